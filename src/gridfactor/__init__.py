@@ -1,0 +1,33 @@
+"""ALS, NMF and SymNMF on a 2D grid of MPI ranks."""
+
+from typing import TYPE_CHECKING, Any
+
+from gridfactor.errors import GridfactorError, InputError, OutputError
+
+if TYPE_CHECKING:
+    from gridfactor.estimators import NMF, ExplicitALS, ImplicitALS, SymNMF, load
+
+__version__ = "0.1.0"
+__all__ = [
+    "NMF",
+    "ExplicitALS",
+    "GridfactorError",
+    "ImplicitALS",
+    "InputError",
+    "OutputError",
+    "SymNMF",
+    "load",
+]
+
+
+def __getattr__(name: str) -> Any:
+    """Import the estimators on first use, so that the commands do not load scikit-learn."""
+    if name not in __all__:
+        raise AttributeError(f"module 'gridfactor' has no attribute {name!r}")
+    from gridfactor import estimators
+
+    return getattr(estimators, name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

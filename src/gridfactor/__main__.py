@@ -1,0 +1,5 @@
+"""`python -m gridfactor`."""
+
+from gridfactor.cli.main import main
+
+main()

@@ -1,0 +1,64 @@
+"""Click's flags, from the declared options."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import click
+
+from gridfactor.jobs.options import FLAG, OPTIONS, Kind, Option, converted
+
+as_json = click.option(
+    "--json", "as_json", is_flag=True, help="Print the result as one JSON object."
+)
+
+
+def default_text(options: Sequence[Option], variants: Sequence[str]) -> str:
+    """The default of one option, for each of the variants where they differ."""
+
+    def text(option: Option, value: Any) -> str:
+        if isinstance(value, bool):
+            return "on" if value else "off"
+        return (
+            option.automatic
+            if value is None
+            else f"{value:g}"
+            if isinstance(value, float)
+            else str(value)
+        )
+
+    shown = {v: text(o, o.defaults[v]) for o in options for v in variants if v in o.defaults}
+    if options[0].name == "feedback" or (
+        len(shown) == len(variants) and len(set(shown.values())) == 1
+    ):
+        return next(iter(shown.values()))
+    return "; ".join(f"{variant}: {value}" for variant, value in shown.items())
+
+
+def fit_flags(variants: Sequence[str], hidden: bool = False) -> list[click.Option]:
+    """A flag for every option. Those of other models are hidden, and refused by name if given."""
+    flags = []
+    for name in dict.fromkeys(option.name for option in OPTIONS):
+        named = [option for option in OPTIONS if option.name == name]
+        mine = [option for option in named if set(variants) & set(option.defaults)]
+        option = (mine or named)[0]
+        text = f"{option.help}  [default: {default_text(mine, variants)}]" if mine else ""
+        shape: dict[str, Any] = {"metavar": option.kind.metavar, "type": str}
+        flag = option.flag
+        if option.kind is FLAG:
+            flag, shape = f"{flag}/--no-{flag[2:]}", {}
+        flags.append(
+            click.Option([flag, name], default=None, help=text, hidden=hidden or not mine, **shape)
+        )
+    return flags
+
+
+def checked(flag: str, kind: Kind, default: Any, text: str) -> Callable[..., Any]:
+    """A flag whose value is checked as a fit's options are."""
+
+    def convert(_context: Any, _parameter: Any, value: Any) -> Any:
+        return None if value is None else converted(flag, kind, value)
+
+    return click.option(
+        flag, default=default, type=str, metavar=kind.metavar, callback=convert, help=text,
+        show_default=default is not None,
+    )  # fmt: skip

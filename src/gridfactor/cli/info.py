@@ -1,0 +1,21 @@
+"""The `info` command."""
+
+import click
+
+from gridfactor.cli.flags import as_json
+from gridfactor.cli.summary import print_summary
+
+
+@click.command()
+@click.argument("model")
+@as_json
+def info(model: str, as_json: bool) -> None:
+    """Describe a model file: its matrix, options and fit.
+
+    \b
+    Example:
+      gridfactor info model.h5
+    """
+    from gridfactor.io.model_file import describe
+
+    print_summary(describe(model) | {"output": model}, as_json)

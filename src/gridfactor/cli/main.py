@@ -1,0 +1,77 @@
+"""The `gridfactor` command, and what happens when it fails."""
+
+import contextlib
+import os
+import signal
+import sys
+import traceback
+from typing import NoReturn
+
+import click
+
+import gridfactor
+from gridfactor.cli import fit, generate, info
+from gridfactor.errors import GridfactorError, InputError
+from gridfactor.grid import launch
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(gridfactor.__version__, prog_name="gridfactor")
+def cli() -> None:
+    """Factorise large matrices, in one process or on a grid of MPI ranks.
+
+    \b
+    Examples:
+      gridfactor als plays.csv -k 64 -o model.h5
+      mpiexec -n 4 gridfactor nmf images.npy -k 32 -o model.h5
+      srun gridfactor run job.toml
+
+    Exit status: 0 done, 2 bad input or options, 1 anything else.
+    """
+
+
+for command in (*fit.COMMANDS, generate.generate, info.info):
+    cli.add_command(command)
+
+
+def _fail_together(message: str, status: int) -> NoReturn:
+    """Report an error that every rank has met, once."""
+    rank, comm = launch.launched()[0], None
+    with contextlib.suppress(InputError):
+        comm = launch.connect()
+    if (comm.Get_rank() if comm else rank) == 0:
+        click.echo(f"gridfactor: error: {message}", err=True)
+    if comm:
+        comm.Barrier()  # a launcher may kill the others as soon as one has exited
+    sys.exit(status)
+
+
+def _fail_alone(message: str, status: int) -> NoReturn:
+    """Report an error that the other ranks may know nothing of, and end them too."""
+    click.echo(message, err=True)
+    launch.abort(status)
+    sys.exit(status)
+
+
+def main() -> None:
+    """Run the command line and exit."""
+    # Each thread calls BLAS by itself, so its own pool would only be started to sit idle.
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # unwind, removing partial files
+    if launch.launched()[0] > 0:
+        sys.stdout = open(os.devnull, "w")  # noqa: SIM115
+    try:
+        cli.main(prog_name="gridfactor", standalone_mode=False)
+    except click.exceptions.NoArgsIsHelpError as error:
+        click.echo(error.format_message())
+        sys.exit(2)
+    except click.ClickException as error:
+        _fail_together(error.format_message(), 2)
+    except GridfactorError as error:
+        _fail_together(str(error), error.exit_status)
+    except click.Abort:
+        _fail_alone("gridfactor: interrupted", 1)
+    except MemoryError as error:
+        _fail_alone(f"gridfactor: error: out of memory. {error}", 1)
+    except Exception:
+        _fail_alone(traceback.format_exc(), 1)

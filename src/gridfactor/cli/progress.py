@@ -1,0 +1,66 @@
+"""Progress on stderr: a bar on a terminal, plain lines in a log."""
+
+import contextlib
+import sys
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import click
+
+from gridfactor.cli.summary import matrix_line, ranks_line
+
+
+class Progress:
+    """Watches a fit. Only a `speaker` prints."""
+
+    def __init__(self, max_iter: int, speaker: bool) -> None:
+        self._max_iter, self._speaker = max_iter, speaker
+        self._stack = contextlib.ExitStack()
+        self._bar: Any = None
+        self._last_line = time.monotonic()
+        self._told_of_compiling = False
+
+    def say(self, text: str) -> None:
+        """Print a line, over the bar if there is one."""
+        if self._speaker:
+            click.echo("\r\033[K" * (self._bar is not None) + text, err=True)
+
+    @contextlib.contextmanager
+    def watching(self) -> Iterator[dict[str, Any]]:
+        """The watchers to give to a fit."""
+        from gridfactor.kernels.jit import on_compile
+
+        with self._stack, on_compile(self._compiling):
+            yield {"callbacks": [self._iteration], "on_ready": self._ready}
+
+    def _compiling(self) -> None:
+        if not self._told_of_compiling:
+            self._told_of_compiling = True
+            self.say(
+                "compiling kernels for this processor and k; later runs will find them on disk"
+            )
+
+    def _ready(self, summary: dict[str, Any]) -> None:
+        self.say(f"{matrix_line(summary)}; {ranks_line(summary)}")
+        if self._speaker and sys.stderr.isatty():
+            bar = click.progressbar(
+                length=self._max_iter,
+                file=sys.stderr,
+                show_pos=True,
+                item_show_func=lambda text: text,
+            )
+            self._bar = self._stack.enter_context(bar)
+
+    def _iteration(self, _model: Any, history: Any) -> None:
+        done, text = len(history.objective), f"objective {history.objective[-1]:.7g}"
+        if self._bar is not None:
+            self._bar.update(1, text)
+        elif (
+            done <= 20
+            or done == self._max_iter
+            or history.converged
+            or time.monotonic() > self._last_line + 2
+        ):
+            self._last_line = time.monotonic()
+            self.say(f"iteration {done}/{self._max_iter}  {text}  {history.seconds[-1]:.3f} s")

@@ -1,0 +1,77 @@
+"""A fit's summary, for people and for programs."""
+
+import json
+from typing import Any
+
+import click
+
+from gridfactor.jobs.options import variant_of
+
+_CHANGES = {
+    "merged": "{:,} repeated entries merged",
+    "below_min_value": "{:,} entries below the minimum value dropped",
+    "zeros": "{:,} stored zeros dropped",
+    "loops": "{:,} loops dropped",
+    "symmetrised": "not symmetric, so each pair took its larger weight",
+}
+_SHOWN_ELSEWHERE = {"k", "feedback", "grid", "threads", "keep_entries", "columns", "header"}
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"
+
+
+def matrix_line(summary: dict[str, Any]) -> str:
+    """The matrix's size."""
+    return "{:,} x {:,}, {:,} entries".format(*summary["shape"], summary["entries"])
+
+
+def ranks_line(summary: dict[str, Any]) -> str:
+    """The ranks and threads."""
+    ranks, threads = _count(summary["ranks"], "rank"), _count(summary["threads"], "thread")
+    return f"{ranks} on a {summary['grid']} grid, {threads} each"
+
+
+def _read_as(understood: dict[str, Any]) -> str:
+    parts = [
+        f"{understood['separator']}-separated"
+        if "separator" in understood
+        else understood["format"]
+    ]
+    if "header" in understood:
+        parts.append("header" if understood["header"] else "no header")
+    if "columns" in understood:
+        roles = zip(("rows", "columns", "values"), understood["columns"], strict=False)
+        parts += [
+            f"{role} from {name!r}" if isinstance(name, str) else f"{role} from column {name}"
+            for role, name in roles
+        ]
+    return ", ".join(parts)
+
+
+def print_summary(summary: dict[str, Any], as_json: bool) -> None:
+    """Print the summary of a fit on stdout."""
+    if as_json:
+        return click.echo(json.dumps(summary))
+    options, seconds = summary["options"], summary["seconds"]
+    ending = "converged" if summary["converged"] else "the most allowed"
+    error = (
+        f", relative error {summary['relative_error']:.4g}" if "relative_error" in summary else ""
+    )
+    phases = ", ".join(f"{name} {value:.2f}" for name, value in seconds.items() if value >= 0.005)
+    lines = {
+        "model": f"{variant_of(summary['model'], options)}, k = {summary['k']}",
+        "input": f"{summary['input']} ({_read_as(summary['read_as'])})",
+        "matrix": matrix_line(summary),
+        "changes": "; ".join(_CHANGES[name].format(n) for name, n in summary["changes"].items()),
+        "options": ", ".join(
+            f"{name} {value:g}" if isinstance(value, float) else f"{name} {value}"
+            for name, value in options.items() if name not in _SHOWN_ELSEWHERE
+        ),
+        "ran on": ranks_line(summary),
+        "iterations": f"{summary['iterations']} ({ending})",
+        "objective": f"{summary['objective']:.7g}{error}",
+        "seconds": f"{sum(seconds.values()):.2f}" + f" ({phases})" * bool(phases),
+        "file": summary["output"] + " (holds the training entries)" * summary["holds_entries"],
+    }  # fmt: skip
+    return click.echo("\n".join(f"{name:<11}{text}" for name, text in lines.items() if text))

@@ -1,0 +1,17 @@
+"""The errors that a user can put right. Under MPI they are raised on every rank."""
+
+
+class GridfactorError(Exception):
+    """An expected failure, whose message names the cause."""
+
+    exit_status = 1
+
+
+class InputError(GridfactorError, ValueError):
+    """Bad input or options."""
+
+    exit_status = 2
+
+
+class OutputError(GridfactorError, OSError):
+    """A result could not be written, although its path was writable."""

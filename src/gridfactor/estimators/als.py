@@ -1,0 +1,83 @@
+"""Recommenders."""
+
+from typing import Any
+
+from gridfactor.estimators.base import Estimator
+from gridfactor.jobs import options
+
+
+class ImplicitALS(Estimator):
+    """Matrix factorisation of implicit feedback, such as plays or purchases.
+
+    Minimises Σ c·(p − xᵀy)² over all cells, with p = [r > 0] and c = 1 + alpha·|r| (or with log
+    confidence 1 + alpha·log(1 + |r|/epsilon)), plus reg · Σ count^reg_exponent · ‖row‖² over the
+    rows of both factors. A data frame is (row id, column id[, value]). The parameters are in
+    docs/options.md.
+
+    Fitted: `row_factors_`, `col_factors_`, `row_ids_`, `col_ids_`, `history_`, `summary_`.
+    """
+
+    _variant = options.IMPLICIT
+
+    def __init__(
+        self,
+        n_components: int = 64,
+        *,
+        alpha: float | None = None,
+        confidence: str = "linear",
+        epsilon: float = 1.0,
+        reg: float | None = None,
+        reg_exponent: float = 0.0,
+        solver: str = "cg",
+        cg_steps: int = 3,
+        max_iter: int = 15,
+        tol: float = 1e-3,
+        keep_entries: bool = True,
+        dtype: Any = "float32",
+        random_state: Any = 0,
+        n_threads: int | None = None,
+        comm: Any = None,
+        grid: Any = None,
+        columns: Any = None,
+        header: bool | None = None,
+        dataset: str | None = None,
+        min_value: float | None = None,
+    ) -> None:
+        self._keep(locals())
+
+
+class ExplicitALS(Estimator):
+    """Matrix factorisation of ratings.
+
+    Minimises Σ (r − mean − row bias − column bias − xᵀy)² over the known cells, plus
+    reg · Σ count^reg_exponent · (‖row‖² + bias²) over the rows of both factors. A data frame is
+    (row id, column id, rating). The parameters are in docs/options.md.
+
+    Fitted: as `ImplicitALS`, and `mean_`, `row_biases_`, `col_biases_`.
+    """
+
+    _variant = options.EXPLICIT
+
+    def __init__(
+        self,
+        n_components: int = 32,
+        *,
+        biases: bool = True,
+        reg: float | None = None,
+        reg_exponent: float = 0.5,
+        solver: str = "cg",
+        cg_steps: int = 3,
+        max_iter: int = 15,
+        tol: float = 1e-3,
+        keep_entries: bool = True,
+        dtype: Any = "float32",
+        random_state: Any = 0,
+        n_threads: int | None = None,
+        comm: Any = None,
+        grid: Any = None,
+        columns: Any = None,
+        header: bool | None = None,
+        dataset: str | None = None,
+        min_value: float | None = None,
+    ) -> None:
+        self._keep(locals())

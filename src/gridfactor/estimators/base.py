@@ -1,0 +1,134 @@
+"""What the estimators share."""
+
+import numbers
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, clone
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from gridfactor.errors import InputError
+from gridfactor.grid.group import Group
+from gridfactor.io import model_file
+from gridfactor.io.files import PathLike
+from gridfactor.io.fitted import Fitted
+from gridfactor.jobs.fit import fit
+from gridfactor.jobs.options import MODELS, Options, declared, resolve
+from gridfactor.kernels.arrays import Array
+
+
+class Estimator(BaseEstimator):
+    """A model whose parameters are the options in `jobs.options`.
+
+    With `comm`, `fit`, `gather` and `save` are collective. Until `gather`, the fitted arrays hold
+    this rank's rows only, and `row_ids_` and `col_ids_` say which those are.
+    """
+
+    _variant: ClassVar[str]
+    comm: Any
+    random_state: Any
+    row_factors_: Array
+
+    def _keep(self, arguments: dict[str, Any]) -> None:
+        """Store the constructor's arguments as they are, as scikit-learn expects."""
+        vars(self).update({name: arguments[name] for name in self._get_param_names()})
+
+    def _options(self, local: bool = False) -> Options:
+        """The parameters as options. Collective unless `local`, since a seed may be drawn."""
+        given = {}
+        for name, option in declared(self._variant).items():
+            default = option.defaults[self._variant]
+            value = getattr(self, option.parameter, default)
+            if option.needs is None or not np.array_equal(value, default):  # else not given
+                given[name] = value
+        if self.random_state is None or isinstance(self.random_state, np.random.RandomState):
+            drawn = int(check_random_state(self.random_state).randint(2**31 - 1))
+            given["seed"] = Group(None if local else self.comm).share(drawn)[0]
+        elif not isinstance(self.random_state, numbers.Integral):
+            raise InputError(f"random_state must be an integer ≥ 0, not {self.random_state!r}")
+        return resolve(self._model(), given, lambda option: option.parameter)
+
+    @classmethod
+    def _model(cls) -> str:
+        return next(model for model, variants in MODELS.items() if cls._variant in variants)
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Fit to a path, a SciPy sparse matrix, a NumPy array or a data frame. `X` is not changed.
+
+        With `comm`, give every rank the same path or its own share: a sparse matrix of the whole
+        shape, some rows of a frame, or the next rows of a dense matrix.
+        """
+        return self._adopt(fit(self._model(), X, self._options(), self.comm))
+
+    def _adopt(self, fitted: Fitted) -> Self:
+        """Set the fitted attributes."""
+        self._fitted = fitted
+        for prefix, side in (("row", fitted.rows), ("col", fitted.columns)):
+            if side is not None:
+                setattr(self, f"{prefix}_ids_", side.ids[side.held])
+                for name, array in side.arrays.items():
+                    setattr(self, "labels_" if name == "labels" else f"{prefix}_{name}_", array)
+        for name, number in fitted.numbers.items():
+            setattr(self, f"{name}_", number)
+        self.history_, self.summary_ = fitted.history, fitted.summary
+        self.n_iter_, self.n_features_in_ = len(fitted.history["objective"]), fitted.shape[1]
+        return self
+
+    @classmethod
+    def _from_fitted(cls, fitted: Fitted) -> Self:
+        """An estimator with the model's options, less those of its ranks and its input's form."""
+        passing = {"grid", "threads", "feedback", "columns", "header", "dataset"}
+        parameters = {
+            option.parameter: fitted.options[name]
+            for name, option in declared(cls._variant).items()
+            if name in fitted.options and name not in passing
+        }
+        return cls(**parameters)._adopt(fitted)
+
+    def _whole(self) -> Fitted:
+        """The model, which must be fitted and all in this process."""
+        check_is_fitted(self)
+        if self._fitted.world.size > 1:
+            raise InputError("the factors are spread over the ranks: call gather() on all first")
+        return self._fitted
+
+    def gather(self) -> Self:
+        """Give every rank the whole model. Collective."""
+        check_is_fitted(self)
+        return self._adopt(self._fitted.gathered())
+
+    def save(self, path: PathLike) -> None:
+        """Write the model file, replacing any old one in one step. Collective."""
+        check_is_fitted(self)
+        if self._fitted.world.size > 1:
+            return model_file.save(self._fitted, path)
+        world = Group(self.comm)
+        with world.agree():
+            if world.rank == 0:
+                model_file.save(self._fitted, path)
+        return None
+
+    def __sklearn_clone__(self) -> Self:
+        """A clone shares the communicator, which cannot be copied."""
+        parameters = self.get_params(deep=False)
+        twin = type(self)(
+            **{n: v if n == "comm" else clone(v, safe=False) for n, v in parameters.items()}
+        )
+        if hasattr(self, "_sklearn_output_config"):
+            twin._sklearn_output_config = dict(self._sklearn_output_config)
+        return twin
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds the whole model and no communicator."""
+        state = dict(super().__getstate__())
+        if self.comm is not None:
+            state |= {"comm": None, "grid": None}
+        if "_fitted" in state:
+            state["_fitted"] = self._whole().gathered()
+        return state
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags

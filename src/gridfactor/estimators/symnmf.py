@@ -1,0 +1,53 @@
+"""Clusters of a graph."""
+
+from typing import Any
+
+from sklearn.base import ClusterMixin
+
+from gridfactor.estimators.base import Estimator
+from gridfactor.jobs import options
+from gridfactor.kernels.arrays import Array
+
+
+class SymNMF(ClusterMixin, Estimator):
+    """Symmetric nonnegative matrix factorisation of a graph or a similarity matrix.
+
+    Minimises ‖A − HHᵀ‖² over H ≥ 0, for A made symmetric and normalised. `reg` weighs ‖W − H‖² in
+    the problem that is alternated on. A data frame is a square table, unless `columns` names an
+    edge list. The parameters are in docs/options.md.
+
+    Fitted: `row_factors_` (H), `labels_` (−1 for a row of zeros), `relative_error_`, `row_ids_`,
+    `history_`, `summary_`.
+    """
+
+    _variant = options.SYMNMF
+
+    def __init__(
+        self,
+        n_components: int = 8,
+        *,
+        normalize: str = "degree",
+        reg: float | None = None,
+        solver: str = "hals",
+        max_iter: int = 500,
+        tol: float = 1e-6,
+        dtype: Any = "float32",
+        random_state: Any = 0,
+        n_threads: int | None = None,
+        comm: Any = None,
+        grid: Any = None,
+        columns: Any = None,
+        header: bool | None = None,
+        dataset: str | None = None,
+        min_value: float | None = None,
+    ) -> None:
+        self._keep(locals())
+
+    @property
+    def components_(self) -> Array:
+        """Hᵀ."""
+        return self.row_factors_.T
+
+    def fit_transform(self, X: Any, y: Any = None) -> Array:
+        """Fit, and return H."""
+        return self.fit(X).row_factors_.copy()

@@ -1,0 +1,1 @@
+"""The process grid: who owns what, and every exchange between ranks."""

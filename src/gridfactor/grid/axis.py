@@ -1,0 +1,92 @@
+"""Who owns which rows of a factor, and the two exchanges between owners and panels."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from gridfactor.grid.grid import Grid
+from gridfactor.kernels import arrays
+from gridfactor.kernels.arrays import Array
+
+
+def cut(count: int, grid: Grid) -> list[Array]:
+    """A range of rows for each rank."""
+    return np.array_split(np.arange(count, dtype=np.int32), grid.world.size)
+
+
+def deal(degrees: Array, grid: Grid) -> list[Array]:
+    """Rows for each rank, longest first, dealt so that all get about as many entries.
+
+    The deal runs along the grid's diagonals, so that the heaviest rows fall in different bands on
+    both axes, and turns back at the end of each round.
+    """
+    (rows, columns), size = grid.shape, grid.world.size
+    order = np.argsort(-degrees, kind="stable").astype(np.int32)
+    turn = np.arange(size)
+    ranks = turn % rows * columns + (turn + turn // math.lcm(rows, columns)) % columns
+    pieces = []
+    for place in np.argsort(ranks):
+        out, back = order[place :: 2 * size], order[2 * size - 1 - place :: 2 * size]
+        piece = np.empty(len(out) + len(back), np.int32)
+        piece[::2], piece[1::2] = out, back
+        pieces.append(piece)
+    return pieces
+
+
+class Axis:
+    """The rows (side 0) or the columns (side 1) of a matrix, in a piece for each rank.
+
+    `pieces`, `owned` and `panel` hold canonical row numbers. A band is the pieces of one grid row
+    (or column) end to end, and a rank's panel is its band.
+    """
+
+    def __init__(self, grid: Grid, side: int, pieces: Sequence[Array]) -> None:
+        self.grid, self.pieces = grid, pieces
+        self.size = sum(map(len, pieces))
+        self.group = (grid.along_row, grid.along_column)[side]
+        ranks = np.arange(grid.world.size).reshape(grid.shape)
+        self._bands = ranks.T if side else ranks
+        self._side = side
+        self.owned = pieces[grid.world.rank]
+        self.counts = np.array([len(piece) for piece in self.band(grid.world.rank)])
+        self.panel = np.concatenate(self.band(grid.world.rank))
+        self._buffer = arrays.zeros(0, 0, np.float32)
+
+    def band(self, rank: int) -> list[Array]:
+        """The pieces that make up the panel of `rank`."""
+        band = divmod(rank, self.grid.shape[1])[self._side]
+        return [self.pieces[member] for member in self._bands[band]]
+
+    def directory(self) -> tuple[Array, Array]:
+        """For each canonical row, its band and its place in that band."""
+        bands, places = np.empty((2, self.size), np.int32)
+        for band, members in enumerate(self._bands):
+            rows = np.concatenate([self.pieces[member] for member in members])
+            bands[rows], places[rows] = band, np.arange(len(rows))
+        return bands, places
+
+    def panel_for(self, owned: Array) -> Array:
+        """Room for a panel of rows like `owned`, good until the next use of this axis.
+
+        Where a band has a single owner, that is `owned` itself.
+        """
+        if self.group.size == 1:
+            return owned
+        if owned.ndim == 1:
+            return np.empty(len(self.panel), owned.dtype)
+        if (self._buffer.shape[1], self._buffer.dtype) != (owned.shape[1], owned.dtype):
+            self._buffer = arrays.zeros(len(self.panel), owned.shape[1], owned.dtype)
+        return self._buffer
+
+    def allgather(self, owned: Array) -> Array:
+        """Owned rows → panel. Collective; receives the panel less the owned rows."""
+        panel = self.panel_for(owned)
+        if self.group.size > 1:
+            self.group.allgather_into(owned, self.counts, panel)
+        return panel
+
+    def reduce_scatter(self, partial: Array, owned: Array) -> None:
+        """Sum `partial`, from `panel_for(owned)`, into `owned`. Collective; sends as much."""
+        if self.group.size > 1:
+            self.group.reduce_scatter(partial, self.counts, owned)

@@ -1,0 +1,45 @@
+"""The R × C grid of ranks."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from gridfactor.errors import InputError
+from gridfactor.grid.clock import Clock
+from gridfactor.grid.group import Group
+from gridfactor.grid.team import Team
+
+Shape = tuple[int, int]
+
+
+def check_shape(shape: Shape, ranks: int) -> None:
+    """Refuse a grid that does not have a place for each rank."""
+    rows, columns = shape
+    if rows * columns != ranks:
+        have = "there is 1" if ranks == 1 else f"there are {ranks}"
+        raise InputError(f"a {rows}x{columns} grid needs {rows * columns} ranks, but {have}")
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Rank i·C + j is at (i, j). `along_row` is the ranks (i, ·), `along_column` is (·, j)."""
+
+    shape: Shape
+    world: Group
+    along_row: Group
+    along_column: Group
+    team: Team
+
+    @classmethod
+    @contextlib.contextmanager
+    def open(cls, world: Group, team: Team, shape: Shape) -> Iterator["Grid"]:
+        """Arrange the ranks of `world`. Collective, on entering and on leaving."""
+        check_shape(shape, world.size)
+        i, j = divmod(world.rank, shape[1])
+        with world.split(i) as along_row, world.split(j) as along_column:
+            yield cls(shape, world, along_row, along_column, team)
+
+    @property
+    def clock(self) -> Clock:
+        """This rank's time by phase."""
+        return self.world.clock

@@ -1,0 +1,138 @@
+"""A group of ranks, and its collectives. Everything travels as buffers; nothing is pickled."""
+
+import contextlib
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from gridfactor import errors
+from gridfactor.grid.clock import Clock
+from gridfactor.kernels.arrays import Array, offsets
+
+
+def _mpi() -> Any:
+    from mpi4py import MPI
+
+    return MPI
+
+
+def _parts(array: Array, counts: Any) -> list[Any]:
+    """The buffer of `array`, cut into runs of `counts` rows."""
+    sizes = np.asarray(counts, np.int64) * int(np.prod(array.shape[1:]))
+    return [array, (sizes.tolist(), offsets(sizes)[:-1].tolist())]
+
+
+def _cut(joined: Array, sizes: Array) -> list[bytes]:
+    return [part.tobytes() for part in np.split(joined, offsets(sizes)[1:-1])]
+
+
+class Group:
+    """The ranks of an mpi4py communicator, or with None this process alone.
+
+    Every method is collective. In a group of one they call no MPI function and copy nothing.
+    """
+
+    def __init__(self, comm: Any = None, clock: Clock | None = None) -> None:
+        self.comm = comm
+        self.rank: int = 0 if comm is None else comm.Get_rank()
+        self.size: int = 1 if comm is None else comm.Get_size()
+        self.clock = clock or Clock()
+
+    @contextlib.contextmanager
+    def split(self, colour: int | None) -> Iterator["Group"]:
+        """The ranks that give the same colour, or with None those on the same host."""
+        if self.size == 1:
+            yield self
+            return
+        if colour is None:
+            comm = self.comm.Split_type(_mpi().COMM_TYPE_SHARED, self.rank)
+        else:
+            comm = self.comm.Split(colour, self.rank)
+        # Freeing is collective, so it is skipped after a failure that only this rank may have had.
+        try:
+            yield Group(comm, self.clock)
+        except errors.GridfactorError:
+            comm.Free()
+            raise
+        comm.Free()
+
+    def allreduce(self, value: Any, op: str = "sum") -> Array:
+        """The sum, max or min of `value` over the ranks. An array is overwritten with it."""
+        total: Array = np.asarray(value, order="C")
+        if self.size > 1:
+            with self.clock("exchange"):
+                self.comm.Allreduce(_mpi().IN_PLACE, total, getattr(_mpi(), op.upper()))
+        return total
+
+    def counts(self, count: int) -> Array:
+        """Every rank's `count`."""
+        counts = np.zeros(self.size, np.int64)
+        counts[self.rank] = count
+        return self.allreduce(counts)
+
+    def allgather_into(self, part: Array, counts: Array, out: Array) -> None:
+        """Fill `out` with every rank's rows, in rank order. Receives all but its own."""
+        with self.clock("exchange"):
+            self.comm.Allgatherv(part, _parts(out, counts))
+
+    def reduce_scatter(self, partial: Array, counts: Array, out: Array) -> None:
+        """Sum `partial` over the ranks, each keeping its run of rows. Sends all but its own."""
+        with self.clock("exchange"):
+            self.comm.Reduce_scatter(partial, out, _parts(partial, counts)[1][0])
+
+    def allgather(self, part: Array) -> Array:
+        """Every rank's rows, in rank order."""
+        if self.size == 1:
+            return part
+        counts = self.counts(len(part))
+        out = np.empty((counts.sum(), *part.shape[1:]), part.dtype)
+        self.allgather_into(np.ascontiguousarray(part), counts, out)
+        return out
+
+    def alltoall(self, parts: Array, counts: Array) -> Array:
+        """Send the first counts[0] rows to rank 0, and so on. Returns what came, in rank order."""
+        if self.size == 1:
+            return parts
+        with self.clock("exchange"):
+            incoming = np.empty(self.size, np.int64)
+            self.comm.Alltoall(np.ascontiguousarray(counts, np.int64), incoming)
+            out = np.empty((incoming.sum(), *parts.shape[1:]), parts.dtype)
+            self.comm.Alltoallv(_parts(np.ascontiguousarray(parts), counts), _parts(out, incoming))
+        return out
+
+    def gather(self, part: Array) -> Array:
+        """Every rank's rows on rank 0, in rank order, and no rows elsewhere."""
+        return self.alltoall(part, len(part) * (np.arange(self.size) == 0))
+
+    def allgather_bytes(self, part: bytes) -> list[bytes]:
+        """Every rank's bytes."""
+        return _cut(self.allgather(np.frombuffer(part, np.uint8)), self.counts(len(part)))
+
+    def alltoall_bytes(self, parts: list[bytes]) -> list[bytes]:
+        """Send parts[r] to rank r. Returns what came from each."""
+        sizes = np.array([len(part) for part in parts])
+        incoming = self.alltoall(sizes, np.ones(self.size, np.int64))
+        return _cut(self.alltoall(np.frombuffer(b"".join(parts), np.uint8), sizes), incoming)
+
+    def share(self, value: Any) -> list[Any]:
+        """Every rank's `value`, which is something small that JSON can hold."""
+        return [json.loads(part) for part in self.allgather_bytes(json.dumps(value).encode())]
+
+    @contextlib.contextmanager
+    def agree(self) -> Iterator[None]:
+        """Raise on all ranks the expected error that the lowest of them meets in this block.
+
+        The block itself must make no collective call, since a rank that fails would miss it.
+        """
+        failure = None
+        try:
+            yield
+        except errors.GridfactorError as error:
+            if self.size == 1:
+                raise
+            failure = [type(error).__name__, str(error)]
+        if self.allreduce(int(failure is not None)):
+            kind, message = next(filter(None, self.share(failure)))
+            raise getattr(errors, kind)(message)

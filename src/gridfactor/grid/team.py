@@ -1,0 +1,97 @@
+"""The threads within one rank."""
+
+import contextlib
+import functools
+import math
+import os
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from gridfactor.grid.group import Group
+from gridfactor.kernels.arrays import Array
+
+T = TypeVar("T")
+Span = tuple[int, int]
+
+_LEAST_WORK = 1 << 18  # numbers that a task must touch to be worth waking a thread for
+_CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
+_blas = functools.cache(ThreadpoolController)
+
+
+def _quota() -> float:
+    """The cores' worth of time that a container allows."""
+    try:
+        allowed, period = map(int, _CPU_QUOTA.read_text().split())
+    except (OSError, ValueError):
+        return math.inf
+    return allowed / period
+
+
+def fair_share(world: Group) -> int:
+    """This rank's share of the cores that the job was given on its host. Collective."""
+    affinity = getattr(os, "sched_getaffinity", lambda _: range(os.cpu_count() or 1))
+    mine = sorted(affinity(0))
+    with world.split(None) as host:
+        claims = Counter(host.allgather(np.array(mine, np.int64)).tolist())
+        share = min(sum(1 / claims[core] for core in mine), _quota() / host.size)
+    if world.size > 1 and "SLURM_CPUS_PER_TASK" in os.environ:  # Slurm need not bind its tasks
+        share = min(share, int(os.environ["SLURM_CPUS_PER_TASK"]))
+    return max(1, int(share + 1e-6))
+
+
+class Team:
+    """Runs tasks that release the GIL on `size` threads, the calling one among them."""
+
+    def __init__(self, size: int = 1) -> None:
+        self.size = size
+        self._pool = ThreadPoolExecutor(max(1, size - 1))
+
+    @classmethod
+    @contextlib.contextmanager
+    def open(cls, size: int) -> Iterator["Team"]:
+        """A team, with BLAS held to one thread meanwhile since each task calls it by itself."""
+        team = cls(size)
+        with _blas().limit(limits=1, user_api="blas"), team._pool:
+            yield team
+
+    def map(self, task: Callable[..., T], jobs: Sequence[tuple[Any, ...]]) -> list[T]:
+        """[task(*job) for job in jobs], each thread taking the next job when it is free."""
+        results: list[Any] = [None] * len(jobs)
+        waiting = iter(range(len(jobs)))
+
+        def work() -> None:
+            try:
+                with np.errstate(all="ignore"):  # what is not finite shows in the objective
+                    for number in waiting:
+                        results[number] = task(*jobs[number])
+            finally:
+                list(waiting)  # after a failure or Ctrl-C, leave the others nothing to start
+
+        helpers = [self._pool.submit(work) for _ in range(min(self.size, len(jobs)) - 1)]
+        try:
+            work()
+        finally:
+            wait(helpers)
+        for helper in helpers:
+            helper.result()
+        return results
+
+    def spans(self, rows: int, cost: int, multiple: int = 1) -> list[Span]:
+        """Cut `rows` rows of `cost` numbers each into runs whose temporaries fit the cache."""
+        step = max(_LEAST_WORK // max(cost, 1), min(256, rows // self.size), 1)
+        step = -(-step // multiple) * multiple
+        return [(lo, min(lo + step, rows)) for lo in range(0, rows, step)]
+
+    def spans_by_entries(self, indptr: Array, cost: int, each: int = 16) -> list[Span]:
+        """Cut compressed rows into runs of equal work, at most `each` for a thread."""
+        work = indptr + 4 * np.arange(len(indptr))
+        count = int(np.clip(work[-1] * cost // (4 * _LEAST_WORK), 1, each * self.size))
+        cuts = np.searchsorted(work, np.linspace(0, work[-1], count + 1))
+        return list(pairwise(np.unique(cuts).tolist()))

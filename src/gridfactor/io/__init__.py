@@ -1,0 +1,1 @@
+"""Files to distributed matrices; models to files and back."""

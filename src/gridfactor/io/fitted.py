@@ -1,0 +1,131 @@
+"""A fitted model in memory, whole or spread over ranks."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from gridfactor.grid.group import Group
+from gridfactor.grid.team import Team
+from gridfactor.kernels.arrays import Array, offsets
+from gridfactor.matrix.block import Block
+from gridfactor.matrix.source import BATCH, Batch
+
+
+@dataclass
+class Side:
+    """The rows or the columns of a model.
+
+    `ids` lists all of them in canonical order. `arrays` (factors, and biases or labels) hold the
+    rows that `held` numbers, in rising order: this rank's, or all.
+    """
+
+    ids: Array
+    held: Array
+    arrays: dict[str, Array]
+
+    @classmethod
+    def from_owned(cls, ids: Array, owned: Array, arrays: dict[str, Array]) -> "Side":
+        """Copy rows that are in any order."""
+        order = np.argsort(owned)
+        return cls(ids, owned[order], {name: array[order] for name, array in arrays.items()})
+
+    @property
+    def factors(self) -> Array:
+        """The held rows of the factor."""
+        return self.arrays["factors"]
+
+    def in_order(self, world: Group, name: str) -> Iterator[tuple[int, Array]]:
+        """Bounded runs of an array's rows with the number of the first, on rank 0. Collective."""
+        array = self.arrays[name]
+        step = max(1, 4 * BATCH // int(np.prod(array.shape[1:])))
+        for first in range(0, len(self.ids), step):
+            lo, hi = np.searchsorted(self.held, [first, first + step])
+            rows = world.gather(array[lo:hi])
+            yield (
+                first,
+                rows if world.size == 1 else rows[np.argsort(world.gather(self.held[lo:hi]))],
+            )
+
+    def gathered(self, world: Group) -> "Side":
+        """All rows, on every rank. Collective."""
+        arrays = {name: world.allgather(array) for name, array in self.arrays.items()}
+        return Side.from_owned(self.ids, world.allgather(self.held), arrays)
+
+
+@dataclass
+class Known:
+    """A recommender's training entries, or this rank's block of them.
+
+    `rows` and `columns` give the canonical numbers of the block's rows and columns.
+    """
+
+    block: Block
+    rows: Array
+    columns: Array
+
+    def in_order(self, world: Group, m: int) -> tuple[Array, Iterator[tuple[int, Block]]]:
+        """The index pointers of the whole matrix, and bounded runs of its sorted rows on rank 0.
+
+        Each run comes with the place of its first entry. Collective, as is each step.
+        """
+        counts = np.zeros(m, np.int64)
+        counts[self.rows] = np.diff(self.block.indptr)
+        indptr = offsets(world.allreduce(counts))
+        n = int(world.allreduce(int(self.columns.max(initial=0)) + 1, "max"))
+        starts = np.searchsorted(indptr, np.arange(0, indptr[-1], max(BATCH, n)), side="right") - 1
+        order, team = np.argsort(self.rows), Team()
+        held = self.rows[order]
+
+        def runs() -> Iterator[tuple[int, Block]]:
+            for lo, hi in pairwise(np.unique([*starts, m]).tolist()):
+                part = slice(*np.searchsorted(held, [lo, hi]))
+                mine = self.block.take(order[part], self.columns).batch(held[part] - np.int32(lo))
+                batch = Batch(*map(world.gather, mine)).mirrored()
+                yield (
+                    int(indptr[lo]),
+                    Block.from_batches(team, [batch], n).transposed(team, hi - lo),
+                )
+
+        return indptr, runs()
+
+    def gathered(self, world: Group, shape: tuple[int, int]) -> "Known":
+        """All entries in canonical order, on every rank. Collective."""
+        mine = self.block.take(np.arange(len(self.rows)), self.columns).batch(self.rows)
+        block = Block.from_batches(Team(), [Batch(*map(world.allgather, mine))], shape[0])
+        return Known(block, *(np.arange(size, dtype=np.int32) for size in shape))
+
+
+@dataclass
+class Fitted:
+    """`options` are those used, `numbers` the model's scalars, and `summary` a record of the fit.
+
+    A graph's model has no `columns`. `world` is the ranks over which the arrays are spread.
+    """
+
+    model: str
+    options: dict[str, Any]
+    rows: Side
+    columns: Side | None
+    numbers: dict[str, float]
+    history: dict[str, Array]
+    summary: dict[str, Any]
+    known: Known | None = None
+    world: Group = field(default_factory=Group)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The shape of the matrix that was factorised."""
+        return len(self.rows.ids), len((self.columns or self.rows).ids)
+
+    def gathered(self) -> "Fitted":
+        """The whole model, on every rank. Collective."""
+        world = self.world
+        if world.size == 1:
+            return replace(self, world=Group())
+        return replace(
+            self, rows=self.rows.gathered(world), columns=self.columns and self.columns.gathered(world),
+            known=self.known and self.known.gathered(world, self.shape), world=Group(),
+        )  # fmt: skip

@@ -1,0 +1,180 @@
+"""Parsing delimited text in parallel.
+
+The ranks take chunks of the file in turn, and pass on the part of a record at the end of each.
+Polars parses a chunk. If anything in it is unusual, it is gone through record by record, which
+gives the same entries or the line that is at fault.
+"""
+
+import os
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from gridfactor.errors import InputError
+from gridfactor.grid.group import Group
+from gridfactor.io.columns import THOUSANDS, as_number
+from gridfactor.io.dialect import LONGEST_LINE, Dialect
+from gridfactor.io.files import PathLike, is_gzip, open_bytes, reading
+from gridfactor.kernels.text import whole_records
+
+CHUNK = 1 << 25  # bytes
+
+Check = Callable[[list[pl.Series]], tuple[int, str] | None]
+"""Finds the first record with a fault, and says what it is."""
+
+
+@dataclass
+class Records:
+    """The fields of `path` that `types` lists by position."""
+
+    path: PathLike
+    dialect: Dialect
+    types: dict[int, Any]
+    check: Check
+
+    def read(self, world: Group) -> Iterator[list[pl.Series]]:
+        """This rank's columns, for each round of chunks. Collective."""
+        for offset, text in self._chunks(world):
+            with world.agree():
+                columns = self._parse_quickly(text)
+                if columns is None or self.check(columns):
+                    columns = self._parse_slowly(offset, text)
+            yield columns
+
+    def fault(self, offset: int, lines_on: int, problem: str) -> InputError:
+        """The error for a line that is `lines_on` below the one at byte `offset`."""
+        line = 1 + lines_on
+        with open_bytes(self.path) as file:
+            for done in range(0, offset, CHUNK):
+                line += file.read(min(CHUNK, offset - done)).count(self.dialect.newline)
+        return InputError(f"{self.path}, line {line}: {problem}")
+
+    def _scan(self, text: bytes) -> tuple[int, bool]:
+        if not (self.dialect.quoted and b'"' in text):
+            return text.rfind(b"\n") + 1, True
+        end, regular = whole_records(np.frombuffer(text, np.uint8), ord(self.dialect.mark))
+        return end, regular
+
+    def _chunks(self, world: Group) -> Iterator[tuple[int, bytes]]:
+        """This rank's whole records for each round, and the byte at which they begin."""
+        path, position, carried = self.path, self.dialect.start, b""
+        with world.agree(), reading(path):
+            share = (os.path.getsize(path) * (4 if is_gzip(path) else 1) - position) // world.size
+            size, file = min(CHUNK, max(share, 0) + 64), open_bytes(path)
+        with file:
+            while True:
+                offset = position + world.rank * size
+                with world.agree(), reading(path):
+                    file.seek(offset)
+                    raw = file.read(size).replace(self.dialect.newline, b"\n")
+                ended = len(raw) < size
+                raw += b"\n" * ended
+                # Where a chunk's records end depends on whether it starts inside quotes, so the
+                # first tails are a guess, which each pass makes right for at least one more rank.
+                tails = world.allgather_bytes(raw[raw.rfind(b"\n") + 1 :])
+                while True:
+                    before = [carried, *tails][world.rank]
+                    text = before + raw
+                    end, guessed = self._scan(text)[0], tails
+                    tails = world.allgather_bytes(text[end:])
+                    if tails[:-1] == guessed[:-1]:
+                        break
+                last = bool(world.allreduce(int(ended)))
+                with world.agree():
+                    if len(text) - end > (0 if ended else LONGEST_LINE):
+                        problem = (
+                            "a quote is never closed"
+                            if b"\n" in text[end:]
+                            else f"longer than {LONGEST_LINE} characters"
+                        )
+                        raise self.fault(offset - len(before) + end, 0, problem)
+                yield offset - len(before), text[:end]
+                if last:
+                    return
+                position, carried = position + world.size * size, tails[-1]
+
+    def _parse_quickly(self, text: bytes) -> list[pl.Series] | None:
+        dialect = self.dialect
+        commented = any(mark in text for mark in (b"#", b"%")) and re.search(rb"(?m)^[#%]", text)
+        if commented or b"\0" in text or not self._scan(text)[1]:
+            return None
+        text, mark = dialect.tidy(text), dialect.mark.encode()
+        schema = {str(j): self.types.get(j, pl.String) for j in range(dialect.fields)}
+        try:
+            frame = pl.read_csv(
+                dialect.mark.join(schema).encode() + b"\n" + text, schema=schema,
+                separator=dialect.mark, quote_char='"' if dialect.quoted else None,
+                decimal_comma=dialect.decimal_comma,
+            )  # fmt: skip
+        except pl.exceptions.PolarsError:
+            return None
+        if any(frame.null_count().row(0)):
+            # Polars fills a short line with nulls, as if its last fields were empty.
+            frame = frame.filter(pl.any_horizontal(pl.all().is_not_null()))
+            short = frame[:, -1].has_nulls() and (
+                b'"' in text or text.count(mark) != frame.height * (dialect.fields - 1)
+            )
+            if short or any(frame[:, j].has_nulls() for j in self.types):
+                return None
+        return [frame[:, j] for j in self.types]
+
+    def _parse_slowly(self, offset: int, text: bytes) -> list[pl.Series]:
+        dialect = self.dialect
+        lines = [line + "\n" for line in text.decode("utf-8", "surrogateescape").split("\n")]
+        numbers: list[int] = []
+        fields: list[list[Any]] = [[] for _ in self.types]
+        kinds = {pl.Float64: self._value, pl.Int64: _position}
+        readers = [
+            (j, kinds.get(kind, _id), out)
+            for (j, kind), out in zip(self.types.items(), fields, strict=True)
+        ]
+        problem = None
+        for number, row in dialect.records(lines):
+            try:
+                if row is None:
+                    raise ValueError("a quote is misplaced or never closed")
+                if len(row) != dialect.fields:
+                    raise ValueError(
+                        f"{len(row)} field(s), where other lines have {dialect.fields}"
+                    )
+                for j, read, out in readers:
+                    out.append(read(row[j]))
+            except ValueError as error:
+                problem = number, str(error)
+                break
+            numbers.append(number)
+        columns = [
+            pl.Series(out[: len(numbers)], dtype=kind)
+            for out, kind in zip(fields, self.types.values(), strict=True)
+        ]
+        if fault := self.check(columns):
+            problem = numbers[fault[0]], fault[1]
+        if problem:
+            raise self.fault(offset, *problem)
+        return columns
+
+    def _value(self, field: str) -> float:
+        value = as_number(field)
+        if value is None:
+            raise ValueError(f"{field[:40]!r} is not a number" if field else "the value is missing")
+        if "," in field and not self.dialect.decimal_comma and THOUSANDS.fullmatch(field):
+            raise ValueError(f"the comma in {field!r} could mark decimals or thousands")
+        return value
+
+
+def _id(field: str) -> str:
+    if not field:
+        raise ValueError("an id is missing")
+    if not field.isprintable() and re.search("[\0\udc80-\udcff]", field):
+        raise ValueError("the text is not UTF-8; save the file in that encoding")
+    return field
+
+
+def _position(field: str) -> int:
+    if not (field.isdecimal() and len(field) < 19):
+        raise ValueError(f"{field[:40]!r} is not a row or column number")
+    return int(field)

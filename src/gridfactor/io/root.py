@@ -1,0 +1,36 @@
+"""One file, written by rank 0 while all ranks take part."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from gridfactor.grid.group import Group
+from gridfactor.io.files import PathLike, replacing, writing
+
+Write = Callable[..., None]
+"""write(action, *arguments) runs action(file, *arguments) on rank 0. Collective."""
+
+
+@contextlib.contextmanager
+def written_by_root(world: Group, path: PathLike, opener: Callable[[Path], Any]) -> Iterator[Write]:
+    """Replace `path` by what is written in this block. Every rank hears of a failure."""
+    file = None
+
+    def write(action: Callable[..., object], *arguments: Any) -> None:
+        with world.agree(), writing(path):
+            if world.rank == 0:
+                action(file, *arguments)
+
+    with contextlib.ExitStack() as stack:
+        with world.agree(), writing(path):
+            if world.rank == 0:
+                file = opener(stack.enter_context(replacing(path)))
+        try:
+            yield write
+            write(lambda file: file.close())
+        finally:
+            with contextlib.suppress(Exception):  # after a failed write, closing fails too
+                if file is not None:
+                    file.close()
+        write(lambda _: stack.close())

@@ -1,0 +1,1 @@
+"""The options, and whole runs: read, fit, watch, save."""

@@ -1,0 +1,50 @@
+"""Writing test data. Each function is collective, and returns the size of what it wrote."""
+
+import os
+from typing import Any
+
+from gridfactor.errors import InputError
+from gridfactor.io.files import check_writable
+from gridfactor.io.generate import Planted, write_low_rank, write_planted
+from gridfactor.jobs.session import session
+
+
+def _planted(comm: Any, output: str, labels: str | None, *settings: Any) -> dict[str, Any]:
+    with session(comm, None) as (world, team):
+        with world.agree():
+            if labels is not None and os.path.realpath(labels) == os.path.realpath(output):
+                raise InputError("the labels and the entries need different files")
+            for path in filter(None, (output, labels)) if world.rank == 0 else ():
+                check_writable(path)
+        data = Planted(*settings)
+        write_planted(world, team, data, output, labels)
+    return {"shape": [data.rows, data.columns], "entries": data.entries}
+
+
+def ratings(
+    comm: Any, output: str, users: int, items: int, entries: int | None, groups: int, mixing: float,
+    labels: str | None = None, seed: int = 0,
+) -> dict[str, Any]:  # fmt: skip
+    """Power-law ratings with taste groups."""
+    entries = entries or users * min(30, max(1, items // 4))
+    return _planted(comm, output, labels, users, items, entries, groups, 1 - mixing, seed, False)
+
+
+def graph(
+    comm: Any, output: str, vertices: int, edges: int | None, groups: int, mixing: float,
+    labels: str | None = None, seed: int = 0,
+) -> dict[str, Any]:  # fmt: skip
+    """A graph with planted communities."""
+    edges = edges or vertices * min(10, max(1, vertices // 4))
+    return _planted(comm, output, labels, vertices, vertices, edges, groups, 1 - mixing, seed, True)
+
+
+def lowrank(
+    comm: Any, output: str, rows: int, cols: int, k: int, noise: float, seed: int = 0
+) -> dict[str, Any]:
+    """A dense matrix of low rank."""
+    if not output.endswith(".npy"):
+        raise InputError(f"a dense matrix is written as .npy, so {output} should be named so")
+    with session(comm, None) as (world, team):
+        write_low_rank(world, team, output, (rows, cols), k, noise, seed)
+    return {"shape": [rows, cols], "entries": rows * cols}

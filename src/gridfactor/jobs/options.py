@@ -1,0 +1,227 @@
+"""Every option of a fit, declared once. Flags, TOML keys and estimators' parameters follow this.
+
+This module imports nothing heavy, so that `--help` is quick.
+"""
+
+import difflib
+import math
+import numbers
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from gridfactor.errors import InputError
+
+Options = dict[str, Any]
+
+IMPLICIT, EXPLICIT, NMF, SYMNMF = "implicit ALS", "explicit ALS", "NMF", "SymNMF"
+ALS = (IMPLICIT, EXPLICIT)
+EVERY = (*ALS, NMF, SYMNMF)
+MODELS = {"als": ALS, "nmf": (NMF,), "symnmf": (SYMNMF,)}
+
+
+@dataclass(frozen=True)
+class Kind:
+    """The values that an option takes. `convert` raises ValueError or TypeError on others."""
+
+    describe: str
+    metavar: str
+    convert: Callable[[Any], Any]
+
+
+def _require(condition: bool, value: Any) -> Any:
+    if not condition:
+        raise ValueError
+    return value
+
+
+def integer(least: int, most: int | None = None) -> Kind:
+    """Whole numbers in a range."""
+
+    def convert(value: Any) -> int:
+        number = int(
+            _require(isinstance(value, str | numbers.Integral) and type(value) is not bool, value)
+        )
+        return int(_require(least <= number <= (2**63 - 1 if most is None else most), number))
+
+    return Kind(
+        f"an integer from {least} to {most}" if most else f"an integer ≥ {least}", "N", convert
+    )
+
+
+def real(least: float = -math.inf, most: float = math.inf, above: bool = False) -> Kind:
+    """Finite numbers in a range, which with `above` leaves out its lower end."""
+
+    def convert(value: Any) -> float:
+        number = float(_require(type(value) is not bool, value))
+        inside = math.isfinite(number) and least <= number <= most
+        return float(_require(inside and not (above and number == least), number))
+
+    low = f" {'>' if above else '≥'} {least:g}" if math.isfinite(least) else ""
+    return Kind(
+        f"a number{low}" + (f" and ≤ {most:g}" if math.isfinite(most) else ""), "X", convert
+    )
+
+
+def choice(*words: str) -> Kind:
+    """One of some words. A NumPy type stands for its name."""
+
+    def convert(value: Any) -> str:
+        word = getattr(value, "__name__", str(value))
+        return str(_require(word in words, word))
+
+    return Kind(" or ".join(words), "|".join(words), convert)
+
+
+def _grid(value: Any) -> str:
+    text = value if isinstance(value, str) else "x".join(map(str, value))
+    return str(_require(bool(re.fullmatch(r"[1-9]\d*x[1-9]\d*", text.lower())), text.lower()))
+
+
+def _columns(value: Any) -> list[str]:
+    names = [str(name).strip() for name in (value.split(",") if isinstance(value, str) else value)]
+    return list(_require(len(names) in (2, 3), names))
+
+
+FLAG = Kind("true or false", "", lambda value: bool(_require(value in (True, False), value)))
+TEXT = Kind("text", "NAME", lambda value: _require(isinstance(value, str), value))
+
+
+@dataclass(frozen=True)
+class Option:
+    """`defaults` names the models that take the option. None is described by `automatic`.
+
+    `needs` is another option and the value that it must have for this one to mean anything.
+    """
+
+    name: str
+    kind: Kind
+    defaults: Mapping[str, Any]
+    help: str
+    automatic: str = ""
+    needs: tuple[str, str] | None = None
+
+    @property
+    def parameter(self) -> str:
+        """The estimators' name for the option."""
+        renamed = {"k": "n_components", "seed": "random_state", "threads": "n_threads"}
+        return renamed.get(self.name, self.name)
+
+    @property
+    def flag(self) -> str:
+        """The command line's name for the option."""
+        return "-k" if self.name == "k" else "--" + self.name.replace("_", "-")
+
+
+def _for(models: tuple[str, ...], default: Any) -> dict[str, Any]:
+    return dict.fromkeys(models, default)
+
+
+# fmt: off
+OPTIONS = (
+    Option("k", integer(1, 4096), {IMPLICIT: 64, EXPLICIT: 32, NMF: 16, SYMNMF: 8},
+           "Width of the factors."),
+    Option("feedback", choice("implicit", "explicit"), {IMPLICIT: "implicit", EXPLICIT: "explicit"},
+           "Implicit: values are strengths, such as plays, and absent cells count as no interest. "
+           "Explicit: values are ratings, and absent cells are unknown."),
+    Option("reg", real(0), {IMPLICIT: None},
+           "Weight of the penalty on the factors' squares.", "from the data"),
+    Option("reg", real(0), {EXPLICIT: None},
+           "Weight of the penalty on the factors' squares.", "1.25 standard deviations"),
+    Option("reg", real(0), {NMF: 0.0}, "Weight of the penalty on the factors' squares."),
+    Option("reg", real(0, above=True), {SYMNMF: None},
+           "Weight of the penalty that pulls W and H together (gamma).", "the largest entry"),
+    Option("reg_exponent", real(0, 2), {IMPLICIT: 0.0, EXPLICIT: 0.5},
+           "A row's penalty is scaled by its number of entries to this power."),
+    Option("alpha", real(0), {IMPLICIT: None},
+           "How fast confidence grows with the value.", "from the data"),
+    Option("confidence", choice("linear", "log"), {IMPLICIT: "linear"},
+           "Confidence is 1 + alpha·|r|, or 1 + alpha·log(1 + |r|/epsilon)."),
+    Option("epsilon", real(0, above=True), {IMPLICIT: 1.0},
+           "Scale of the values in log confidence.", needs=("confidence", "log")),
+    Option("biases", FLAG, {EXPLICIT: True}, "Fit a bias for each row and column."),
+    Option("l1", real(0), {NMF: 0.0}, "Weight of the penalty on the factors' sums."),
+    Option("start", choice("nndsvd", "random"), {NMF: "nndsvd"}, "How the factors start."),
+    Option("normalize", choice("degree", "none"), {SYMNMF: "degree"},
+           "Degree: scale the graph on both sides by 1/sqrt(degree + mean degree)."),
+    Option("solver", choice("cg", "cholesky"), _for(ALS, "cg"),
+           "A few conjugate gradient steps for each row, or its exact solution."),
+    Option("solver", choice("hals"), _for((NMF, SYMNMF), "hals"), "The update rule."),
+    Option("cg_steps", integer(1), _for(ALS, 3),
+           "Steps for each row in a half-step.", needs=("solver", "cg")),
+    Option("max_iter", integer(1), {IMPLICIT: 15, EXPLICIT: 15, NMF: 200, SYMNMF: 500},
+           "Most iterations."),
+    Option("tol", real(0), {IMPLICIT: 1e-3, EXPLICIT: 1e-3, NMF: 1e-5, SYMNMF: 1e-6},
+           "Stop when the relative gain in the objective is under this; 0 runs every iteration."),
+    Option("dtype", choice("float32", "float64"), _for(EVERY, "float32"),
+           "Precision of the matrix and the factors."),
+    Option("seed", integer(0), _for(EVERY, 0), "Seed of the starting factors."),
+    Option("columns", Kind("two or three names or positions", "ROW,COL[,VALUE]", _columns),
+           _for(EVERY, None),
+           "Which columns hold the ids and the value, by name or counted from 0.",
+           "by their names, or the first"),
+    Option("header", FLAG, _for(EVERY, None),
+           "Whether the first line of delimited text names the columns.", "by its contents"),
+    Option("dataset", TEXT, _for(EVERY, None),
+           "The matrix in an HDF5 file.", "the only one"),
+    Option("min_value", real(), _for(EVERY, None),
+           "Keep only entries that are at least this, after merging repeats.", "all"),
+    Option("keep_entries", FLAG, _for(ALS, True),
+           "Store the training entries in the model."),
+    Option("grid", Kind("rows x columns, such as 2x3", "RxC", _grid), _for(EVERY, None),
+           "Shape of the grid of ranks.", "the cheapest"),
+    Option("threads", integer(1, 1024), _for(EVERY, None),
+           "Threads in each rank.", "its share of the cores"),
+)
+# fmt: on
+
+
+def declared(variant: str) -> dict[str, Option]:
+    """The options that a model takes."""
+    return {option.name: option for option in OPTIONS if variant in option.defaults}
+
+
+def variant_of(model: str, options: Mapping[str, Any]) -> str:
+    """The model, with ALS told apart by its feedback."""
+    if model not in MODELS:
+        raise InputError(f"model must be {' or '.join(MODELS)}, not {model!r}")
+    return MODELS[model][-1 if options.get("feedback") == "explicit" else 0]
+
+
+def converted(label: str, kind: Kind, value: Any) -> Any:
+    """`value` as an option of this kind holds it."""
+    try:
+        return kind.convert(value)
+    except (ValueError, TypeError, OverflowError):
+        raise InputError(f"{label} must be {kind.describe}, not {value!r}") from None
+
+
+def resolve(
+    model: str, given: Mapping[str, Any], spell: Callable[[Option], str] = lambda o: o.name
+) -> Options:
+    """Check the options that were given, and add the others' defaults. None is not given.
+
+    `spell` names an option in messages as the user wrote it.
+    """
+    given = {name: value for name, value in given.items() if value is not None}
+    variant = variant_of(model, given)
+    known, anywhere = declared(variant), {option.name: option for option in OPTIONS}
+    options = {name: option.defaults[variant] for name, option in known.items()}
+    for name, value in given.items():
+        if name in known:
+            options[name] = converted(spell(known[name]), known[name].kind, value)
+        elif name in anywhere:
+            raise InputError(f"{spell(anywhere[name])} does not apply to {variant}")
+        else:
+            near = difflib.get_close_matches(name, known, 1)
+            raise InputError(
+                f"unknown option {name!r}" + "".join(f"; did you mean {n!r}?" for n in near)
+            )
+    for name, option in known.items():
+        if option.needs and options[option.needs[0]] != option.needs[1]:
+            if name in given:
+                other = spell(known[option.needs[0]])
+                raise InputError(f"{spell(option)} applies only with {other} {option.needs[1]}")
+            options[name] = None
+    return options

@@ -1,0 +1,112 @@
+"""How each model is put together from its options."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gridfactor.errors import InputError
+from gridfactor.grid.cost import Traffic
+from gridfactor.jobs.options import EXPLICIT, IMPLICIT, NMF, SYMNMF, Options
+from gridfactor.kernels.sparse import LAST, SUM
+from gridfactor.matrix import graph
+from gridfactor.matrix.factor import Factor
+from gridfactor.matrix.operator import StoredMatrix
+from gridfactor.matrix.sparse import SparseMatrix
+from gridfactor.models import als, start
+from gridfactor.models.loop import Model
+from gridfactor.models.nmf import Nmf, Penalty
+from gridfactor.models.symnmf import SymNmf
+from gridfactor.solvers.rows import Cholesky, ConjugateGradients
+
+
+def _row_solver(options: Options) -> ConjugateGradients | Cholesky:
+    return (
+        Cholesky() if options["solver"] == "cholesky" else ConjugateGradients(options["cg_steps"])
+    )
+
+
+def _als(a: SparseMatrix, feedback: als.Feedback, options: Options) -> Model:
+    penalty = options["reg"], options["reg_exponent"]
+    return als.Als(a, options["k"], feedback, *penalty, _row_solver(options), options["seed"])
+
+
+def _implicit(a: SparseMatrix, options: Options) -> Model:
+    if options["alpha"] is None:
+        options["alpha"] = 10.0
+    if options["reg"] is None:
+        options["reg"] = 10.0
+    return _als(a, als.implicit_feedback(options["alpha"], options["epsilon"]), options)
+
+
+def _explicit(a: SparseMatrix, options: Options) -> Model:
+    mean, deviation = als.moments(a)
+    if options["reg"] is None:
+        options["reg"] = rounded(1.25 * deviation)
+    return _als(a, als.explicit_feedback(mean, options["biases"]), options)
+
+
+def rounded(value: float) -> float:
+    """A value taken from the data, to as few digits as leave out the grid's rounding."""
+    return float(f"{value:.3g}")
+
+
+def _require_size(a: StoredMatrix) -> None:
+    largest = a.largest()
+    if largest == 0:
+        raise InputError("the matrix is all zeros")
+    if largest < (1e-15 if a.dtype == np.float32 else 1e-100):
+        raise InputError(
+            f"the largest value, {largest:g}, is too small for {a.dtype}: scale the data"
+        )
+
+
+def _nmf(a: StoredMatrix, options: Options) -> Model:
+    _require_size(a)
+    begin = start.random_start if options["start"] == "random" else start.nndsvd_start
+    w, h = begin(a, options["k"], options["seed"])
+    return Nmf(a, w, h, Penalty(options["reg"], options["l1"]), options["seed"])
+
+
+def _symnmf(a: StoredMatrix, options: Options) -> Model:
+    _require_size(a)
+    if options["normalize"] == "degree":
+        a = graph.normalised(a)
+    if options["reg"] is None:
+        options["reg"] = a.largest()
+    h = Factor(a.rows, options["k"], a.dtype).randomise((options["seed"], 0), 0, 1)
+    h.owned[graph.degrees(a) == 0] = 0
+    start.rescale(a, h, h)
+    return SymNmf(a, h, options["reg"])
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """`build` is collective, and fills in the options that were left to the data.
+
+    A `recommender` takes any input as entries. With `ratings`, a zero is an entry like any other.
+    """
+
+    build: Callable[[Any, Options], Model]
+    recommender: bool = False
+    ratings: bool = False
+    graph: bool = False
+
+    @property
+    def repeats(self) -> int:
+        """What becomes of a repeated pair."""
+        return LAST if self.ratings else SUM
+
+    def traffic(self, options: Options) -> Traffic:
+        """What a half-step moves."""
+        k = options["k"]
+        return _row_solver(options).traffic(k) if self.recommender else Traffic(k, k)
+
+
+RECIPES = {
+    IMPLICIT: Recipe(_implicit, recommender=True),
+    EXPLICIT: Recipe(_explicit, recommender=True, ratings=True),
+    NMF: Recipe(_nmf),
+    SYMNMF: Recipe(_symnmf, graph=True),
+}

@@ -1,0 +1,24 @@
+"""The ranks and threads that a job runs on."""
+
+import contextlib
+import os
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from gridfactor.grid.group import Group
+from gridfactor.grid.team import Team, fair_share
+
+
+@contextlib.contextmanager
+def session(comm: Any, threads: int | None) -> Iterator[tuple[Group, Team]]:
+    """The ranks of `comm`, each with `threads` or its share of the cores. Collective."""
+    world = Group(comm)
+    share = fair_share(world)
+    if (threads or world.size > 1) and "polars" not in sys.modules:
+        os.environ.setdefault("POLARS_MAX_THREADS", str(threads or share))  # read once, on import
+    # Numbers that overflow are reported once, from the objective.
+    with Team.open(threads or share) as team, np.errstate(all="ignore"):
+        yield world, team

@@ -1,0 +1,1 @@
+"""Compiled loops over local arrays. No MPI, no files."""

@@ -1,0 +1,29 @@
+"""Arrays laid out for the kernels: each row starts on a cache line and fills whole lines."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+Array = NDArray[Any]
+
+LINE = 64  # bytes in a cache line
+
+
+def per_line(dtype: DTypeLike) -> int:
+    """How many numbers fill a cache line."""
+    return LINE // np.dtype(dtype).itemsize
+
+
+def zeros(rows: int, columns: int, dtype: DTypeLike) -> Array:
+    """An aligned array of zeros, with its columns rounded up to whole cache lines."""
+    step = per_line(dtype)
+    width = -(-columns // step) * step
+    raw = np.zeros(rows * width + step, dtype)
+    skip = -raw.ctypes.data % LINE // raw.itemsize
+    return raw[skip : skip + rows * width].reshape(rows, width)
+
+
+def offsets(counts: Any) -> Array:
+    """The running total of `counts`, from 0 and in 64 bits."""
+    return np.concatenate([[0], np.cumsum(counts, dtype=np.int64)])

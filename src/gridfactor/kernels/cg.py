@@ -1,0 +1,169 @@
+"""Preconditioned conjugate gradients on the least-squares problem of each row.
+
+Row i minimises Σ over its entries of c·(p − xᵀy)² − b·(xᵀy)², plus xᵀDx with D diagonal. Its
+matrix is D + Σ (c − b)·yyᵀ. With implicit feedback b = 1 and an entry holds ±c, positive where
+p = 1. With explicit feedback b = 0, c = 1 and an entry holds p.
+
+`entries` is (indptr, indices, values, implicit). `diagonal` is (spectrum, ridge, weight), where
+`spectrum` has three rows: D = spectrum[0] + ridge[i]·spectrum[2]; the preconditioner is
+D + weight[i]·spectrum[1]; and spectrum[2] is 1 for the unknowns, 0 for coordinates held fixed.
+
+`solve` does a whole row while its entries are in the cache. The other kernels do the same
+arithmetic a step at a time, for rows whose sums must be exchanged in between.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from gridfactor.kernels.arrays import Array
+from gridfactor.kernels.jit import inline, kernel
+from gridfactor.kernels.simd import Lanes, at, dot, full, load, store
+from gridfactor.kernels.sparse import gathered
+
+
+@inline
+def entry_weight(values: Array, e: int, implicit: bool) -> Any:
+    """c − b."""
+    one = values.dtype.type(1)
+    return abs(at(values, e)) - one if implicit else one
+
+
+@inline
+def _entry_residual(entries: Any, i: int, panel: Array, x: Any, width: Lanes) -> Any:
+    """The entries' part of row i's residual, and of its loss."""
+    indptr, indices, values, implicit = entries
+    total, loss = full(panel, 0, width), 0.0
+    for e in range(indptr[i], indptr[i + 1]):
+        y = gathered(panel, indices, e, width)
+        fit, value = dot(x, y), at(values, e)
+        if implicit:
+            miss = values.dtype.type(value > 0) - fit
+            pull = abs(value) * miss
+            total += (pull + fit) * y
+            loss += pull * miss - fit * fit
+        else:
+            total += (value - fit) * y
+            loss += (value - fit) * (value - fit)
+    return total, loss
+
+
+@inline
+def _entry_product(entries: Any, i: int, panel: Array, p: Any, width: Lanes) -> Any:
+    """The entries' part of row i's matrix, times p."""
+    indptr, indices, values, implicit = entries
+    total = full(panel, 0, width)
+    for e in range(indptr[i], indptr[i + 1]):
+        y = gathered(panel, indices, e, width)
+        total += (entry_weight(values, e, implicit) * dot(p, y)) * y
+    return total
+
+
+@inline
+def row_diagonal(diagonal: Any, i: int, width: Lanes) -> Any:
+    """Row i's D, and the inverse of its preconditioner."""
+    spectrum, ridge, weight = diagonal
+    free = load(spectrum, 2, 0, width)
+    d = load(spectrum, 0, 0, width) + ridge[i] * free
+    return d, free / (d + weight[i] * load(spectrum, 1, 0, width) + 1e-30)
+
+
+@inline
+def _advance(x: Any, r: Any, p: Any, q: Any, d: Any, inverse: Any, stop: float, eps: float) -> Any:
+    """One step along p, given the entries' part q of its product. Returns x, r, p and the gain."""
+    q += d * p
+    rz, curvature = dot(r, inverse * r), dot(p, q)
+    # Past convergence, or along a direction that the data do not constrain, a step is only noise.
+    if not (rz > stop and curvature > eps * rz):
+        return x, r, p * 0, 0.0
+    step = rz / curvature
+    r -= step * q
+    z = inverse * r
+    return x + step * p, r, z + (dot(r, z) / rz) * p, np.float64(step * rz)
+
+
+@inline
+def _begin(x: Any, r: Any, d: Any, inverse: Any, eps: float) -> Any:
+    """From the entries' residual: the whole residual, first direction, stopping level and xᵀDx."""
+    r -= d * x
+    p = inverse * r
+    return r, p, max(eps * eps * dot(r, p), 1e-30), dot(x, d * x)
+
+
+@kernel
+def solve(
+    entries: Any, panel: Array, diagonal: Any, xs: Array, steps: int, eps: float,
+    lo: int, hi: int, width: Lanes,
+) -> float:  # fmt: skip
+    """Improve rows lo to hi of `xs`, and return their loss."""
+    total = 0.0
+    for i in range(lo, hi):
+        x = load(xs, i, 0, width)
+        d, inverse = row_diagonal(diagonal, i, width)
+        r, loss = _entry_residual(entries, i, panel, x, width)
+        r, p, stop, quadratic = _begin(x, r, d, inverse, eps)
+        total += loss + quadratic
+        for _ in range(steps):
+            q = _entry_product(entries, i, panel, p, width)
+            x, r, p, gain = _advance(x, r, p, q, d, inverse, stop, eps)
+            total -= gain
+            if gain == 0:
+                break
+        store(xs, i, 0, x)
+    return total
+
+
+@kernel
+def residuals(
+    entries: Any, panel: Array, xs: Array, out: Array, lo: int, hi: int, width: Lanes
+) -> float:
+    """Write the entries' part of each residual, and return their part of the loss."""
+    total = 0.0
+    for i in range(lo, hi):
+        r, loss = _entry_residual(entries, i, panel, load(xs, i, 0, width), width)
+        store(out, i, 0, r)
+        total += loss
+    return total
+
+
+@kernel
+def products(
+    entries: Any, panel: Array, ps: Array, out: Array, lo: int, hi: int, width: Lanes
+) -> float:
+    """Write the entries' part of each row's matrix times its direction."""
+    for i in range(lo, hi):
+        store(out, i, 0, _entry_product(entries, i, panel, load(ps, i, 0, width), width))
+    return 0.0
+
+
+@kernel
+def begin(diagonal: Any, state: Any, eps: float, lo: int, hi: int, width: Lanes) -> float:
+    """Complete the residuals in `state` and set the first directions. Returns Σ xᵀDx."""
+    xs, rs, ps, stops = state
+    total = 0.0
+    for i in range(lo, hi):
+        d, inverse = row_diagonal(diagonal, i, width)
+        x, r = load(xs, i, 0, width), load(rs, i, 0, width)
+        r, p, stops[i], quadratic = _begin(x, r, d, inverse, eps)
+        store(rs, i, 0, r)
+        store(ps, i, 0, p)
+        total += quadratic
+    return total
+
+
+@kernel
+def advance(
+    diagonal: Any, state: Any, qs: Array, eps: float, lo: int, hi: int, width: Lanes
+) -> float:
+    """Take one step on each row, and return the fall in the loss."""
+    xs, rs, ps, stops = state
+    total = 0.0
+    for i in range(lo, hi):
+        d, inverse = row_diagonal(diagonal, i, width)
+        x, r, p = load(xs, i, 0, width), load(rs, i, 0, width), load(ps, i, 0, width)
+        x, r, p, gain = _advance(x, r, p, load(qs, i, 0, width), d, inverse, stops[i], eps)
+        store(xs, i, 0, x)
+        store(rs, i, 0, r)
+        store(ps, i, 0, p)
+        total += gain
+    return total

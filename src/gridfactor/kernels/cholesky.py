@@ -1,0 +1,106 @@
+"""Exact solves of the row problems that `cg` describes.
+
+A matrix here is square, as wide as a factor row. Only the tiles that reach its upper triangle are
+used. `tile` is a number of rows and one cache line of columns.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from gridfactor.kernels.arrays import Array
+from gridfactor.kernels.cg import entry_weight
+from gridfactor.kernels.dense import add_tile
+from gridfactor.kernels.jit import inline, kernel
+from gridfactor.kernels.simd import Lanes, cell, dot, full, length, load, store
+from gridfactor.kernels.sparse import gathered
+
+
+@inline
+def solve_in_place(a: Array, n: int, work: Array, eps: float, tile: Any) -> float:
+    """Solve a[:n, :n]·x = work[0, :n] into work[1], and return xᵀax. Overwrites a and `work`.
+
+    An unknown that depends on the earlier ones to within `eps` is given 0, so a singular system
+    has a definite answer. `work` has four rows.
+    """
+    height, line = length(tile[0]), tile[1]
+    step = length(line)
+    end = -(-n // step) * step
+    gain = 0.0
+    for i in range(n):
+        work[3, i] = eps * a[i, i]
+    # Factorise a = UᵀU a few rows at a time, solving Uᵀz = work[0] into work[2] on the way.
+    for top in range(0, n, height):
+        left = top // step * step
+        for j in range(left, end, step):
+            add_tile(a, top, j, -1, a.T, a, 0, top, tile)
+        for i in range(top, min(top + height, n)):
+            pivot = cell(a, i, i)
+            for e in range(top, i):
+                pivot -= cell(a, e, i) * cell(a, e, i)
+            scale = a.dtype.type(1) / np.sqrt(pivot) if pivot > work[3, i] else a.dtype.type(0)
+            z = work[0, i] * scale
+            for j in range(left, end, step):
+                u = load(a, i, j, line)
+                for e in range(top, i):
+                    u -= cell(a, e, i) * load(a, e, j, line)
+                u *= scale
+                store(a, i, j, u)
+                store(work, 0, j, load(work, 0, j, line) - z * u)
+            work[2, i], work[3, i] = z, scale
+            gain += z * z
+    for j in range(0, work.shape[1], step):
+        store(work, 1, j, full(work, 0, line))
+    for i in range(n - 1, -1, -1):
+        known = full(work, 0, line)
+        for j in range(i // step * step, end, step):
+            known += load(a, i, j, line) * load(work, 1, j, line)
+        work[1, i] = (work[2, i] - dot(known, full(work, 1, line))) * work[3, i]
+    return gain
+
+
+@kernel
+def form(
+    entries: Any, panel: Array, lo: int, out: Array, n: int, buffers: Any,
+    width: Lanes, height: Lanes, line: Lanes,
+) -> None:  # fmt: skip
+    """Write the entries' part of the matrix of row lo + t to out[t], for n unknowns."""
+    indptr, indices, values, implicit = entries
+    plain, weighted = buffers
+    step = length(line)
+    for t in range(len(out)):
+        a = out[t]
+        for i in range(len(a)):
+            store(a, i, 0, full(a, 0, width))
+        for first in range(indptr[lo + t], indptr[lo + t + 1], len(plain)):
+            count = min(len(plain), indptr[lo + t + 1] - first)
+            for e in range(count):
+                y = gathered(panel, indices, first + e, width)
+                store(plain, e, 0, y)
+                store(weighted, e, 0, entry_weight(values, first + e, implicit) * y)
+            for i in range(0, n, length(height)):
+                for j in range(i // step * step, n, step):
+                    add_tile(a, i, j, 1, weighted.T, plain, 0, count, (height, line))
+
+
+@kernel
+def correct(
+    matrices: Array, diagonal: Any, lo: int, xs: Array, rs: Array, n: int, work: Array,
+    eps: float, height: Lanes, line: Lanes,
+) -> float:  # fmt: skip
+    """Move row lo + t of `xs` to its solution, given matrices[t] and the residuals `rs`.
+
+    Returns the fall in the loss.
+    """
+    spectrum, ridge, _ = diagonal
+    gain = 0.0
+    for t in range(len(matrices)):
+        a, i = matrices[t], lo + t
+        for j in range(n):
+            a[j, j] += spectrum[0, j] + ridge[i]
+        for j in range(work.shape[1]):
+            work[0, j] = rs[i, j]
+        gain += solve_in_place(a, n, work, eps, (height, line))
+        for j in range(n):
+            xs[i, j] += work[1, j]
+    return gain

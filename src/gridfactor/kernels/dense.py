@@ -1,0 +1,93 @@
+"""Products of a large dense matrix with a narrow one.
+
+BLAS copies the large matrix into a packed form first, which takes as long as the arithmetic when
+k is small. These kernels read it once, where it lies.
+"""
+
+import functools
+from typing import Any
+
+import llvmlite.binding
+import numpy as np
+
+from gridfactor.kernels.arrays import Array, per_line
+from gridfactor.kernels.jit import inline, kernel, reordering_kernel
+from gridfactor.kernels.simd import Lanes, cell, each, full, lanes, length, load, prefetch, store
+
+
+@functools.cache
+def tile_shape(width: int, dtype: Any) -> tuple[Lanes, Lanes]:
+    """The rows and columns of a tile of sums that fills half of the vector registers."""
+    roomy = llvmlite.binding.get_host_cpu_features().get("avx512f", False)
+    line = per_line(dtype)
+    if not roomy:
+        return lanes(4), lanes(line)
+    return lanes(8), lanes(2 * line if width % (2 * line) == 0 else line)
+
+
+@inline
+def _blank(_row: int, c: Array, width: Lanes) -> Any:
+    return full(c, 0, width)
+
+
+@inline
+def _add_outer(row: int, sums: Any, a: Array, i: int, e: int, vector: Any) -> Any:
+    return sums[row] + cell(a, min(i + row, len(a) - 1), e) * vector
+
+
+@inline
+def _add_to(row: int, sums: Any, sign: int, c: Array, i: int, j: int, width: Lanes) -> int:
+    if i + row < len(c):
+        store(c, i + row, j, load(c, i + row, j, width) + sign * sums[row])
+    return 0
+
+
+@inline
+def add_tile(
+    c: Array, i: int, j: int, sign: int, a: Array, b: Array, lo: int, hi: int, tile: Any
+) -> None:
+    """Add sign · a[:, lo:hi] · b[lo:hi] to the tile of `c` whose corner is (i, j)."""
+    height, width = tile
+    sums = each(_blank, height, (c, width))
+    for e in range(lo, hi):
+        sums = each(_add_outer, height, (sums, a, i, e, load(b, e, j, width)))
+    each(_add_to, height, (sums, sign, c, i, j, width))
+
+
+@kernel
+def add_product(a: Array, b: Array, c: Array, depth: int, height: Lanes, width: Lanes) -> None:
+    """c += a · b, taking `depth` rows of b at a time so that they stay in the cache."""
+    for lo in range(0, a.shape[1], depth):
+        hi = min(lo + depth, a.shape[1])
+        for i in range(0, len(c), length(height)):
+            for j in range(0, c.shape[1], length(width)):
+                add_tile(c, i, j, 1, a, b, lo, hi, (height, width))
+
+
+@kernel
+def add_transposed_product(
+    a: Array, b: Array, c: Array, first: int, last: int, height: Lanes, width: Lanes
+) -> None:
+    """c[first:last] += a[:, first:last]ᵀ · b. `first` is a multiple of the tile's height."""
+    depth = 32
+    for lo in range(0, len(a), depth):
+        hi = min(lo + depth, len(a))
+        next_row, next_column = hi, first
+        for i in range(first, last, length(height)):
+            # A tile walks down columns, which no processor predicts: fetch the next slab in order.
+            for _ in range(-(-depth * length(height) // length(width))):
+                prefetch(a, next_row, next_column, width)
+                next_column += length(width)
+                if next_column >= last:
+                    next_row, next_column = next_row + 1, first
+            for j in range(0, c.shape[1], length(width)):
+                add_tile(c, i, j, 1, a.T, b, lo, hi, (height, width))
+
+
+@reordering_kernel
+def inner(a: Array, b: Array) -> float:
+    """Σ a·b over two flat arrays, in float64."""
+    total = 0.0
+    for i in range(len(a)):
+        total += np.float64(a[i]) * np.float64(b[i])
+    return total

@@ -1,0 +1,77 @@
+"""Compilation of kernels, and a disk cache that many ranks can fill at once."""
+
+import contextlib
+import functools
+import hashlib
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numba
+from numba.core import caching, event
+
+# Kernels allocate nothing, so they go without Numba's runtime and its reference counts.
+_FLAGS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+
+@functools.cache
+def _sources() -> bytes:
+    return b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+
+
+class _Cache(caching.FunctionCache):
+    """Keeps each compiled variant under its own name.
+
+    Numba lists a function's variants in one index and numbers their files, so processes that
+    compile different variants at once can pair one's entry with another's code. It also misses
+    edits to the files that a function calls into.
+    """
+
+    def _select(self, signature: Any, context: Any) -> None:
+        key = repr((signature, context.codegen().magic_tuple(), numba.__version__))
+        digest = hashlib.sha256(key.encode() + _sources()).hexdigest()[:20]
+        name = f"{self._impl.filename_base}-{digest}"
+        self._cache_file = caching.IndexDataCacheFile(self._cache_path, name, digest)
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        # The base method first imports the whole compiler, which cached code does not need.
+        self._select(sig, target_context)
+        return self._load_overload(sig, target_context)
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        self._select(sig, data.target_context)
+        with contextlib.suppress(OSError):  # a full disk costs the next run a compilation
+            super().save_overload(sig, data)
+
+
+def kernel(function: Callable[..., Any], **flags: Any) -> Callable[..., Any]:
+    """Compile `function` on its first call, without the GIL, and keep the result on disk."""
+    compiled = numba.njit(**_FLAGS, **flags)(function)
+    with contextlib.suppress(RuntimeError):  # no folder is writable: compile in each process
+        compiled._cache = _Cache(function)
+    return compiled
+
+
+def reordering_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A kernel whose sums may be taken in any order, which lets them be vectorised."""
+    return kernel(function, fastmath={"reassoc", "contract"})
+
+
+def inline(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile `function` into the kernels that call it."""
+    return numba.njit(forceinline=True, no_cpython_wrapper=True, **_FLAGS)(function)
+
+
+@contextlib.contextmanager
+def on_compile(notify: Callable[[], None]) -> Iterator[None]:
+    """Call `notify` whenever a kernel is missing from the cache."""
+
+    class Listener(event.Listener):
+        def on_start(self, _: Any) -> None:
+            notify()
+
+        def on_end(self, _: Any) -> None:
+            pass
+
+    with event.install_listener("numba:compile", Listener()):
+        yield

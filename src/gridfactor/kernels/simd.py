@@ -1,0 +1,236 @@
+"""A fixed-length vector type for kernels.
+
+A vector is an LLVM vector of any length, which LLVM cuts into the registers of the processor at
+hand. A whole factor row can so be one value, kept in registers across a loop. Its length is part
+of a kernel's signature, through an argument made by `lanes`. Nothing here checks bounds.
+"""
+
+import functools
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.extending import NativeValue, intrinsic, models, overload, register_model, unbox
+
+from gridfactor.kernels.arrays import LINE
+
+_I32 = ir.IntType(32)
+
+
+class _LanesType(types.Dummy):
+    def __init__(self, count: int) -> None:
+        self.count = count
+        super().__init__(f"lanes{count}")
+
+
+class _VectorType(types.Type):
+    def __init__(self, dtype: Any, count: int) -> None:
+        self.dtype, self.count = dtype, count
+        super().__init__(f"vector{count}x{dtype}")
+
+
+register_model(_LanesType)(models.OpaqueModel)
+unbox(_LanesType)(lambda _type, _object, c: NativeValue(c.context.get_dummy_value()))
+
+
+@register_model(_VectorType)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: _VectorType) -> None:
+        element = manager.lookup(vector.dtype).get_value_type()
+        super().__init__(manager, vector, ir.VectorType(element, vector.count))
+
+
+class Lanes:
+    """A length that is known at compile time."""
+
+    def __init__(self, count: int) -> None:
+        self._numba_type_ = _LanesType(count)
+
+
+lanes = functools.cache(Lanes)
+
+
+@intrinsic
+def length(_typing: Any, width: Any) -> Any:
+    """The number that `width` stands for."""
+    return types.intp(width), lambda context, *_: context.get_constant(types.intp, width.count)
+
+
+def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    """The address of args[0][args[1], ...], for as many indices as the array has axes."""
+    kind = signature.args[0]
+    array = context.make_array(kind)(context, builder, args[0])
+    index = [
+        context.cast(builder, args[axis], signature.args[axis], types.intp)
+        for axis in range(1, kind.ndim + 1)
+    ]
+    return cgutils.get_item_pointer(context, builder, kind, array, index, wraparound=False)
+
+
+def _shuffle(builder: Any, vector: Any, picks: Any) -> Any:
+    picks = list(picks)
+    return builder.shuffle_vector(
+        vector, vector, ir.Constant(ir.VectorType(_I32, len(picks)), picks)
+    )
+
+
+def _widen(context: Any, builder: Any, value: Any, kind: Any, vector: _VectorType) -> Any:
+    """`value` if it is a vector, else that number in every lane."""
+    if isinstance(kind, _VectorType):
+        return value
+    blank = ir.Constant(context.get_value_type(vector), ir.Undefined)
+    first = builder.insert_element(blank, context.cast(builder, value, kind, vector.dtype), _I32(0))
+    return _shuffle(builder, first, [0] * vector.count)
+
+
+@intrinsic
+def at(_typing: Any, array: Any, i: Any) -> Any:
+    """array[i], without the test for a negative index."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_address(context, builder, signature, args))
+
+    return array.dtype(array, i), generate
+
+
+@intrinsic
+def cell(_typing: Any, array: Any, i: Any, j: Any) -> Any:
+    """array[i, j], without the test for a negative index."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_address(context, builder, signature, args))
+
+    return array.dtype(array, i, j), generate
+
+
+@intrinsic
+def load(_typing: Any, array: Any, i: Any, j: Any, width: Any) -> Any:
+    """array[i, j : j + width] as a vector."""
+    vector = _VectorType(array.dtype, width.count)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        pointer = context.get_value_type(vector).as_pointer()
+        address = builder.bitcast(_address(context, builder, signature, args), pointer)
+        return builder.load(address, align=array.dtype.bitwidth // 8)
+
+    return vector(array, i, j, width), generate
+
+
+@intrinsic
+def store(_typing: Any, array: Any, i: Any, j: Any, vector: Any) -> Any:
+    """Write `vector` to array[i, j:]."""
+    if array.dtype != vector.dtype:
+        return None
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        address = _address(context, builder, signature, args)
+        address = builder.bitcast(address, args[3].type.as_pointer())
+        builder.store(args[3], address, align=array.dtype.bitwidth // 8)
+
+    return types.void(array, i, j, vector), generate
+
+
+@intrinsic
+def prefetch(_typing: Any, array: Any, i: Any, j: Any, width: Any) -> Any:
+    """Ask for the cache lines that `load` with these arguments will read."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        start = builder.bitcast(_address(context, builder, signature, args), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [start.type, _I32, _I32, _I32])
+        hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        # Past a few lines the processor follows the row by itself.
+        for offset in range(0, min(width.count * array.dtype.bitwidth // 8, 8 * LINE), LINE):
+            builder.call(hint, [builder.gep(start, [_I32(offset)]), _I32(0), _I32(3), _I32(1)])
+
+    return types.void(array, i, j, width), generate
+
+
+@intrinsic
+def full(_typing: Any, like: Any, value: Any, width: Any) -> Any:
+    """A vector of the element type of the array `like`, with `value` in every lane."""
+    vector = _VectorType(like.dtype, width.count)
+
+    def generate(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        return _widen(context, builder, args[1], value, vector)
+
+    return vector(like, value, width), generate
+
+
+@intrinsic
+def dot(_typing: Any, left: Any, right: Any) -> Any:
+    """The inner product of two vectors."""
+    if left != right:
+        return None
+    part = min(left.count & -left.count, 8 * LINE // left.dtype.bitwidth)
+
+    def generate(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        sums: list[Any] = []
+        chains = 1 + left.count // (8 * part)  # long rows need more than one chain of additions
+        for start in range(0, left.count, part):
+            a, b = (_shuffle(builder, vector, range(start, start + part)) for vector in args)
+            term = builder.fmul(a, b, flags=["contract"])
+            if len(sums) == chains:
+                term = builder.fadd(sums.pop(0), term, flags=["contract"])
+            sums.append(term)
+        total = functools.reduce(builder.fadd, sums)
+        while (half := total.type.count // 2) > 0:
+            low, high = range(half), range(half, 2 * half)
+            total = builder.fadd(_shuffle(builder, total, low), _shuffle(builder, total, high))
+        return builder.extract_element(total, _I32(0))
+
+    return left.dtype(left, right), generate
+
+
+@intrinsic
+def each(typing: Any, function: Any, count: Any, arguments: Any) -> Any:
+    """(function(0, *arguments), ..., function(count - 1, *arguments)): a loop unrolled."""
+    call = typing.resolve_function_type(function, (types.intp, *arguments), {})
+    results = types.UniTuple(call.return_type, count.count)
+
+    def generate(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        given = zip(cgutils.unpack_tuple(builder, args[2]), arguments, call.args[1:], strict=True)
+        rest = [context.cast(builder, *argument) for argument in given]
+        run = context.get_function(function, call)
+        numbers = [context.get_constant(types.intp, i) for i in range(count.count)]
+        return context.make_tuple(builder, results, [run(builder, [i, *rest]) for i in numbers])
+
+    return results(function, count, arguments), generate
+
+
+def _lanewise(emit: Callable[[Any, Any, Any], Any]) -> Any:
+    """An operation on two vectors, or on a vector and a number."""
+
+    @intrinsic
+    def operation(_typing: Any, left: Any, right: Any) -> Any:
+        vector = left if isinstance(left, _VectorType) else right
+
+        def generate(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+            a = _widen(context, builder, args[0], left, vector)
+            return emit(builder, a, _widen(context, builder, args[1], right, vector))
+
+        return vector(left, right), generate
+
+    return operation
+
+
+def _define(name: str, *operators: Any) -> None:
+    operation = _lanewise(lambda builder, a, b: getattr(builder, name)(a, b, flags=["contract"]))
+
+    def select(left, right):  # type: ignore[no-untyped-def]  # Numba compares the signatures
+        if isinstance(left, _VectorType) or isinstance(right, _VectorType):
+            return lambda left, right: operation(left, right)
+        return None
+
+    for symbol in operators:
+        overload(symbol, jit_options={"forceinline": True})(select)
+
+
+_define("fadd", operator.add, operator.iadd)
+_define("fsub", operator.sub, operator.isub)
+_define("fmul", operator.mul, operator.imul)
+_define("fdiv", operator.truediv)
+
+maximum = _lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), b, a))
+exceeds = _lanewise(lambda builder, a, b: builder.uitofp(builder.fcmp_ordered(">", a, b), a.type))

@@ -1,0 +1,138 @@
+"""Building compressed rows from entries, and multiplying by them."""
+
+from typing import Any
+
+from gridfactor.kernels.arrays import Array
+from gridfactor.kernels.jit import inline, kernel
+from gridfactor.kernels.simd import Lanes, at, full, load, prefetch, store
+
+SUM, LAST, LARGEST = range(3)  # what becomes of a repeated pair
+
+
+@inline
+def gathered(panel: Array, indices: Array, e: int, width: Lanes) -> Any:
+    """The panel row of entry `e`. Also starts to fetch the row of a later entry."""
+    prefetch(panel, at(indices, min(e + 24, len(indices) - 1)), 0, width)
+    return load(panel, at(indices, e), 0, width)
+
+
+@kernel
+def product(block: Any, panel: Array, out: Array, lo: int, hi: int, width: Lanes) -> None:
+    """out[lo:hi] = block[lo:hi] · panel."""
+    indptr, indices, values = block
+    for i in range(lo, hi):
+        total = full(out, 0, width)
+        for e in range(indptr[i], indptr[i + 1]):
+            total += at(values, e) * gathered(panel, indices, e, width)
+        store(out, i, 0, total)
+
+
+@kernel
+def tally(keys: Array, counts: Array) -> None:
+    """Add the number of times that each key occurs to `counts`."""
+    for key in keys:
+        counts[key] += 1
+
+
+@kernel
+def look_up(table: Array, keys: Array, out: Array) -> None:
+    """out = table[keys], without NumPy's copy of the keys in 64 bits."""
+    for e in range(len(keys)):
+        out[e] = at(table, keys[e])
+
+
+@kernel
+def scatter(entries: Any, cursors: Array, indices: Array, values: Array) -> None:
+    """Append each (row, column, value) to its row, which next has room at cursors[row]."""
+    rows, columns, given = entries
+    for e in range(len(rows)):
+        place = cursors[rows[e]]
+        cursors[rows[e]] = place + 1
+        indices[place] = columns[e]
+        values[place] = given[e]
+
+
+@kernel
+def scatter_by(keys: Array, entries: Any, cursors: Array, out: Any) -> None:
+    """Copy each (row, column, value) to the run of its key, which next has room at cursors[key]."""
+    for e in range(len(keys)):
+        place = cursors[keys[e]]
+        cursors[keys[e]] = place + 1
+        out[0][place], out[1][place], out[2][place] = entries[0][e], entries[1][e], entries[2][e]
+
+
+@kernel
+def scatter_transposed(
+    block: Any, lo: int, hi: int, cursors: Array, indices: Array, values: Array
+) -> None:
+    """Append the entries of rows lo to hi to their columns."""
+    indptr, columns, given = block
+    for i in range(lo, hi):
+        for e in range(indptr[i], indptr[i + 1]):
+            place = cursors[at(columns, e)]
+            cursors[at(columns, e)] = place + 1
+            indices[place] = i
+            values[place] = at(given, e)
+
+
+@kernel
+def compact(block: Any, rule: int, floor: float, keep_zeros: bool) -> tuple[int, int, int]:
+    """Merge repeated pairs in sorted rows, then drop values under `floor`, and zeros, in place.
+
+    Returns how many entries were merged away, too low, and zero.
+    """
+    indptr, indices, values = block
+    merged = low = zero = kept = e = 0
+    for i in range(1, len(indptr)):
+        end = indptr[i]
+        while e < end:
+            column, value = indices[e], values[e]
+            e += 1
+            while e < end and indices[e] == column:
+                if rule == SUM:
+                    value += values[e]
+                elif rule == LAST or values[e] > value:
+                    value = values[e]
+                merged += 1
+                e += 1
+            if value < floor:
+                low += 1
+            elif value == 0 and not keep_zeros:
+                zero += 1
+            else:
+                indices[kept], values[kept] = column, value
+                kept += 1
+        indptr[i] = kept
+    return merged, low, zero
+
+
+@kernel
+def take_rows(block: Any, rows: Array, columns: Array, indices: Array, values: Array) -> None:
+    """Copy `rows` of the block one after another, renaming column j to columns[j]."""
+    indptr, old_indices, old_values = block
+    place = 0
+    for i in rows:
+        for e in range(indptr[i], indptr[i + 1]):
+            indices[place] = at(columns, at(old_indices, e))
+            values[place] = at(old_values, e)
+            place += 1
+
+
+@kernel
+def scale(block: Any, by_row: Array, by_column: Array, lo: int, hi: int) -> None:
+    """Multiply entry (i, j) of rows lo to hi by by_row[i] · by_column[j], in place."""
+    indptr, indices, values = block
+    for i in range(lo, hi):
+        for e in range(indptr[i], indptr[i + 1]):
+            values[e] *= by_row[i] * at(by_column, at(indices, e))
+
+
+@kernel
+def absolute_row_sums(block: Any, out: Array, lo: int, hi: int) -> None:
+    """out[i] = Σ |block[i]| for rows lo to hi."""
+    indptr, _, values = block
+    for i in range(lo, hi):
+        total = 0.0
+        for e in range(indptr[i], indptr[i + 1]):
+            total += abs(at(values, e))
+        out[i] = total

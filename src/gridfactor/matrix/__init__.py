@@ -1,0 +1,1 @@
+"""The distributed matrix, and the factors that it multiplies."""

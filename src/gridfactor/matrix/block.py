@@ -1,0 +1,84 @@
+"""Compressed rows on one rank."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gridfactor.grid.team import Team
+from gridfactor.kernels import sparse
+from gridfactor.kernels.arrays import Array, offsets
+from gridfactor.matrix.source import Batch
+
+
+def look_up(table: Array, keys: Array) -> Array:
+    """table[keys] for keys that are known to be in range."""
+    out = np.empty(len(keys), table.dtype)
+    sparse.look_up(table, keys, out)
+    return out
+
+
+class Block(NamedTuple):
+    """Row i has the columns indices[indptr[i]:indptr[i + 1]]. Offsets are int64, columns int32."""
+
+    indptr: Array
+    indices: Array
+    values: Array
+
+    @classmethod
+    def from_batches(cls, team: Team, batches: Sequence[Batch], rows: int) -> "Block":
+        """Sort entries into rows, keeping their order within each. Needs at least one batch."""
+        count = _sorters(team, sum(len(batch.rows) for batch in batches), rows)
+        groups = [group.tolist() for group in np.array_split(np.arange(len(batches)), count)]
+
+        def place(number: int, *room: Array) -> None:
+            for b in groups[number]:
+                sparse.scatter(tuple(batches[b]), *room)
+
+        keys = [[batches[b].rows for b in group] for group in groups]
+        return _counting_sort(team, keys, place, rows, batches[0].values.dtype)
+
+    def transposed(self, team: Team, columns: int) -> "Block":
+        """The transpose. Its rows are sorted, and repeats of a pair keep their order."""
+        count = _sorters(team, len(self.indices), columns)
+        cuts = np.searchsorted(self.indptr, np.linspace(0, len(self.indices), count + 1)).tolist()
+
+        def place(number: int, *room: Array) -> None:
+            sparse.scatter_transposed(tuple(self), cuts[number], cuts[number + 1], *room)
+
+        keys = [[part] for part in np.split(self.indices, self.indptr[cuts[1:-1]])]
+        return _counting_sort(team, keys, place, columns, self.values.dtype)
+
+    def take(self, rows: Array, names: Array) -> "Block":
+        """The given rows, with column j renamed to names[j]."""
+        indptr = offsets(self.indptr[rows + 1] - self.indptr[rows])
+        out = Block(indptr, np.empty(indptr[-1], np.int32), np.empty(indptr[-1], self.values.dtype))
+        sparse.take_rows(tuple(self), rows.astype(np.int32), names, out.indices, out.values)
+        return out
+
+    def batch(self, names: Array) -> Batch:
+        """The entries, with row i named names[i]."""
+        return Batch(np.repeat(names, np.diff(self.indptr)), self.indices, self.values)
+
+
+def _sorters(team: Team, entries: int, rows: int) -> int:
+    """How many threads sort. Each needs a counter for every row."""
+    return max(1, min(team.size, entries // max(rows, 1 << 17)))
+
+
+def _counting_sort(
+    team: Team, keys: list[list[Array]], place: Callable[..., None], rows: int, dtype: Any
+) -> Block:
+    """Count each part's keys, then have place(part, cursors, indices, values) fill in its share."""
+    cursors = np.zeros((len(keys), rows), np.int64)
+
+    def count(number: int) -> None:
+        for part in keys[number]:
+            sparse.tally(part, cursors[number])
+
+    team.map(count, [(number,) for number in range(len(keys))])
+    indptr = offsets(cursors.sum(axis=0))
+    cursors[:] = indptr[:-1] + cursors.cumsum(axis=0) - cursors
+    block = Block(indptr, np.empty(indptr[-1], np.int32), np.empty(indptr[-1], dtype))
+    team.map(place, [(n, cursors[n], block.indices, block.values) for n in range(len(keys))])
+    return block

@@ -1,0 +1,77 @@
+"""A dense matrix on the grid."""
+
+import numpy as np
+
+from gridfactor.grid.axis import Axis, cut
+from gridfactor.grid.grid import Grid
+from gridfactor.kernels import arrays, dense
+from gridfactor.kernels.arrays import Array
+from gridfactor.matrix.operator import StoredMatrix
+from gridfactor.matrix.source import Table
+
+_CACHED = 1 << 18  # bytes of a panel that a product works on at a time
+
+
+class DenseMatrix(StoredMatrix):
+    """The block is `array`, or with `flipped` its transpose. `array` may be the caller's own."""
+
+    def __init__(self, rows: Axis, columns: Axis, array: Array, flipped: bool = False) -> None:
+        super().__init__(rows, columns, array.dtype)
+        self.array, self.flipped = array, flipped
+
+    @classmethod
+    def from_table(cls, grid: Grid, table: Table) -> "DenseMatrix":
+        """Read this rank's block. Collective."""
+        rows, columns = (Axis(grid, side, cut(table.shape[side], grid)) for side in (0, 1))
+        return cls(rows, columns, table.block(rows, columns))
+
+    @property
+    def stored(self) -> Array:
+        return self.array.ravel()
+
+    def transposed(self) -> "DenseMatrix":
+        return DenseMatrix(self.columns, self.rows, self.array, not self.flipped)
+
+    def work(self) -> float:
+        return self.shape[0] * self.shape[1]
+
+    def _multiply_block(self, panel: Array, out: Array) -> None:
+        a, team, width = self.array, self.grid.team, panel.shape[1]
+        tile, depth = (
+            dense.tile_shape(width, self.dtype),
+            max(64, _CACHED // panel.itemsize // width),
+        )
+
+        def by_rows(lo: int, hi: int) -> None:
+            out[lo:hi] = 0
+            dense.add_product(a[lo:hi], panel, out[lo:hi], depth, *tile)
+
+        if not self.flipped:
+            team.map(by_rows, team.spans(len(a), a.shape[1] // 4, multiple=8))
+            return
+        # Threads share out the columns, and the rows as well if there are too few of those.
+        strips = [(lo, min(lo + 1024, a.shape[1])) for lo in range(0, a.shape[1], 1024)]
+        threads = team.size if a.size * width > 1 << 22 else 1
+        slabs = threads // np.gcd(threads, len(strips)) if len(strips) < 4 * threads else 1
+        cuts = np.linspace(0, len(a), slabs + 1).astype(int)
+        out[:] = 0
+        sums = [out] + [arrays.zeros(*out.shape, out.dtype) for _ in range(slabs - 1)]
+
+        def by_columns(slab: int, first: int, last: int) -> None:
+            rows = slice(cuts[slab], cuts[slab + 1])
+            dense.add_transposed_product(a[rows], panel[rows], sums[slab], first, last, *tile)
+
+        team.map(by_columns, [(slab, *strip) for slab in range(slabs) for strip in strips])
+        for partial in sums[1:]:
+            out += partial
+
+    def scaled(self, by_row: Array, by_column: Array) -> "DenseMatrix":
+        down, across = (by_column, by_row) if self.flipped else (by_row, by_column)
+        out, team = np.empty_like(self.array), self.grid.team
+
+        def scale(lo: int, hi: int) -> None:
+            np.multiply(self.array[lo:hi], across, out=out[lo:hi])
+            out[lo:hi] *= down[lo:hi, None]
+
+        team.map(scale, team.spans(*out.shape))
+        return DenseMatrix(self.rows, self.columns, out, self.flipped)

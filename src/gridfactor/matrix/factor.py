@@ -1,0 +1,82 @@
+"""A tall, narrow matrix whose rows are spread over their owners."""
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from gridfactor.grid.axis import Axis
+from gridfactor.kernels import arrays, dense, random
+from gridfactor.kernels.arrays import Array
+
+
+class Factor:
+    """`owned` is this rank's rows, in the order of `axis.owned`, padded with zeros past `k`."""
+
+    def __init__(self, axis: Axis, k: int, dtype: DTypeLike) -> None:
+        self.axis, self.k = axis, k
+        self.owned = arrays.zeros(len(axis.owned), k, dtype)
+        self.team, self.world = axis.grid.team, axis.grid.world
+        self.spans = self.team.spans(*self.owned.shape, multiple=64)
+
+    @property
+    def values(self) -> Array:
+        """The owned rows without their padding."""
+        return self.owned[:, : self.k]
+
+    def blank(self) -> "Factor":
+        """Zeros of the same shape."""
+        return Factor(self.axis, self.k, self.owned.dtype)
+
+    def copy(self) -> "Factor":
+        """An independent copy."""
+        twin = self.blank()
+        twin.owned[:] = self.owned
+        return twin
+
+    def randomise(self, seed: tuple[int, ...], low: float, high: float) -> "Factor":
+        """Fill with uniform numbers that depend on the seed and the row, and not on the grid."""
+        stream, rows = random.key(*seed), self.axis.owned
+
+        def fill(lo: int, hi: int) -> None:
+            random.fill_uniform(
+                stream, rows[lo:hi], self.k, 1.0 * low, 1.0 * high, self.owned[lo:hi]
+            )
+
+        self.team.map(fill, self.spans)
+        return self
+
+    def gram(self, dtype: DTypeLike = None) -> Array:
+        """FᵀF, from runs of rows multiplied in `dtype` and summed in float64.
+
+        Collective; allreduces k² numbers.
+        """
+
+        def partial(*spans: tuple[int, int]) -> Array:
+            total = np.zeros((self.k, self.k))
+            for lo, hi in spans:
+                rows = np.asarray(self.values[lo:hi], dtype)
+                total += rows.T @ rows
+            return total
+
+        with self.world.clock("gram"):
+            threads = max(1, min(self.team.size, len(self.spans)))
+            shares = [tuple(self.spans[thread::threads]) for thread in range(threads)]
+            return self.world.allreduce(np.sum(self.team.map(partial, shares), axis=0))
+
+    def inner(self, other: "Factor") -> float:
+        """The sum of the two factors' elementwise product. Collective."""
+
+        def partial(lo: int, hi: int) -> float:
+            return float(dense.inner(self.owned[lo:hi].ravel(), other.owned[lo:hi].ravel()))
+
+        return float(self.world.allreduce(float(sum(self.team.map(partial, self.spans)))))
+
+    def times(self, small: Array, out: "Factor | None" = None) -> "Factor":
+        """F · small, into `out`, which may be F itself."""
+        result = out or Factor(self.axis, small.shape[1], self.owned.dtype)
+        small = np.ascontiguousarray(small, self.owned.dtype)
+
+        def multiply(lo: int, hi: int) -> None:
+            np.matmul(self.values[lo:hi], small, out=result.values[lo:hi])
+
+        self.team.map(multiply, self.spans)
+        return result

@@ -1,0 +1,88 @@
+"""Turning an edge list or a square matrix into a symmetric, normalised one."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from gridfactor.errors import InputError
+from gridfactor.grid.grid import Grid
+from gridfactor.kernels.arrays import Array
+from gridfactor.kernels.sparse import LARGEST
+from gridfactor.matrix.dense import DenseMatrix
+from gridfactor.matrix.factor import Factor
+from gridfactor.matrix.operator import Operator, StoredMatrix
+from gridfactor.matrix.source import Entries, Table
+from gridfactor.matrix.sparse import Merge, SparseMatrix, distribute
+
+
+def undirected(
+    grid: Grid, source: Entries | Table, floor: float | None
+) -> tuple[StoredMatrix, dict[str, Any]]:
+    """The symmetric matrix of `source`, and what was changed to get it. Collective.
+
+    A symmetric matrix is taken as it is. Anything else loses its loops, and a pair of vertices
+    gets the largest weight that it was given in either direction.
+    """
+    if source.shape[0] != source.shape[1]:
+        m, n = source.shape
+        raise InputError(f"{source.name} is {m} × {n}, but a graph's matrix must be square")
+    if isinstance(source, Table):
+        dense = DenseMatrix.from_table(grid, source)
+        return (dense, {}) if _is_symmetric(dense) else _symmetrised(dense, source)
+    if source.ids is not None:
+        return _from_edges(grid, source, floor)
+    a, dropped = distribute(grid, source, Merge(floor=floor), graph=True)
+    if _is_symmetric(a):
+        return a, dropped
+    a, changes = _from_edges(grid, dataclasses.replace(source, batches=[a.batch()]), None)
+    return a, dropped | {"symmetrised": True, "loops": changes["loops"]}
+
+
+def _from_edges(
+    grid: Grid, edges: Entries, floor: float | None
+) -> tuple[SparseMatrix, dict[str, int]]:
+    batches, loops = [], 0
+    while edges.batches:
+        batch = edges.batches.pop()
+        proper = batch.rows != batch.columns
+        loops += len(proper) - int(np.count_nonzero(proper))
+        batch = batch if proper.all() else batch.where(proper)
+        batches += [batch, batch.mirrored()]
+    both_ways = dataclasses.replace(edges, batches=batches)
+    a, dropped = distribute(grid, both_ways, Merge(LARGEST, floor), graph=True)
+    changes = {name: count // 2 for name, count in dropped.items()}
+    return a, changes | {"loops": int(grid.world.allreduce(loops))}
+
+
+def _symmetrised(a: DenseMatrix, table: Table) -> tuple[DenseMatrix, dict[str, Any]]:
+    array = np.maximum(a.array, table.block(a.rows, a.columns, transposed=True))
+    _, i, j = np.intersect1d(a.rows.panel, a.columns.panel, return_indices=True)
+    loops = int(a.grid.world.allreduce(int(np.count_nonzero(array[i, j]))))
+    array[i, j] = 0
+    return DenseMatrix(a.rows, a.columns, array), {"symmetrised": True, "loops": loops}
+
+
+def _is_symmetric(a: Operator) -> bool:
+    """Whether A·Ω = Aᵀ·Ω in every row, to float32's rounding, for a random Ω. Collective.
+
+    This moves no entry, where comparing each with its mirror image would move them all.
+    """
+    probe = Factor(a.columns, 8, a.dtype).randomise((0,), -1, 1)
+    forward, backward = a.product(probe).values, a.transposed().product(probe).values
+    apart = np.abs(forward - backward).max(axis=1) > 5e-5 * np.abs(forward).max(axis=1)
+    return not a.grid.world.allreduce(int(apart.any()))
+
+
+def degrees(a: Operator) -> Array:
+    """The sum of each owned row. Collective."""
+    ones = Factor(a.columns, 1, a.dtype)
+    ones.values[:] = 1
+    return a.product(ones).values[:, 0].astype(np.float64)
+
+
+def normalised(a: StoredMatrix) -> StoredMatrix:
+    """A scaled on both sides by (degree + mean degree)^−½. Collective; uses up `a`."""
+    degree = degrees(a)
+    scale = ((degree + a.grid.world.allreduce(degree.sum()) / a.shape[0]) ** -0.5).astype(a.dtype)
+    return a.scaled(a.rows.allgather(scale), a.columns.allgather(scale))

@@ -1,0 +1,85 @@
+"""All that the least-squares models ask of a matrix."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from gridfactor.grid.axis import Axis
+from gridfactor.kernels import dense
+from gridfactor.kernels.arrays import Array
+from gridfactor.matrix.factor import Factor
+
+
+class Operator(ABC):
+    """An m × n matrix A on a grid, known through its products."""
+
+    def __init__(self, rows: Axis, columns: Axis, dtype: np.dtype) -> None:
+        self.rows, self.columns, self.dtype = rows, columns, dtype
+        self.grid = rows.grid
+        self.shape = (rows.size, columns.size)
+        self._rhs: Factor | None = None
+
+    @abstractmethod
+    def transposed(self) -> "Operator":
+        """Aᵀ, on the same ranks. No entry leaves its rank."""
+
+    @abstractmethod
+    def squared_norm(self) -> float:
+        """‖A‖². Collective."""
+
+    @abstractmethod
+    def work(self) -> float:
+        """The cost of a product with one column, in dense multiply-adds. Collective."""
+
+    @abstractmethod
+    def multiply(self, f: Factor, out: Factor) -> Factor:
+        """out = A·F. Collective."""
+
+    def product(self, f: Factor) -> Factor:
+        """A·F, in room that the next call uses again. Collective."""
+        if self._rhs is None or self._rhs.k != f.k:
+            self._rhs = Factor(self.rows, f.k, self.dtype)
+        return self.multiply(f, self._rhs)
+
+    def normal_equations(self, f: Factor) -> tuple[Array, Factor]:
+        """FᵀF and `product(f)`, which define min ‖A − XFᵀ‖ over X. Collective."""
+        return f.gram(), self.product(f)
+
+
+class StoredMatrix(Operator):
+    """A matrix of which each rank holds one block."""
+
+    @property
+    @abstractmethod
+    def stored(self) -> Array:
+        """This rank's values, flat."""
+
+    @abstractmethod
+    def _multiply_block(self, panel: Array, out: Array) -> None:
+        """out = block · panel."""
+
+    @abstractmethod
+    def scaled(self, by_row: Array, by_column: Array) -> "StoredMatrix":
+        """The matrix with its block's rows and columns scaled. This one may not be used again."""
+
+    def multiply(self, f: Factor, out: Factor) -> Factor:
+        """out = A·F. Collective; allgathers n·k/C numbers and reduce-scatters m·k/R."""
+        panel = self.columns.allgather(f.owned)
+        partial = self.rows.panel_for(out.owned)
+        with self.grid.clock("product"):
+            self._multiply_block(panel, partial)
+        self.rows.reduce_scatter(partial, out.owned)
+        return out
+
+    def count(self) -> int:
+        """How many values are stored on all ranks. Collective."""
+        return int(self.grid.world.allreduce(len(self.stored)))
+
+    def squared_norm(self) -> float:
+        values, team = self.stored, self.grid.team
+        runs = [(values[lo:hi],) * 2 for lo, hi in team.spans(len(values), 1)]
+        return float(self.grid.world.allreduce(float(sum(team.map(dense.inner, runs)))))
+
+    def largest(self) -> float:
+        """The largest value, or 0. Collective."""
+        return float(self.grid.world.allreduce(float(self.stored.max(initial=0)), "max"))

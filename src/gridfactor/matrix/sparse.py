@@ -1,0 +1,136 @@
+"""A sparse matrix on the grid, and how entries get to their ranks."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from gridfactor.grid.axis import Axis, deal
+from gridfactor.grid.grid import Grid
+from gridfactor.kernels import sparse
+from gridfactor.kernels.arrays import Array
+from gridfactor.kernels.simd import lanes
+from gridfactor.matrix.block import Block, look_up
+from gridfactor.matrix.operator import StoredMatrix
+from gridfactor.matrix.source import Batch, Entries
+
+_GATHER_COST = 6  # dense multiply-adds that take as long as one sparse one
+
+
+class SparseMatrix(StoredMatrix):
+    """`block` has a row for each of `rows.panel`, and its columns count along `columns.panel`."""
+
+    def __init__(self, rows: Axis, columns: Axis, block: Block) -> None:
+        super().__init__(rows, columns, block.values.dtype)
+        self.block = block
+        self._transposed: Block | None = None
+
+    @property
+    def stored(self) -> Array:
+        return self.block.values
+
+    def transposed(self) -> "SparseMatrix":
+        if self._transposed is None:
+            with self.grid.clock("distribute"):
+                self._transposed = self.block.transposed(self.grid.team, len(self.columns.panel))
+        other = SparseMatrix(self.columns, self.rows, self._transposed)
+        other._transposed = self.block
+        return other
+
+    def work(self) -> float:
+        return _GATHER_COST * self.count()
+
+    def _multiply_block(self, panel: Array, out: Array) -> None:
+        block, team, width = tuple(self.block), self.grid.team, panel.shape[1]
+        spans = team.spans_by_entries(self.block.indptr, width)
+        team.map(lambda lo, hi: sparse.product(block, panel, out, lo, hi, lanes(width)), spans)
+
+    def scaled(self, by_row: Array, by_column: Array) -> "SparseMatrix":
+        block, team = tuple(self.block), self.grid.team
+        spans = team.spans_by_entries(self.block.indptr, 1)
+        team.map(lambda lo, hi: sparse.scale(block, by_row, by_column, lo, hi), spans)
+        return SparseMatrix(self.rows, self.columns, self.block)
+
+    def sum_by_row(self, partial: Array) -> Array:
+        """Add up a number for each row of the block into one for each owned row. Collective."""
+        if self.rows.group.size == 1:
+            return partial
+        owned = np.empty(len(self.rows.owned), partial.dtype)
+        self.rows.reduce_scatter(partial, owned)
+        return owned
+
+    def row_counts(self) -> Array:
+        """The number of entries in each owned row. Collective."""
+        return self.sum_by_row(np.diff(self.block.indptr))
+
+    def batch(self) -> Batch:
+        """This rank's entries, by canonical row and column."""
+        rows, columns, values = self.block.batch(self.rows.panel)
+        return Batch(rows, look_up(self.columns.panel, columns), values)
+
+
+@dataclass(frozen=True)
+class Merge:
+    """What becomes of repeated pairs, and which entries are kept after that."""
+
+    rule: int = sparse.SUM
+    floor: float | None = None
+    keep_zeros: bool = False
+
+
+def distribute(
+    grid: Grid, entries: Entries, merge: Merge, graph: bool = False
+) -> tuple[SparseMatrix, dict[str, int]]:
+    """Send the entries to their ranks, emptying `entries`. Also returns what was left out.
+
+    With `graph`, rows and columns are dealt alike. Collective; each entry travels once.
+    """
+    batches, team = entries.batches, grid.team
+    nothing = Batch.of([], [], [], entries.rule.dtype)
+    batches += [nothing] * (max(1, int(grid.world.allreduce(len(batches), "max"))) - len(batches))
+
+    def degrees(side: int) -> Array:
+        counts = np.zeros(entries.shape[side], np.int64)
+        for batch in batches:
+            sparse.tally(batch[side], counts)
+        return counts
+
+    by_row, by_column = map(grid.world.allreduce, team.map(degrees, [(0,), (1,)]))
+    rows = Axis(grid, 0, deal(by_row + by_column if graph else by_row, grid))
+    columns = Axis(grid, 1, rows.pieces if graph else deal(by_column, grid))
+    _route(batches, rows, columns)
+    # Files mostly list a row's entries together, which makes the first of these sorts cheap.
+    block = Block.from_batches(team, batches, len(rows.panel))
+    batches.clear()
+    block = block.transposed(team, len(columns.panel))
+    floor = -math.inf if merge.floor is None else float(entries.rule.dtype.type(merge.floor))
+    left_out = np.array(sparse.compact(tuple(block), merge.rule, floor, merge.keep_zeros))
+    kept = block.indptr[-1]
+    block = Block(block.indptr, block.indices[:kept], block.values[:kept])
+    counts = grid.world.allreduce(left_out).tolist()
+    names = "merged", "below_min_value", "zeros"
+    return SparseMatrix(columns, rows, block).transposed(), dict(zip(names, counts, strict=True))
+
+
+def _route(batches: list[Batch], rows: Axis, columns: Axis) -> None:
+    """Replace each batch by this rank's share of it and of its peers, numbered along the panels."""
+    grid = rows.grid
+    (row_bands, row_places), (column_bands, column_places) = rows.directory(), columns.directory()
+    first_ranks = row_bands * np.int32(grid.shape[1])
+
+    def renumber(number: int) -> Array | None:
+        i, j, values = batches[number]
+        batch = Batch(look_up(row_places, i), look_up(column_places, j), values)
+        if grid.world.size == 1:
+            batches[number] = batch
+            return None
+        ranks = look_up(first_ranks, i) + look_up(column_bands, j)
+        counts = np.zeros(grid.world.size, np.int64)
+        sparse.tally(ranks, counts)
+        batches[number] = out = Batch(*map(np.empty_like, batch))
+        sparse.scatter_by(ranks, tuple(batch), counts.cumsum() - counts, tuple(out))
+        return counts
+
+    for number, counts in enumerate(grid.team.map(renumber, [(n,) for n in range(len(batches))])):
+        if counts is not None:
+            batches[number] = Batch(*(grid.world.alltoall(a, counts) for a in batches[number]))

@@ -1,0 +1,1 @@
+"""The models: an objective and its half-steps each, and one loop for all."""

@@ -1,0 +1,151 @@
+"""Alternating least squares for implicit and explicit feedback.
+
+With biases, a row of X is (factors, bias, 1) and a row of Y is (factors, 1, bias), so that a
+prediction is one inner product and each half-step holds one column fixed.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from gridfactor.kernels import arrays, sparse
+from gridfactor.kernels.arrays import Array
+from gridfactor.matrix.factor import Factor
+from gridfactor.matrix.sparse import SparseMatrix
+from gridfactor.models.loop import Model, Solution
+from gridfactor.solvers.rows import RowProblems, RowSolver
+
+
+@dataclass(frozen=True)
+class Feedback:
+    """How an entry counts: `encode` writes values in the form that `kernels.cg` takes."""
+
+    implicit: bool
+    encode: Callable[[Array, Array], object]
+    biases: bool = False
+    mean: float = 0.0
+
+
+def implicit_feedback(alpha: float, epsilon: float | None) -> Feedback:
+    """Confidence 1 + alpha·|r|, or given `epsilon` 1 + alpha·log(1 + |r| / epsilon)."""
+
+    def encode(values: Array, out: Array) -> None:
+        strength = np.abs(values) if epsilon is None else np.log1p(np.abs(values) / epsilon)
+        np.copysign(1 + alpha * strength, values, out=out)
+
+    return Feedback(True, encode)
+
+
+def explicit_feedback(mean: float, biases: bool) -> Feedback:
+    """Ratings, as departures from `mean`."""
+    return Feedback(False, lambda values, out: np.subtract(values, mean, out=out), biases, mean)
+
+
+class Side:
+    """One factor, and the entries by its rows."""
+
+    def __init__(
+        self, a: SparseMatrix, k: int, side: int, feedback: Feedback, reg: float, exponent: float
+    ) -> None:
+        team, (indptr, indices, values) = a.grid.team, a.block
+        encoded = np.empty_like(values)
+        team.map(
+            feedback.encode,
+            [(values[lo:hi], encoded[lo:hi]) for lo, hi in team.spans(len(values), 1)],
+        )
+        self.entries = indptr, indices, encoded, feedback.implicit
+        self.counts = weight = a.row_counts()
+        if feedback.implicit:
+            sums = np.zeros(len(indptr) - 1)
+            spans = team.spans_by_entries(indptr, 1)
+            team.map(lambda *span: sparse.absolute_row_sums(self.entries[:3], sums, *span), spans)
+            weight = np.maximum(a.sum_by_row(sums) - self.counts, 0)
+        self.weight = (weight / a.shape[1]).astype(a.dtype)
+        self.ridge = (reg * self.counts.astype(np.float64) ** exponent).astype(a.dtype)
+        self.factor = Factor(a.rows, k + 2 * feedback.biases, a.dtype)
+        self.rotated = self.factor.blank()
+        self.free = np.arange(k)
+        if feedback.biases:
+            self.free = np.append(self.free, k + side)
+            self.factor.values[:, k + 1 - side] = 1
+
+    def penalty(self) -> float:
+        """This rank's part of the factor's penalty."""
+        held = self.factor.k - len(self.free)
+
+        def part(lo: int, hi: int) -> float:
+            rows = self.factor.values[lo:hi]
+            squares = np.einsum("ij,ij->i", rows, rows, dtype=np.float64 if held else None)
+            return float((squares - held) @ self.ridge[lo:hi].astype(np.float64))
+
+        return sum(self.factor.team.map(part, self.factor.spans))
+
+
+def half_step(updated: Side, fixed: Side, solver: RowSolver) -> float:
+    """Improve one factor given the other. Collective.
+
+    Returns this rank's part of the objective, less the fixed factor's penalty. The rows are solved
+    in the eigenbasis of the fixed factor's Gram matrix: there its product is a scaling, and so is
+    the inverse of what a row's matrix would be if its entries fell at random.
+    """
+    x, y, free = updated.factor, fixed.factor, updated.free
+    n, dtype, implicit = len(free), x.owned.dtype, updated.entries[3]
+    gram = np.nan_to_num(y.gram())  # an overflow is reported from the objective
+    eigenvalues, eigenvectors = np.linalg.eigh(gram[np.ix_(free, free)])
+    basis = np.zeros((x.k, x.k))
+    basis[free, :n] = eigenvectors
+    basis[np.setdiff1d(np.arange(x.k), free), n:] = 1
+    spectrum = arrays.zeros(3, x.k, dtype)
+    floored = np.maximum(eigenvalues, 0) + np.finfo(dtype).eps * eigenvalues[-1]
+    spectrum[0, :n], spectrum[1, :n], spectrum[2, :n] = implicit * floored, floored, 1
+
+    with x.world.clock("rotate"):
+        y.times(basis, out=fixed.rotated)
+        x.times(basis, out=updated.rotated)
+    panel = y.axis.allgather(fixed.rotated.owned)
+    diagonal = spectrum, updated.ridge, updated.weight
+    with x.world.clock("solve"):
+        loss = solver(RowProblems(updated.entries, panel, diagonal, updated.rotated, n))
+    with x.world.clock("rotate"):
+        updated.rotated.times(basis.T, out=x)
+    return loss
+
+
+class Als(Model):
+    """Minimises the feedback's loss + reg · Σ count^exponent · ‖row‖² over both factors' rows."""
+
+    def __init__(
+        self, a: SparseMatrix, k: int, feedback: Feedback, reg: float, exponent: float,
+        solver: RowSolver, seed: int,
+    ) -> None:  # fmt: skip
+        self.k, self.feedback, self.solver = k, feedback, solver
+        self.rows = Side(a, k, 0, feedback, reg, exponent)
+        self.columns = Side(a.transposed(), k, 1, feedback, reg, exponent)
+        spread = 1.0 if feedback.implicit else math.sqrt(moments(a)[1])
+        start = Factor(a.columns, k, a.dtype).randomise((seed, 1), -1, 1).values
+        start *= (self.columns.counts > 0)[:, None] * (0.5 * spread / math.sqrt(k))
+        self.columns.factor.values[:, :k] = start
+
+    def step(self) -> float:
+        half_step(self.rows, self.columns, self.solver)
+        loss = half_step(self.columns, self.rows, self.solver)
+        return float(self.rows.factor.world.allreduce(loss + self.rows.penalty()))
+
+    def solution(self) -> Solution:
+        rows, columns = (
+            {"factors": side.factor.values[:, : self.k]}
+            | ({"biases": side.factor.values[:, side.free[-1]]} if self.feedback.biases else {})
+            for side in (self.rows, self.columns)
+        )
+        return Solution(
+            rows, columns, {} if self.feedback.implicit else {"mean": self.feedback.mean}
+        )
+
+
+def moments(a: SparseMatrix) -> tuple[float, float]:
+    """The mean and standard deviation of the stored values. Collective."""
+    count = a.count()
+    mean = float(a.grid.world.allreduce(a.stored.sum(dtype=np.float64))) / count
+    return mean, math.sqrt(max(a.squared_norm() / count - mean * mean, 0))

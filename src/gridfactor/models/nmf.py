@@ -1,0 +1,136 @@
+"""Nonnegative matrix factorisation."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from gridfactor.kernels import arrays, hals
+from gridfactor.kernels.arrays import Array
+from gridfactor.kernels.simd import lanes
+from gridfactor.matrix.factor import Factor
+from gridfactor.matrix.operator import Operator
+from gridfactor.models.loop import Model, Solution
+from gridfactor.solvers.hals import CONVERGED, Hals
+
+
+@dataclass(frozen=True)
+class Penalty:
+    """reg·‖F‖² + l1·ΣF, on each factor."""
+
+    reg: float
+    l1: float
+
+    def of(self, f: Factor, gram: Array) -> float:
+        """The penalty on F, given FᵀF. Collective."""
+        total = float(f.world.allreduce(f.owned.sum(dtype=np.float64))) if self.l1 else 0.0
+        return self.reg * float(np.trace(gram)) + self.l1 * total
+
+
+def half_step(
+    a: Operator, h: Factor, penalty: Penalty, rule: Hals, start: Factor, out: Factor
+) -> tuple[Array, Factor]:
+    """Improve W in ‖A − WHᵀ‖² + penalty, from `start` into `out`. Collective.
+
+    Returns HᵀH and A·H − l1/2.
+    """
+    gram, rhs = a.normal_equations(h)
+    if penalty.l1:
+        rhs.values[:] -= penalty.l1 / 2
+    rule(gram + penalty.reg * np.eye(h.k), rhs, start, out)
+    return gram, rhs
+
+
+def _extrapolate(new: Factor, old: Factor, beta: float, out: Factor) -> None:
+    line = lanes(arrays.per_line(new.owned.dtype))
+
+    def run(lo: int, hi: int) -> None:
+        hals.extrapolate(new.owned[lo:hi], old.owned[lo:hi], beta, out.owned[lo:hi], line)
+
+    with new.world.clock("solve"):
+        new.team.map(run, new.spans)
+
+
+class Nmf(Model):
+    """Minimises ‖A − WHᵀ‖² + penalty over W, H ≥ 0.
+
+    Each half-step sees the other factor carried on past its update, by a share `beta` of its last
+    move (Ang and Gillis). An iteration that would raise the objective is undone, and the next
+    starts afresh with no momentum. So `w` and `h` are always the best pair so far.
+    """
+
+    patience = 3
+
+    def __init__(self, a: Operator, w: Factor, h: Factor, penalty: Penalty, seed: int) -> None:
+        self.a, self.at, self.penalty, self.seed = a, a.transposed(), penalty, seed
+        self.squared_norm = a.squared_norm()
+        self.rules = Hals.balanced(self.a, w.k), Hals.balanced(self.at, w.k)
+        self.w, self.h = w, h
+        self.w_solved, self.h_ahead = w.copy(), h.copy()  # W before, and H after, carrying on
+        self.objective = math.inf
+        self.beta, self.beta_limit, self.afresh = 0.5, 1.0, True
+        self.iteration = 0
+        self._spare = w.blank(), w.blank(), h.blank()
+
+    def _objective(self, fixed: Factor, gram: Array, rhs: Factor, solved: Factor) -> float:
+        """The objective, from what `half_step` returned and its result."""
+        own = solved.gram()
+        fit = np.vdot(gram + self.penalty.reg * np.eye(len(gram)), own) - 2 * rhs.inner(solved)
+        return float(self.squared_norm + fit + self.penalty.of(fixed, gram))
+
+    def _revive(self) -> bool:
+        """Point the components that have died in new directions, and say if there were any."""
+        sizes = self.h_ahead.gram().diagonal()
+        dead = sizes == 0
+        if dead.any():
+            typical = math.sqrt(sizes.max() / self.a.shape[1])
+            fresh = self.h.blank().randomise((self.seed, 3, self.iteration), 0, 1).values
+            self.h_ahead.values[:, dead] = typical * fresh[:, dead] ** 4
+        return bool(dead.any())
+
+    def step(self) -> float:
+        w_solved, w, h = self._spare
+        self.iteration += 1
+        # A penalty may rightly hold a component at zero, so the attempts thin out.
+        revived = self.iteration.bit_count() == 1 and self._revive()
+        half_step(self.a, self.h_ahead, self.penalty, self.rules[0], self.w, w_solved)
+        _extrapolate(w_solved, self.w_solved, 0.0 if self.afresh else self.beta, w)
+        equations = half_step(self.at, w, self.penalty, self.rules[1], self.h_ahead, h)
+        objective = self._objective(w, *equations, h)
+        # A plain step can rise only by rounding, and undoing it would repeat it for ever.
+        if objective > self.objective and (revived or not self.afresh):
+            self.h_ahead.owned[:] = self.h.owned
+            self.beta, self.beta_limit, self.afresh = self.beta / 1.5, self.beta, True
+            return self.objective
+        _extrapolate(h, self.h, self.beta if self.iteration > 1 else 0.0, self.h_ahead)
+        self._spare = self.w_solved, self.w, self.h
+        self.w_solved, self.w, self.h, self.objective = w_solved, w, h, objective
+        self.beta = min(1.05 * self.beta, self.beta_limit)
+        self.beta_limit, self.afresh = min(1.01 * self.beta_limit, 1.0), False
+        return objective
+
+    def finish(self, objective: float) -> float:
+        """Solve W in full, so that it is what projecting A on H gives."""
+        equations = half_step(self.a, self.h, self.penalty, CONVERGED, self.w, self.w)
+        self.objective = self._objective(self.h, *equations, self.w)
+        return self.objective
+
+    def solution(self) -> Solution:
+        w, h = self.w, self.h
+        misfit = self.objective - self.penalty.of(w, w.gram()) - self.penalty.of(h, h.gram())
+        return Solution(
+            {"factors": w.values}, {"factors": h.values}, errors(misfit, self.squared_norm)
+        )
+
+
+def errors(misfit: float, squared_norm: float) -> dict[str, float]:
+    """The Frobenius error and its share of ‖A‖, from the squares of both."""
+    error = math.sqrt(max(misfit, 0))
+    return {"error": error, "relative_error": error / math.sqrt(squared_norm)}
+
+
+def project(a: Operator, h: Factor, penalty: Penalty) -> Factor:
+    """The best W for a given H. Collective."""
+    w = Factor(a.rows, h.k, a.dtype)
+    half_step(a, h, penalty, CONVERGED, w, w)
+    return w

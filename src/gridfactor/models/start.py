@@ -1,0 +1,48 @@
+"""Nonnegative starting points."""
+
+import math
+
+import numpy as np
+
+from gridfactor.matrix.factor import Factor
+from gridfactor.matrix.operator import Operator
+from gridfactor.solvers.subspace import truncated_svd
+
+
+def rescale(a: Operator, w: Factor, h: Factor) -> None:
+    """Scale W and H alike, so that WHᵀ is as near to A as a multiple of it can be. Collective."""
+    gram, ah = a.normal_equations(h)
+    scale = math.sqrt(max(ah.inner(w), 0) / np.vdot(w.gram(), gram))
+    w.owned *= scale
+    if h is not w:
+        h.owned *= scale
+
+
+def random_start(a: Operator, k: int, seed: int) -> tuple[Factor, Factor]:
+    """Uniform numbers of the right size. Collective."""
+    w = Factor(a.rows, k, a.dtype).randomise((seed, 0), 0, 1)
+    h = Factor(a.columns, k, a.dtype).randomise((seed, 1), 0, 1)
+    rescale(a, w, h)
+    return w, h
+
+
+def nndsvd_start(a: Operator, k: int, seed: int) -> tuple[Factor, Factor]:
+    """The larger one-signed part of each leading singular pair (Boutsidis and Gallopoulos).
+
+    Components past the rank of A are zero. Collective.
+    """
+    u, values, v = truncated_svd(a, k, seed, passes=2)
+
+    def part_norms(f: Factor) -> np.ndarray:
+        parts = np.maximum(f.values, 0), np.minimum(f.values, 0)
+        squares = [np.einsum("ij,ij->j", part, part, dtype=np.float64) for part in parts]
+        return np.sqrt(f.world.allreduce(np.array(squares)))
+
+    norms = part_norms(u), part_norms(v)
+    sizes = norms[0] * norms[1]
+    chosen = sizes.argmax(axis=0), np.arange(k)
+    for f, norm in zip((u, v), norms, strict=True):
+        scale = np.sqrt(values * sizes[chosen]) / np.maximum(norm[chosen], 1e-30)
+        f.values[:] *= ((1 - 2 * chosen[0]) * scale).astype(a.dtype)
+        np.maximum(f.owned, 0, out=f.owned)
+    return u, v

@@ -1,0 +1,1 @@
+"""Update rules: given one factor, improve the other."""
