@@ -3,11 +3,12 @@
 from typing import TYPE_CHECKING, Any
 
 from gridfactor.errors import GridfactorError, InputError, OutputError
+from gridfactor.version import VERSION
 
 if TYPE_CHECKING:
     from gridfactor.estimators import NMF, ExplicitALS, ImplicitALS, SymNMF, load
 
-__version__ = "0.1.0"
+__version__ = VERSION
 __all__ = [
     "NMF",
     "ExplicitALS",

@@ -59,6 +59,11 @@ def checked(flag: str, kind: Kind, default: Any, text: str) -> Callable[..., Any
         return None if value is None else converted(flag, kind, value)
 
     return click.option(
-        flag, default=default, type=str, metavar=kind.metavar, callback=convert, help=text,
+        flag,
+        default=default,
+        type=str,
+        metavar=kind.metavar,
+        callback=convert,
+        help=text,
         show_default=default is not None,
-    )  # fmt: skip
+    )

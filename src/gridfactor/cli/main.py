@@ -9,14 +9,14 @@ from typing import NoReturn
 
 import click
 
-import gridfactor
 from gridfactor.cli import fit, generate, info
 from gridfactor.errors import GridfactorError, InputError
 from gridfactor.grid import launch
+from gridfactor.version import VERSION
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
-@click.version_option(gridfactor.__version__, prog_name="gridfactor")
+@click.version_option(VERSION, prog_name="gridfactor")
 def cli() -> None:
     """Factorise large matrices, in one process or on a grid of MPI ranks.
 

@@ -66,12 +66,13 @@ def print_summary(summary: dict[str, Any], as_json: bool) -> None:
         "changes": "; ".join(_CHANGES[name].format(n) for name, n in summary["changes"].items()),
         "options": ", ".join(
             f"{name} {value:g}" if isinstance(value, float) else f"{name} {value}"
-            for name, value in options.items() if name not in _SHOWN_ELSEWHERE
+            for name, value in options.items()
+            if name not in _SHOWN_ELSEWHERE
         ),
         "ran on": ranks_line(summary),
         "iterations": f"{summary['iterations']} ({ending})",
         "objective": f"{summary['objective']:.7g}{error}",
         "seconds": f"{sum(seconds.values()):.2f}" + f" ({phases})" * bool(phases),
         "file": summary["output"] + " (holds the training entries)" * summary["holds_entries"],
-    }  # fmt: skip
+    }
     return click.echo("\n".join(f"{name:<11}{text}" for name, text in lines.items() if text))

@@ -32,7 +32,7 @@ class Estimator(BaseEstimator):
 
     def _keep(self, arguments: dict[str, Any]) -> None:
         """Store the constructor's arguments as they are, as scikit-learn expects."""
-        vars(self).update({name: arguments[name] for name in self._get_param_names()})
+        self.__dict__.update({name: arguments[name] for name in self._get_param_names()})
 
     def _options(self, local: bool = False) -> Options:
         """The parameters as options. Collective unless `local`, since a seed may be drawn."""

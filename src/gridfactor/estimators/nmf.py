@@ -63,7 +63,7 @@ class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Fit to `X`, as `Estimator.fit` describes."""
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         return super().fit(self._as_table(X, reset=True))
 
     def _adopt(self, fitted: Fitted) -> Self:

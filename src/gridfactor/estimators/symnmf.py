@@ -30,7 +30,7 @@ class SymNMF(ClusterMixin, Estimator):
         reg: float | None = None,
         solver: str = "hals",
         max_iter: int = 500,
-        tol: float = 1e-6,
+        tol: float | None = None,
         dtype: Any = "float32",
         random_state: Any = 0,
         n_threads: int | None = None,

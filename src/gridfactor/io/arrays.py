@@ -61,7 +61,7 @@ def _add_compressed(
         first, last = np.searchsorted(indptr, [lo, hi - 1], side="right") - 1
         counts = np.diff(indptr[first : last + 2].clip(lo, hi))
         pair = np.repeat(np.arange(first, last + 1, dtype=np.int32), counts), indices[lo:hi]
-        entries.add(*(pair[::-1] if form == "csc" else pair), data[lo:hi])
+        entries.add(pair[form == "csc"], pair[form == "csr"], data[lo:hi])
 
 
 def from_sparse(matrix: Any, request: Request) -> Entries:
@@ -99,9 +99,13 @@ def from_dense(array: Any, request: Request) -> Table:
     if widths.min() < widths.max():
         raise InputError(f"the ranks' rows differ in length: {widths.tolist()}")
     return StackedTable(
-        name=name, shape=(int(starts[-1]), array.shape[1]), rule=request.rule,
-        understood={"format": "dense"}, array=array, first=int(starts[world.rank]),
-    )  # fmt: skip
+        name=name,
+        shape=(int(starts[-1]), array.shape[1]),
+        rule=request.rule,
+        understood={"format": "dense"},
+        array=array,
+        first=int(starts[world.rank]),
+    )
 
 
 def read_npy(path: PathLike, request: Request) -> Table:
@@ -184,7 +188,7 @@ def _find_matrix(path: PathLike, file: h5py.File, wanted: str | None) -> Any:
 
 
 def read_hdf5(path: PathLike, request: Request) -> Table | Entries:
-    """Open a 2D dataset, or read this rank's part of a group that holds compressed rows or columns."""
+    """Open a 2D dataset, or read this rank's part of a group of compressed rows or columns."""
     request.allow("an HDF5 file", "dataset")
     node = _find_matrix(path, h5py.File(path, "r", locking=False), request.dataset)
     if isinstance(node, h5py.Dataset):

@@ -14,13 +14,34 @@ def _names(*words: str) -> re.Pattern[str]:
 
 _ROW = _names("user", "u", "customer", "reviewer", "visitor", "member", "session", "row")
 _COLUMN = _names(
-    "item", "movie", "film", "artist", "product", "song", "track", "book", "isbn", "asin", "game",
-    "business", "col", "column",
-)  # fmt: skip
+    "item",
+    "movie",
+    "film",
+    "artist",
+    "product",
+    "song",
+    "track",
+    "book",
+    "isbn",
+    "asin",
+    "game",
+    "business",
+    "col",
+    "column",
+)
 _VALUE = _names(
-    r"(?:\w+[ _-])?rating", "value", "weight", r"(?:\w+[ _-]?)?count", "play", "score", "star",
-    "quantity", "click", "overall", "confidence",
-)  # fmt: skip
+    r"(?:\w+[ _-])?rating",
+    "value",
+    "weight",
+    r"(?:\w+[ _-]?)?count",
+    "play",
+    "score",
+    "star",
+    "quantity",
+    "click",
+    "overall",
+    "confidence",
+)
 _VERTEX = _names(
     "source", "target", "src", "dst", "from", "to", r"node[ _]?\d?", "fromnode", "tonode"
 )

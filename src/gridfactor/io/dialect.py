@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from gridfactor.errors import InputError
 from gridfactor.io.columns import as_number, is_column_name
@@ -62,7 +63,7 @@ class Dialect:
                     first, at_start = taken if at_start else first, False
                     yield line
 
-        quoting = csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE
+        quoting: Any = csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE
         reader = csv.reader(
             feed(), delimiter=self.mark, quoting=quoting, skipinitialspace=True, strict=True
         )
@@ -119,9 +120,10 @@ def _best_split(path: PathLike, lines: list[str]) -> Dialect:
                 dialect, rows = plain, unquoted
         # A first field that is several numbers means that blanks separate, whatever else is there.
         sizes = Counter(
-            len(row) for row in reversed(rows)
+            len(row)
+            for row in reversed(rows)
             if row and len(row) > 1 and not re.fullmatch(r"\d+(\s+\d+)+", row[0])
-        )  # fmt: skip
+        )
         if sizes and sizes.most_common(1)[0][1] > most:
             fields, most = sizes.most_common(1)[0]
             best = replace(dialect, fields=fields)
@@ -137,9 +139,10 @@ def _is_header(first: list[str], rest: list[list[str]]) -> bool | None:
     """Whether `first` names the columns of the rows under it, or None if that cannot be told."""
     columns = list(zip(*rest, strict=True))
     numeric = [
-        first[j] for j, column in enumerate(columns)
+        first[j]
+        for j, column in enumerate(columns)
         if 10 * sum(as_number(field) is not None for field in column) >= 9 * len(column)
-    ]  # fmt: skip
+    ]
     if first[0] == "" and first[1:] == [str(j) for j in range(len(first) - 1)]:
         return True  # a data frame whose columns have no names
     if numeric and all(as_number(field) is not None for field in numeric):

@@ -126,6 +126,9 @@ class Fitted:
         if world.size == 1:
             return replace(self, world=Group())
         return replace(
-            self, rows=self.rows.gathered(world), columns=self.columns and self.columns.gathered(world),
-            known=self.known and self.known.gathered(world, self.shape), world=Group(),
-        )  # fmt: skip
+            self,
+            rows=self.rows.gathered(world),
+            columns=self.columns and self.columns.gathered(world),
+            known=self.known and self.known.gathered(world, self.shape),
+            world=Group(),
+        )

@@ -87,9 +87,12 @@ class Planted:
 
 
 def _write_runs(
-    world: Group, team: Team, path: PathLike, make: Callable[[int, int], bytes],
+    world: Group,
+    team: Team,
+    path: PathLike,
+    make: Callable[[int, int], bytes],
     runs: Sequence[tuple[int, int]],
-) -> None:  # fmt: skip
+) -> None:
     with written_by_root(world, path, lambda name: name.open("wb")) as write:
         each = int(world.allreduce(team.size, "min"))
         for first in range(0, len(runs), world.size * each):
@@ -125,7 +128,7 @@ def write_low_rank(
     noise: float,
     seed: int,
 ) -> None:
-    """Write WHᵀ for half-zero W, H ≥ 0, each cell times |1 + noise·N(0, 1)|, as .npy. Collective."""
+    """Write WHᵀ for half-zero W, H ≥ 0, each cell times |1 + noise·N(0, 1)|. Collective."""
     (m, n), step = shape, max(1, 4 * _RUN // shape[1])
     h = np.random.default_rng([seed, 0]).normal(size=(k, n)).clip(0)
 

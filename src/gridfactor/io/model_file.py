@@ -54,11 +54,10 @@ def save(fitted: Fitted, path: PathLike) -> None:
     world = fitted.world
     with written_by_root(world, path, _create) as write:
         write(_describe, fitted)
-        for prefix, side in (("row", fitted.rows), ("col", fitted.columns)):
-            write(
-                _put, f"{prefix}_ids", len((side or fitted.rows).ids), 0, (side or fitted.rows).ids
-            )
-            for name in side.arrays if side else ():
+        for prefix, held in (("row", fitted.rows), ("col", fitted.columns)):
+            side = held or fitted.rows  # a graph's columns are its rows
+            write(_put, f"{prefix}_ids", len(side.ids), 0, side.ids)
+            for name in side.arrays if held else ():
                 for run in side.in_order(world, name):
                     write(_put, _DATASETS[prefix][name], len(side.ids), *run)
         if fitted.known:

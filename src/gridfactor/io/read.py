@@ -41,7 +41,7 @@ def _read_file(path: PathLike, request: Request) -> Entries | Table:
             raise InputError(f"cannot read {path}: it is a folder or a pipe, not a file")
         with open_bytes(path) as file:
             magic = file.read(32)
-        readers = {
+        readers: dict[bytes, Any] = {
             b"\x93NUMPY": arrays.read_npy,
             b"PK\x03\x04": arrays.read_npz,
             b"\x89HDF": arrays.read_hdf5,

@@ -106,10 +106,12 @@ class Records:
         schema = {str(j): self.types.get(j, pl.String) for j in range(dialect.fields)}
         try:
             frame = pl.read_csv(
-                dialect.mark.join(schema).encode() + b"\n" + text, schema=schema,
-                separator=dialect.mark, quote_char='"' if dialect.quoted else None,
+                dialect.mark.join(schema).encode() + b"\n" + text,
+                schema=schema,
+                separator=dialect.mark,
+                quote_char='"' if dialect.quoted else None,
                 decimal_comma=dialect.decimal_comma,
-            )  # fmt: skip
+            )
         except pl.exceptions.PolarsError:
             return None
         if any(frame.null_count().row(0)):

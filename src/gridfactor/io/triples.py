@@ -68,10 +68,15 @@ def read_delimited(path: PathLike, request: Request) -> Entries:
     labels = [as_integers(world, side) for side in request.team.map(labels_in_use, [(0,), (1,)])]
     del anchors
     return _entries(
-        str(path), batches, labels, request,
-        format="delimited", separator=SEPARATORS[dialect.separator], header=names is not None,
+        str(path),
+        batches,
+        labels,
+        request,
+        format="delimited",
+        separator=SEPARATORS[dialect.separator],
+        header=names is not None,
         columns=[names[j] if names else j for j in chosen],
-    )  # fmt: skip
+    )
 
 
 def _encode(column: Any, name: str) -> tuple[Array, pl.Series]:

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-import gridfactor
 from gridfactor.errors import InputError
 from gridfactor.grid.group import Group
 from gridfactor.io import model_file
@@ -21,6 +20,7 @@ from gridfactor.matrix.source import Entries
 from gridfactor.matrix.sparse import SparseMatrix
 from gridfactor.models.loop import Callback, History, Solution, iterate
 from gridfactor.models.nmf import Penalty, project
+from gridfactor.version import VERSION
 
 
 def _layout(problem: Problem) -> dict[str, Any]:
@@ -62,27 +62,37 @@ def _fitted(
         if solution.columns
         else None
     )
-    keep = options.get("keep_entries") and isinstance(a, SparseMatrix)
-    known = Known(a.block, a.rows.panel, a.columns.panel) if keep else None
+    known = None
+    if options.get("keep_entries") and isinstance(a, SparseMatrix):
+        known = Known(a.block, a.rows.panel, a.columns.panel)
     options = options | {"grid": summary["grid"], "threads": summary["threads"]}
     options = {name: value for name, value in options.items() if value is not None}
-    summary = {"model": model, "k": options["k"], **summary, "options": options} | solution.numbers | {
+    summary = {
+        "model": model,
+        "k": options["k"],
+        **summary,
+        "options": options,
+        **solution.numbers,
         "iterations": len(history.objective),
         "converged": history.converged,
         "objective": history.objective[-1],
         "holds_entries": known is not None,
         "seconds": _phases(world),
-        "version": gridfactor.__version__,
-    }  # fmt: skip
+        "version": VERSION,
+    }
     seconds = world.allreduce(np.array(history.seconds), "max")
     records = {"objective": np.array(history.objective), "seconds": seconds}
     return Fitted(model, options, rows, columns, solution.numbers, records, summary, known, world)
 
 
 def fit(
-    model: str, data: Any, options: Options, comm: Any = None, callbacks: Sequence[Callback] = (),
+    model: str,
+    data: Any,
+    options: Options,
+    comm: Any = None,
+    callbacks: Sequence[Callback] = (),
     on_ready: Callable[[dict[str, Any]], None] = lambda _: None,
-) -> Fitted:  # fmt: skip
+) -> Fitted:
     """Read `data` and fit a model to it, with options from `resolve`. Collective.
 
     `on_ready` hears of the matrix and the grid before the first iteration.

@@ -22,18 +22,31 @@ def _planted(comm: Any, output: str, labels: str | None, *settings: Any) -> dict
 
 
 def ratings(
-    comm: Any, output: str, users: int, items: int, entries: int | None, groups: int, mixing: float,
-    labels: str | None = None, seed: int = 0,
-) -> dict[str, Any]:  # fmt: skip
+    comm: Any,
+    output: str,
+    users: int,
+    items: int,
+    entries: int | None,
+    groups: int,
+    mixing: float,
+    labels: str | None = None,
+    seed: int = 0,
+) -> dict[str, Any]:
     """Power-law ratings with taste groups."""
     entries = entries or users * min(30, max(1, items // 4))
     return _planted(comm, output, labels, users, items, entries, groups, 1 - mixing, seed, False)
 
 
 def graph(
-    comm: Any, output: str, vertices: int, edges: int | None, groups: int, mixing: float,
-    labels: str | None = None, seed: int = 0,
-) -> dict[str, Any]:  # fmt: skip
+    comm: Any,
+    output: str,
+    vertices: int,
+    edges: int | None,
+    groups: int,
+    mixing: float,
+    labels: str | None = None,
+    seed: int = 0,
+) -> dict[str, Any]:
     """A graph with planted communities."""
     edges = edges or vertices * min(10, max(1, vertices // 4))
     return _planted(comm, output, labels, vertices, vertices, edges, groups, 1 - mixing, seed, True)

@@ -1,5 +1,6 @@
 """How each model is put together from its options."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -33,10 +34,17 @@ def _als(a: SparseMatrix, feedback: als.Feedback, options: Options) -> Model:
 
 
 def _implicit(a: SparseMatrix, options: Options) -> Model:
-    if options["alpha"] is None:
-        options["alpha"] = 10.0
-    if options["reg"] is None:
-        options["reg"] = 10.0
+    if options["alpha"] is None or options["reg"] is None:
+        count, cells = a.count(), a.shape[0] * a.shape[1]
+        strength = als.mean_strength(a, options["epsilon"])
+        if options["alpha"] is None:  # the sparser the matrix, the more an entry must weigh
+            options["alpha"] = rounded(0.6 * math.sqrt(cells / count) / strength)
+        if options["reg"] is None:
+            # About the least that the confidences' largest singular value can be. A plain ridge of
+            # that size would shrink the factors to zero.
+            pull = (1 + options["alpha"] * strength) * count / math.sqrt(cells)
+            typical = (count / math.sqrt(cells)) ** options["reg_exponent"]
+            options["reg"] = rounded(min(0.2 * pull, 2.5 * math.sqrt(pull)) / typical)
     return _als(a, als.implicit_feedback(options["alpha"], options["epsilon"]), options)
 
 

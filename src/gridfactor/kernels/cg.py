@@ -92,9 +92,16 @@ def _begin(x: Any, r: Any, d: Any, inverse: Any, eps: float) -> Any:
 
 @kernel
 def solve(
-    entries: Any, panel: Array, diagonal: Any, xs: Array, steps: int, eps: float,
-    lo: int, hi: int, width: Lanes,
-) -> float:  # fmt: skip
+    entries: Any,
+    panel: Array,
+    diagonal: Any,
+    xs: Array,
+    steps: int,
+    eps: float,
+    lo: int,
+    hi: int,
+    width: Lanes,
+) -> float:
     """Improve rows lo to hi of `xs`, and return their loss."""
     total = 0.0
     for i in range(lo, hi):

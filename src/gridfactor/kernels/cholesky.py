@@ -61,9 +61,16 @@ def solve_in_place(a: Array, n: int, work: Array, eps: float, tile: Any) -> floa
 
 @kernel
 def form(
-    entries: Any, panel: Array, lo: int, out: Array, n: int, buffers: Any,
-    width: Lanes, height: Lanes, line: Lanes,
-) -> None:  # fmt: skip
+    entries: Any,
+    panel: Array,
+    lo: int,
+    out: Array,
+    n: int,
+    buffers: Any,
+    width: Lanes,
+    height: Lanes,
+    line: Lanes,
+) -> None:
     """Write the entries' part of the matrix of row lo + t to out[t], for n unknowns."""
     indptr, indices, values, implicit = entries
     plain, weighted = buffers
@@ -85,9 +92,17 @@ def form(
 
 @kernel
 def correct(
-    matrices: Array, diagonal: Any, lo: int, xs: Array, rs: Array, n: int, work: Array,
-    eps: float, height: Lanes, line: Lanes,
-) -> float:  # fmt: skip
+    matrices: Array,
+    diagonal: Any,
+    lo: int,
+    xs: Array,
+    rs: Array,
+    n: int,
+    work: Array,
+    eps: float,
+    height: Lanes,
+    line: Lanes,
+) -> float:
     """Move row lo + t of `xs` to its solution, given matrices[t] and the residuals `rs`.
 
     Returns the fall in the loss.

@@ -14,6 +14,8 @@ from gridfactor.kernels.arrays import Array, per_line
 from gridfactor.kernels.jit import inline, kernel, reordering_kernel
 from gridfactor.kernels.simd import Lanes, cell, each, full, lanes, length, load, prefetch, store
 
+_CACHED = 1 << 18  # bytes of the narrow matrix that a product works on at a time
+
 
 @functools.cache
 def tile_shape(width: int, dtype: Any) -> tuple[Lanes, Lanes]:
@@ -55,13 +57,20 @@ def add_tile(
 
 
 @kernel
-def add_product(a: Array, b: Array, c: Array, depth: int, height: Lanes, width: Lanes) -> None:
+def _add_product(a: Array, b: Array, c: Array, depth: int, height: Lanes, width: Lanes) -> None:
     """c += a · b, taking `depth` rows of b at a time so that they stay in the cache."""
     for lo in range(0, a.shape[1], depth):
         hi = min(lo + depth, a.shape[1])
         for i in range(0, len(c), length(height)):
             for j in range(0, c.shape[1], length(width)):
                 add_tile(c, i, j, 1, a, b, lo, hi, (height, width))
+
+
+def multiply(a: Array, b: Array, out: Array) -> None:
+    """out = a · b, where b and out are padded."""
+    out[:] = 0
+    depth = max(64, _CACHED // b.itemsize // b.shape[1])
+    _add_product(a, b, out, depth, *tile_shape(b.shape[1], b.dtype))
 
 
 @kernel

@@ -9,9 +9,15 @@ from gridfactor.kernels.simd import Lanes, cell, dot, exceeds, full, length, loa
 
 @kernel
 def sweep(
-    system: Any, rhs: Array, start: Array, out: Array, sweeps: int, tol: float,
-    buffers: Any, tile: Lanes,
-) -> None:  # fmt: skip
+    system: Any,
+    rhs: Array,
+    start: Array,
+    out: Array,
+    sweeps: int,
+    tol: float,
+    buffers: Any,
+    tile: Lanes,
+) -> None:
     """Lower xᵀGx − 2bᵀx over x ≥ 0 for each row b of `rhs`, from `start` into `out`.
 
     `system` is (G with each row divided by its diagonal entry and that entry then cleared, the

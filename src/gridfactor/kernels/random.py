@@ -1,4 +1,4 @@
-"""Random numbers that are a function of (key, row, column), so that any rank can draw any of them."""
+"""Random numbers that are a function of (key, row, column), so that any rank can draw them."""
 
 from typing import Any
 
@@ -38,9 +38,15 @@ def fill_uniform(stream: Any, rows: Array, k: int, low: float, high: float, out:
 
 @kernel
 def draw_neighbours(
-    stream: Any, first: int, indptr: Array, groups: int, focus: float, loops: bool,
-    drawn_by: Array, out: Array,
-) -> None:  # fmt: skip
+    stream: Any,
+    first: int,
+    indptr: Array,
+    groups: int,
+    focus: float,
+    loops: bool,
+    drawn_by: Array,
+    out: Array,
+) -> None:
     """Draw distinct columns for rows from `first` on, column j with a chance near 1 / (j + c).
 
     Row or column i is in group i % groups, and a share `focus` of the draws is moved into the

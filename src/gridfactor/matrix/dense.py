@@ -9,8 +9,6 @@ from gridfactor.kernels.arrays import Array
 from gridfactor.matrix.operator import StoredMatrix
 from gridfactor.matrix.source import Table
 
-_CACHED = 1 << 18  # bytes of a panel that a product works on at a time
-
 
 class DenseMatrix(StoredMatrix):
     """The block is `array`, or with `flipped` its transpose. `array` may be the caller's own."""
@@ -37,25 +35,17 @@ class DenseMatrix(StoredMatrix):
 
     def _multiply_block(self, panel: Array, out: Array) -> None:
         a, team, width = self.array, self.grid.team, panel.shape[1]
-        tile, depth = (
-            dense.tile_shape(width, self.dtype),
-            max(64, _CACHED // panel.itemsize // width),
-        )
-
-        def by_rows(lo: int, hi: int) -> None:
-            out[lo:hi] = 0
-            dense.add_product(a[lo:hi], panel, out[lo:hi], depth, *tile)
-
         if not self.flipped:
-            team.map(by_rows, team.spans(len(a), a.shape[1] // 4, multiple=8))
+            spans = team.spans(len(a), a.shape[1] // 4, multiple=8)
+            team.map(dense.multiply, [(a[lo:hi], panel, out[lo:hi]) for lo, hi in spans])
             return
         # Threads share out the columns, and the rows as well if there are too few of those.
         strips = [(lo, min(lo + 1024, a.shape[1])) for lo in range(0, a.shape[1], 1024)]
         threads = team.size if a.size * width > 1 << 22 else 1
         slabs = threads // np.gcd(threads, len(strips)) if len(strips) < 4 * threads else 1
         cuts = np.linspace(0, len(a), slabs + 1).astype(int)
-        out[:] = 0
-        sums = [out] + [arrays.zeros(*out.shape, out.dtype) for _ in range(slabs - 1)]
+        out[:], tile = 0, dense.tile_shape(width, self.dtype)
+        sums = [out] + [arrays.zeros(len(out), width, out.dtype) for _ in range(slabs - 1)]
 
         def by_columns(slab: int, first: int, last: int) -> None:
             rows = slice(cuts[slab], cuts[slab + 1])

@@ -15,7 +15,7 @@ class Factor:
         self.axis, self.k = axis, k
         self.owned = arrays.zeros(len(axis.owned), k, dtype)
         self.team, self.world = axis.grid.team, axis.grid.world
-        self.spans = self.team.spans(*self.owned.shape, multiple=64)
+        self.spans = self.team.spans(len(self.owned), self.owned.shape[1], multiple=64)
 
     @property
     def values(self) -> Array:
@@ -44,7 +44,7 @@ class Factor:
         self.team.map(fill, self.spans)
         return self
 
-    def gram(self, dtype: DTypeLike = None) -> Array:
+    def gram(self, dtype: DTypeLike | None = None) -> Array:
         """FᵀF, from runs of rows multiplied in `dtype` and summed in float64.
 
         Collective; allreduces k² numbers.
@@ -71,12 +71,11 @@ class Factor:
         return float(self.world.allreduce(float(sum(self.team.map(partial, self.spans)))))
 
     def times(self, small: Array, out: "Factor | None" = None) -> "Factor":
-        """F · small, into `out`, which may be F itself."""
-        result = out or Factor(self.axis, small.shape[1], self.owned.dtype)
-        small = np.ascontiguousarray(small, self.owned.dtype)
-
-        def multiply(lo: int, hi: int) -> None:
-            np.matmul(self.values[lo:hi], small, out=result.values[lo:hi])
-
-        self.team.map(multiply, self.spans)
+        """F · small, into `out` or a new factor."""
+        dtype = self.owned.dtype
+        result = out or Factor(self.axis, small.shape[1], dtype)
+        padded = arrays.zeros(self.owned.shape[1], small.shape[1], dtype)
+        padded[: self.k, : result.k] = small
+        runs = [(self.owned[lo:hi], padded, result.owned[lo:hi]) for lo, hi in self.spans]
+        self.team.map(dense.multiply, runs)
         return result

@@ -51,8 +51,8 @@ class Batch(NamedTuple):
     @classmethod
     def of(cls, rows: Any, columns: Any, values: Any, dtype: np.dtype) -> "Batch":
         """The entries in the types that the kernels take. Copies only to convert."""
-        given = zip((rows, columns, values), (np.int32, np.int32, dtype), strict=True)
-        return cls(*(np.require(array, kind, "CW") for array, kind in given))
+        rows, columns = (np.require(index, np.int32, ["C", "W"]) for index in (rows, columns))
+        return cls(rows, columns, np.require(values, dtype, ["C", "W"]))
 
     def mirrored(self) -> "Batch":
         """The entries of the transpose."""
@@ -145,12 +145,15 @@ class Table(Source):
             if block is not array:
                 block[top : top + len(these), left : left + len(those)] = part
 
-        team.map(copy, [
-            (top + lo, left, these[lo:hi], those)
-            for top, these in _runs(rows)
-            for left, those in _runs(columns)
-            for lo, hi in team.spans(len(these), len(those))
-        ])  # fmt: skip
+        team.map(
+            copy,
+            [
+                (top + lo, left, these[lo:hi], those)
+                for top, these in _runs(rows)
+                for left, those in _runs(columns)
+                for lo, hi in team.spans(len(these), len(those))
+            ],
+        )
         return block
 
     def own_rows(self, world: Group) -> tuple[int, int, int]:
@@ -161,9 +164,13 @@ class Table(Source):
     def entries(self, world: Group, keep_zeros: bool) -> Entries:
         """The cells as entries. Collective."""
         out = Entries(
-            name=self.name, shape=self.shape, rule=self.rule, ids=self.ids,
-            understood=self.understood, batches=[],
-        )  # fmt: skip
+            name=self.name,
+            shape=self.shape,
+            rule=self.rule,
+            ids=self.ids,
+            understood=self.understood,
+            batches=[],
+        )
         lo, hi, first = self.own_rows(world)
         step = max(1, BATCH // self.shape[1])
         with world.agree():

@@ -28,12 +28,25 @@ class Feedback:
     mean: float = 0.0
 
 
+def _strength(values: Array, epsilon: float | None) -> Array:
+    return np.abs(values) if epsilon is None else np.log1p(np.abs(values) / epsilon)
+
+
+def mean_strength(a: SparseMatrix, epsilon: float | None) -> float:
+    """The mean over the entries of what alpha multiplies. Collective."""
+
+    def part(lo: int, hi: int) -> float:
+        return float(_strength(a.stored[lo:hi], epsilon).sum(dtype=np.float64))
+
+    parts = a.grid.team.map(part, a.grid.team.spans(len(a.stored), 1))
+    return float(a.grid.world.allreduce(float(sum(parts)))) / a.count()
+
+
 def implicit_feedback(alpha: float, epsilon: float | None) -> Feedback:
     """Confidence 1 + alpha·|r|, or given `epsilon` 1 + alpha·log(1 + |r| / epsilon)."""
 
     def encode(values: Array, out: Array) -> None:
-        strength = np.abs(values) if epsilon is None else np.log1p(np.abs(values) / epsilon)
-        np.copysign(1 + alpha * strength, values, out=out)
+        np.copysign(1 + alpha * _strength(values, epsilon), values, out=out)
 
     return Feedback(True, encode)
 
@@ -117,9 +130,15 @@ class Als(Model):
     """Minimises the feedback's loss + reg · Σ count^exponent · ‖row‖² over both factors' rows."""
 
     def __init__(
-        self, a: SparseMatrix, k: int, feedback: Feedback, reg: float, exponent: float,
-        solver: RowSolver, seed: int,
-    ) -> None:  # fmt: skip
+        self,
+        a: SparseMatrix,
+        k: int,
+        feedback: Feedback,
+        reg: float,
+        exponent: float,
+        solver: RowSolver,
+        seed: int,
+    ) -> None:
         self.k, self.feedback, self.solver = k, feedback, solver
         self.rows = Side(a, k, 0, feedback, reg, exponent)
         self.columns = Side(a.transposed(), k, 1, feedback, reg, exponent)

@@ -5,6 +5,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 from gridfactor.errors import InputError
 from gridfactor.kernels.arrays import Array
@@ -29,6 +30,10 @@ class Model(ABC):
     def step(self) -> float:
         """Update each factor once, and return the objective."""
 
+    def slack(self, objective: float) -> float:
+        """The gain that counts as none, where no `tol` is given."""
+        return 0.0
+
     def finish(self, objective: float) -> float:
         """Make the factors final, and return the objective."""
         return objective
@@ -51,12 +56,12 @@ Callback = Callable[[Model, History], bool | None]
 """Called on every rank after each iteration. True, which all ranks must agree on, ends the fit."""
 
 
-def _has_converged(objective: list[float], tol: float, patience: int) -> bool:
-    last = objective[-patience - 1 :]
-    gains = [
-        abs(before - after) <= tol * before for before, after in zip(last, last[1:], strict=False)
+def _has_converged(model: Model, objective: list[float], tol: float | None) -> bool:
+    small = [
+        abs(before - after) <= (model.slack(before) if tol is None else tol * before)
+        for before, after in pairwise(objective[-model.patience - 1 :])
     ]
-    return tol > 0 and len(gains) == patience and all(gains)
+    return tol != 0 and len(small) == model.patience and all(small)
 
 
 def _checked(objective: float, iteration: int) -> float:
@@ -68,15 +73,18 @@ def _checked(objective: float, iteration: int) -> float:
     return max(objective, 0.0)  # an exact fit can round to just under zero
 
 
-def iterate(model: Model, max_iter: int, tol: float, callbacks: Sequence[Callback] = ()) -> History:
+def iterate(
+    model: Model, max_iter: int, tol: float | None, callbacks: Sequence[Callback] = ()
+) -> History:
     """Step until the relative gain is within `tol`, or `max_iter` times. Collective."""
     history = History()
     for iteration in range(1, max_iter + 1):
         began = time.perf_counter()
         history.objective.append(_checked(model.step(), iteration))
         history.seconds.append(time.perf_counter() - began)
-        history.converged = _has_converged(history.objective, tol, model.patience)
-        if any([callback(model, history) for callback in callbacks]) or history.converged:
+        history.converged = _has_converged(model, history.objective, tol)
+        verdicts = [callback(model, history) for callback in callbacks]
+        if any(verdicts) or history.converged:
             break
     began = time.perf_counter()
     history.objective[-1] = _checked(model.finish(history.objective[-1]), iteration)

@@ -5,12 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gridfactor.kernels import arrays, hals
 from gridfactor.kernels.arrays import Array
-from gridfactor.kernels.simd import lanes
 from gridfactor.matrix.factor import Factor
 from gridfactor.matrix.operator import Operator
 from gridfactor.models.loop import Model, Solution
+from gridfactor.models.momentum import Momentum
 from gridfactor.solvers.hals import CONVERGED, Hals
 
 
@@ -41,22 +40,11 @@ def half_step(
     return gram, rhs
 
 
-def _extrapolate(new: Factor, old: Factor, beta: float, out: Factor) -> None:
-    line = lanes(arrays.per_line(new.owned.dtype))
-
-    def run(lo: int, hi: int) -> None:
-        hals.extrapolate(new.owned[lo:hi], old.owned[lo:hi], beta, out.owned[lo:hi], line)
-
-    with new.world.clock("solve"):
-        new.team.map(run, new.spans)
-
-
 class Nmf(Model):
     """Minimises ‖A − WHᵀ‖² + penalty over W, H ≥ 0.
 
-    Each half-step sees the other factor carried on past its update, by a share `beta` of its last
-    move (Ang and Gillis). An iteration that would raise the objective is undone, and the next
-    starts afresh with no momentum. So `w` and `h` are always the best pair so far.
+    Each half-step sees the other factor carried on past its update. An iteration that would raise
+    the objective is undone, so `w` and `h` are always the best pair so far.
     """
 
     patience = 3
@@ -68,7 +56,7 @@ class Nmf(Model):
         self.w, self.h = w, h
         self.w_solved, self.h_ahead = w.copy(), h.copy()  # W before, and H after, carrying on
         self.objective = math.inf
-        self.beta, self.beta_limit, self.afresh = 0.5, 1.0, True
+        self.momentum = Momentum(0.5)
         self.iteration = 0
         self._spare = w.blank(), w.blank(), h.blank()
 
@@ -94,19 +82,18 @@ class Nmf(Model):
         # A penalty may rightly hold a component at zero, so the attempts thin out.
         revived = self.iteration.bit_count() == 1 and self._revive()
         half_step(self.a, self.h_ahead, self.penalty, self.rules[0], self.w, w_solved)
-        _extrapolate(w_solved, self.w_solved, 0.0 if self.afresh else self.beta, w)
+        self.momentum.carry(w_solved, self.w_solved, w)
         equations = half_step(self.at, w, self.penalty, self.rules[1], self.h_ahead, h)
         objective = self._objective(w, *equations, h)
         # A plain step can rise only by rounding, and undoing it would repeat it for ever.
-        if objective > self.objective and (revived or not self.afresh):
+        if objective > self.objective and (revived or not self.momentum.afresh):
             self.h_ahead.owned[:] = self.h.owned
-            self.beta, self.beta_limit, self.afresh = self.beta / 1.5, self.beta, True
+            self.momentum.overshot()
             return self.objective
-        _extrapolate(h, self.h, self.beta if self.iteration > 1 else 0.0, self.h_ahead)
+        self.momentum.carry(h, self.h, self.h_ahead)
+        self.momentum.succeeded()
         self._spare = self.w_solved, self.w, self.h
         self.w_solved, self.w, self.h, self.objective = w_solved, w, h, objective
-        self.beta = min(1.05 * self.beta, self.beta_limit)
-        self.beta_limit, self.afresh = min(1.01 * self.beta_limit, 1.0), False
         return objective
 
     def finish(self, objective: float) -> float:

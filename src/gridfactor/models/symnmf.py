@@ -6,6 +6,7 @@ from gridfactor.kernels.arrays import Array
 from gridfactor.matrix.factor import Factor
 from gridfactor.matrix.operator import Operator
 from gridfactor.models.loop import Model, Solution
+from gridfactor.models.momentum import Momentum
 from gridfactor.models.nmf import errors
 from gridfactor.solvers.hals import Hals
 
@@ -19,7 +20,8 @@ class SymNmf(Model):
     """Minimises ‖A − HHᵀ‖² over H ≥ 0, by alternating on ‖A − WHᵀ‖² + gamma·‖W − H‖².
 
     A is symmetric and a vertex has one owner, so both half-steps use the same product. A·H gives
-    the objective, and is kept for the next iteration.
+    the objective, and is kept for the next iteration. Both factors are carried on past their
+    updates, and an iteration in which that raises the objective is undone.
     """
 
     patience = 3
@@ -27,28 +29,49 @@ class SymNmf(Model):
     def __init__(self, a: Operator, h: Factor, gamma: float) -> None:
         self.a, self.gamma = a, gamma
         self.squared_norm = a.squared_norm()
-        self.rule = Hals.balanced(a, h.k)
+        self.rule, self.momentum = Hals.balanced(a, h.k), Momentum(0.7)
         self.w, self.h = h.copy(), h
+        self.solved = [h.copy(), h.copy()]  # W and H before carrying on
         self.equations = a.normal_equations(h)
         self.objective = self.squared_norm
+        self._spare = h.blank()
 
-    def half_step(self, updated: Factor, fixed: Factor) -> None:
-        """Improve one factor, given the other's equations, and form its own. Collective."""
+    def half_step(self, side: int, start: Factor, fixed: Factor) -> Factor:
+        """Improve W (side 0) or H from `start`, given the other's equations. Collective.
+
+        Forms the result's own equations. `_spare` is then `start`, as it was.
+        """
         gram, rhs = self.equations
 
         def pull(lo: int, hi: int) -> None:
             rhs.owned[lo:hi] += self.gamma * fixed.owned[lo:hi]
 
         rhs.team.map(pull, rhs.spans)
-        self.rule(gram + self.gamma * np.eye(fixed.k), rhs, updated, updated)
-        self.equations = self.a.normal_equations(updated)
+        solved, carried = self._spare, self.solved[side]
+        self.rule(gram + self.gamma * np.eye(fixed.k), rhs, start, solved)
+        self.momentum.carry(solved, carried, carried)
+        self.solved[side], self._spare = solved, start
+        self.equations = self.a.normal_equations(carried)
+        return carried
 
     def step(self) -> float:
-        self.half_step(self.w, self.h)
-        self.half_step(self.h, self.w)
+        self.w = self.half_step(0, self.w, self.h)
+        self.h = self.half_step(1, self.h, self.w)
         gram, ah = self.equations
-        self.objective = float(self.squared_norm - 2 * ah.inner(self.h) + np.vdot(gram, gram))
+        objective = float(self.squared_norm - 2 * ah.inner(self.h) + np.vdot(gram, gram))
+        if objective > self.objective and not self.momentum.afresh:
+            self.h, self._spare = self._spare, self.h
+            self.w.owned[:] = self.h.owned
+            self.equations = self.a.normal_equations(self.h)
+            self.momentum.overshot()
+        else:
+            self.objective = objective
+            self.momentum.succeeded()
         return self.objective
+
+    def slack(self, objective: float) -> float:
+        """In a large sparse graph HHᵀ explains so little of A that the objective hardly moves."""
+        return 1e-5 * min(objective, self.squared_norm - objective)
 
     def solution(self) -> Solution:
         rows = {"factors": self.h.values, "labels": cluster_labels(self.h.values)}

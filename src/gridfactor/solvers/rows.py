@@ -137,11 +137,17 @@ class Cholesky:
         for top in range(0, sizes.max(), step):
             counts = np.clip(sizes - top, 0, step)
             places = arrays.offsets(counts)
-            team.map(form, [
-                (int(starts[owner]) + top + lo, partial[places[owner] + lo : places[owner] + hi])
-                for owner in range(group.size)
-                for lo, hi in team.spans(int(counts[owner]), width * width)
-            ])  # fmt: skip
+            team.map(
+                form,
+                [
+                    (
+                        int(starts[owner]) + top + lo,
+                        partial[places[owner] + lo : places[owner] + hi],
+                    )
+                    for owner in range(group.size)
+                    for lo, hi in team.spans(int(counts[owner]), width * width)
+                ],
+            )
             mine = int(counts[group.rank])
             group.reduce_scatter(partial[: places[-1]], counts, summed[:mine])
             spans = team.spans(mine, width * width)

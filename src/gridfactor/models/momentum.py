@@ -1,0 +1,38 @@
+"""Carrying a factor on past its update, with restarts (Ang and Gillis, 2019)."""
+
+from dataclasses import dataclass
+
+from gridfactor.kernels import arrays, hals
+from gridfactor.kernels.simd import lanes
+from gridfactor.matrix.factor import Factor
+
+
+@dataclass
+class Momentum:
+    """`beta` is the share of the last move that is added. It grows until a step overshoots.
+
+    The first iteration, and the one after an overshoot, start `afresh`, with none.
+    """
+
+    beta: float
+    limit: float = 1.0
+    afresh: bool = True
+
+    def carry(self, new: Factor, old: Factor, out: Factor) -> None:
+        """out = max(new + beta·(new − old), 0). `out` may be `old`."""
+        beta, line = 0.0 if self.afresh else self.beta, lanes(arrays.per_line(new.owned.dtype))
+
+        def run(lo: int, hi: int) -> None:
+            hals.extrapolate(new.owned[lo:hi], old.owned[lo:hi], beta, out.owned[lo:hi], line)
+
+        with new.world.clock("solve"):
+            new.team.map(run, new.spans)
+
+    def succeeded(self) -> None:
+        """Note that the objective fell."""
+        self.beta = min(1.05 * self.beta, self.limit)
+        self.limit, self.afresh = min(1.01 * self.limit, 1.0), False
+
+    def overshot(self) -> None:
+        """Note that the objective rose."""
+        self.beta, self.limit, self.afresh = self.beta / 1.5, self.beta, True
