@@ -85,6 +85,5 @@ def implicit_als(bench: Bench) -> None:
     ]
     bench.race(contenders)
     matrix = data.load(path)
-    title = "Implicit ALS, {:,} x {:,} with {:,} generated entries, k = {}: a fit of {} iterations, per iteration"
-    title = title.format(*matrix.shape, matrix.nnz, k, iterations)
+    title = f"Implicit ALS, {data.describe(matrix)}, k = {k}: per iteration, over {iterations}"
     report(title, contenders, "Loss", lambda result: implicit_loss(matrix, result), iterations)

@@ -54,3 +54,7 @@ def ours(comm: Any, threads: int, path: str, estimator: str, **parameters: Any) 
         return rows, getattr(model, "col_factors_", rows), model.history_["objective"]
 
     return lambda: model.fit(x) and collect
+
+
+def describe(matrix: Any) -> str:
+    return "{:,} x {:,} with {:,} generated entries".format(*matrix.shape, matrix.nnz)

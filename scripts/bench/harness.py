@@ -82,7 +82,7 @@ def report(
     measure: Callable[[Any], float],
     per: int = 1,
 ) -> None:
-    """Print median seconds (divided by `per`), their range, quality, and our lead over each peer."""
+    """Print median seconds (divided by `per`), their range, quality, and our leads."""
     peers = [contender for contender in contenders if contender.peer]
     columns = ["", "Seconds", "Range", quality, *(f"Lead over {peer.name}" for peer in peers)]
     print(f"\n{title}\n\n| " + " | ".join(columns) + " |\n|" + " --- |" * len(columns))

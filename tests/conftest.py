@@ -1,0 +1,55 @@
+"""One suite runs in one process and on ranks: test_ranks.py starts the tests marked mpi."""
+
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+
+
+def pytest_addoption(parser):
+    parser.addoption("--slow", action="store_true", help="also run the tests marked slow")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "slow: installs the package, or runs a large input")
+
+
+def pytest_collection_modifyitems(config, items):
+    def wanted(item):
+        if bool(item.get_closest_marker("mpi")) != config.getoption("--only-mpi"):
+            return False
+        return config.getoption("--slow") or not item.get_closest_marker("slow")
+
+    config.hook.pytest_deselected(items=[item for item in items if not wanted(item)])
+    items[:] = filter(wanted, items)
+
+
+@pytest.fixture
+def comm():
+    from mpi4py import MPI
+
+    return MPI.COMM_WORLD
+
+
+@pytest.fixture
+def grids(comm):
+    """Every grid of the ranks."""
+    return [(r, comm.size // r) for r in range(1, comm.size + 1) if comm.size % r == 0]
+
+
+@pytest.fixture
+def shared_path(comm):
+    """A folder that all ranks see."""
+    folder = Path(comm.bcast(tempfile.mkdtemp() if comm.rank == 0 else None))
+    yield folder
+    if comm.rank == 0:
+        shutil.rmtree(folder)
+
+
+@pytest.fixture
+def real_data():
+    if "GRIDFACTOR_DATA" not in os.environ:
+        pytest.skip("GRIDFACTOR_DATA does not name the folder of real data")
+    return Path(os.environ["GRIDFACTOR_DATA"])

@@ -1,0 +1,73 @@
+import inspect
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+from sklearn.utils.estimator_checks import parametrize_with_checks
+from support import power_law, share_of
+
+from gridfactor import NMF, ExplicitALS, ImplicitALS, InputError, SymNMF
+from gridfactor.jobs.options import declared
+
+X = power_law(20, 20)
+EACH = pytest.mark.parametrize("estimator", [ImplicitALS, ExplicitALS, NMF, SymNMF])
+
+
+@parametrize_with_checks([NMF(), NMF(2, dtype="float64", start="random")])
+def test_nmf_passes_scikit_learns_checks(estimator, check):
+    check(estimator)
+
+
+@EACH
+def test_parameters_are_the_declared_options(estimator):
+    options = declared(estimator._variant).values()
+    expected = {
+        o.parameter: o.defaults[estimator._variant] for o in options if o.name != "feedback"
+    }
+    parameters = inspect.signature(estimator).parameters
+    assert {name: p.default for name, p in parameters.items()} == expected | {"comm": None}
+
+
+@EACH
+def test_estimators_clone_and_pickle(estimator):
+    model = estimator(3, random_state=5).fit(X)
+    assert not hasattr(clone(model), "row_factors_")
+    assert_array_equal(clone(model).fit(X).row_factors_, model.row_factors_)
+    assert_array_equal(pickle.loads(pickle.dumps(model)).row_factors_, model.row_factors_)
+    assert not np.array_equal(estimator(3, random_state=6).fit(X).row_factors_, model.row_factors_)
+
+
+@pytest.mark.mpi
+def test_a_spread_model_clones_and_pickles_once_gathered(comm):
+    model = clone(ImplicitALS(2, comm=comm.Dup(), random_state=None)).fit(share_of(X, comm))
+    with pytest.raises(InputError, match="gather"):
+        pickle.dumps(model)
+    assert pickle.loads(pickle.dumps(model.gather())).row_factors_.shape == (20, 2)
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        (ImplicitALS(0), "n_components must be an integer from 1"),
+        (ImplicitALS(2.5), "n_components must be"),
+        (ImplicitALS(reg=float("nan")), "reg must be a number ≥ 0"),
+        (ImplicitALS(epsilon=2), "epsilon applies only with confidence log"),
+        (ExplicitALS(solver="cholesky", cg_steps=5), "cg_steps applies only with solver cg"),
+        (NMF(solver="cg"), "solver must be hals"),
+        (NMF(grid=(2, 2)), "a 2x2 grid needs 4 ranks, but there is 1"),
+        (NMF(header=True), "header does not apply"),
+    ],
+)
+def test_a_bad_parameter_is_refused_by_name(model, message):
+    with pytest.raises(InputError, match=message):
+        model.fit(X)
+
+
+def test_transform_matches_columns_by_id():
+    frame = pd.DataFrame({"doc": [1, 1, 2, 3], "word": list("abbc"), "n": [2, 1, 3, 4]})
+    model = NMF(3, columns=["doc", "word", "n"]).fit(frame)
+    new = pd.DataFrame({"doc": [7, 7], "word": ["c", "unseen"], "n": [4, 9]})
+    assert_allclose(model.transform(new), model.row_factors_[2:], atol=1e-4)

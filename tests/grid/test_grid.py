@@ -1,0 +1,92 @@
+import os
+import threading
+
+import numpy as np
+import pytest
+import scipy.sparse
+from numpy.testing import assert_allclose, assert_array_equal
+from support import share_of
+from threadpoolctl import threadpool_info
+
+from gridfactor import ImplicitALS, InputError
+from gridfactor.grid.axis import Axis, deal
+from gridfactor.grid.cost import Traffic, cheapest_grid
+from gridfactor.grid.grid import Grid
+from gridfactor.grid.group import Group
+from gridfactor.grid.team import Team, fair_share
+from gridfactor.solvers.rows import Cholesky, ConjugateGradients
+
+
+def test_the_cheapest_grid_follows_the_shape():
+    assert cheapest_grid(16, (1000, 1000), 0, Traffic(8, 8)) == (4, 4)
+    assert cheapest_grid(16, (4000, 1000), 0, Traffic(8, 8)) == (8, 2)
+    assert cheapest_grid(7, (10, 1000), 0, Traffic(8, 8)) == (1, 7)
+
+
+def test_the_cheapest_grid_follows_the_solver():
+    problem = 4, (100_000, 90_000), 100_000_000
+    assert cheapest_grid(*problem, ConjugateGradients(3).traffic(64)) == (4, 1)
+    assert cheapest_grid(*problem, Cholesky().traffic(64)) == (2, 2)
+
+
+def test_a_team_keeps_order_uses_its_threads_and_holds_blas_to_one():
+    meeting = threading.Barrier(3, timeout=20)
+    with Team.open(3) as team:
+        assert team.map(lambda x: (meeting.wait(), x)[1], [(x,) for x in range(9)]) == list(
+            range(9)
+        )
+        assert 1 in {
+            pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"
+        }
+        with pytest.raises(ZeroDivisionError):
+            team.map(lambda x: 1 / x, [(x,) for x in range(-5, 5)])
+
+
+def test_one_process_takes_all_its_cores(monkeypatch):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {2, 3, 9}, raising=False)
+    monkeypatch.setattr("gridfactor.grid.team._quota", lambda: 99)
+    assert fair_share(Group()) == 3
+
+
+@pytest.mark.mpi
+def test_ranks_share_the_cores_that_they_have_in_common(comm, monkeypatch):
+    monkeypatch.setattr("gridfactor.grid.team._quota", lambda: 99)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(24), raising=False)
+    assert fair_share(Group(comm)) == 24 // comm.size
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(5 * comm.rank, 5 * comm.rank + 5))
+    assert fair_share(Group(comm)) == 5
+
+
+@pytest.mark.mpi
+@pytest.mark.parametrize("rows", [2, 41])
+def test_exchanges_move_each_row_between_its_owner_and_its_panels(comm, grids, rows):
+    degrees = np.random.default_rng(0).integers(0, 9, rows)
+    for shape in grids:
+        with Grid.open(Group(comm), Team(), shape) as grid:
+            for side in (0, 1):
+                axis = Axis(grid, side, deal(degrees, grid))
+                assert sorted(np.concatenate(comm.allgather(axis.owned))) == list(range(rows))
+                owned = np.outer(axis.owned, np.ones(8))
+                panel = axis.allgather(owned)
+                assert_array_equal(panel[:, 3], axis.panel)
+                axis.reduce_scatter(panel, owned)
+                assert_allclose(owned[:, 0], axis.owned * shape[1 - side])
+
+
+@pytest.mark.mpi
+def test_an_error_on_one_rank_is_raised_on_all(comm):
+    with pytest.raises(InputError, match="from 1"), Group(comm).agree():
+        if comm.rank > 0:
+            raise InputError(f"from {comm.rank}")
+
+
+@pytest.mark.mpi
+def test_blocks_of_sorted_power_law_data_are_balanced(comm, grids):
+    rng = np.random.default_rng(0)
+    rows, columns = ((2000 ** rng.random(60_000)).astype(int) for _ in range(2))
+    x = scipy.sparse.csr_array((np.ones(60_000), (rows, columns)))
+    for grid in grids:
+        model = ImplicitALS(2, max_iter=1, comm=comm, grid=grid).fit(share_of(x, comm))
+        blocks = model.summary_["block_entries"]
+        assert sum(blocks) == x.nnz
+        assert max(blocks) <= 1.1 * np.mean(blocks)

@@ -1,0 +1,101 @@
+import numpy as np
+import pytest
+import scipy.sparse
+from numpy.testing import assert_allclose, assert_array_equal
+
+from gridfactor.grid.team import Team
+from gridfactor.kernels import arrays, dense, random, sparse
+from gridfactor.kernels.simd import lanes
+from gridfactor.kernels.text import whole_records
+from gridfactor.matrix.block import Block
+from gridfactor.matrix.source import Batch
+
+
+def padded(values, dtype):
+    out = arrays.zeros(*values.shape, dtype)
+    out[:, : values.shape[1]] = values
+    return out
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_rows_start_on_cache_lines(dtype):
+    for k in (1, 16, 17):
+        a = arrays.zeros(3, k, dtype)
+        assert a.ctypes.data % 64 == a.strides[0] % 64 == 0
+        assert k <= a.shape[1] < k + 16
+
+
+@pytest.mark.parametrize(("dtype", "k"), [(np.float32, 5), (np.float32, 64), (np.float64, 20)])
+@pytest.mark.parametrize("small_tile", [False, True])
+def test_dense_products_equal_numpys(dtype, k, small_tile):
+    rng = np.random.default_rng(0)
+    for m, n in [(1, 1), (7, 9), (70, 33), (3, 5000)]:
+        a = rng.normal(size=(m, n)).astype(dtype)
+        h, w = padded(rng.normal(size=(n, k)), dtype), padded(rng.normal(size=(m, k)), dtype)
+        tile = dense.tile_shape(h.shape[1], a.dtype)
+        if small_tile:  # that of a processor with few registers
+            tile = lanes(4), lanes(arrays.per_line(dtype))
+        ah, atw = np.ones_like(w), np.zeros_like(h)
+        dense.multiply(a, h, ah)
+        dense.add_transposed_product(a, w, atw, 0, n, *tile)
+        assert_allclose(ah, a @ h, atol=3000 * np.finfo(dtype).eps)
+        assert_allclose(atw, a.T @ w, atol=3000 * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize("k", [3, 40, 300])
+def test_sparse_product_equals_scipys(k):
+    a = scipy.sparse.random_array((50, 70), density=0.1, format="csr", dtype=np.float32, rng=0)
+    panel = padded(np.random.default_rng(0).normal(size=(70, k)), np.float32)
+    out = arrays.zeros(50, k, np.float32)
+    block = a.indptr.astype(np.int64), a.indices, a.data
+    sparse.product(block, panel, out, 0, 50, lanes(out.shape[1]))
+    assert_allclose(out, a @ panel, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("rule", "combine"),
+    [(sparse.SUM, sum), (sparse.LAST, lambda values: values[-1]), (sparse.LARGEST, max)],
+)
+def test_sorting_on_threads_keeps_repeats_in_order(rule, combine):
+    rng, count = np.random.default_rng(1), 400_000
+    rows, columns, values = (
+        rng.integers(0, 300, count),
+        rng.integers(0, 200, count),
+        rng.integers(-2, 5, count),
+    )
+    batches = [
+        Batch.of(*part, np.dtype(float))
+        for part in zip(*(np.array_split(a, 5) for a in (rows, columns, values)), strict=True)
+    ]
+    with Team.open(3) as team:
+        block = Block.from_batches(team, batches, 301).transposed(team, 202)
+    merged, low, zero = sparse.compact(tuple(block), rule, -1.0, False)
+
+    repeats = {}
+    for i, j, value in zip(rows.tolist(), columns.tolist(), values.tolist(), strict=True):
+        repeats.setdefault((j, i), []).append(value)
+    totals = {pair: combine(given) for pair, given in sorted(repeats.items())}
+    kept = [(*pair, value) for pair, value in totals.items() if value >= -1 and value != 0]
+    assert list(zip(*block.batch(np.arange(202)), strict=False)) == kept
+    assert merged == count - len(totals)
+    assert (low, zero) == (sum(v < -1 for v in totals.values()), list(totals.values()).count(0))
+
+
+def test_random_numbers_follow_the_row_and_look_uniform():
+    rows, out, some = np.arange(4000, dtype=np.int32), np.empty((4000, 8)), np.empty((2, 8))
+    random.fill_uniform(random.key(1), rows, 8, 0.0, 1.0, out)
+    random.fill_uniform(random.key(1), rows[[77, 3]], 8, 0.0, 1.0, some)
+    assert_array_equal(some, out[[77, 3]])
+    assert_allclose(np.histogram(out, 10, (0, 1))[0], 3200, rtol=0.07)
+    assert_allclose(np.corrcoef(out.T), np.eye(8), atol=0.06)
+
+
+@pytest.mark.parametrize(
+    ("text", "end", "regular"),
+    [
+        (b'a,"b\nc"\nd', 8, True), (b'a\n"b""\n', 2, True), (b'5" disk,a\nb\n', 12, False),
+        (b'"a"b,c\n', 7, False), (b'a, "b\nc"\n', 9, False), (b'"a","b"\r\n', 9, True),
+    ],
+)  # fmt: skip
+def test_records_end_outside_quotes(text, end, regular):
+    assert whole_records(np.frombuffer(text, np.uint8), ord(",")) == (end, regular)

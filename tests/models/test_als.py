@@ -1,0 +1,145 @@
+import numpy as np
+import pytest
+import reference
+import scipy.sparse
+from numpy.testing import assert_allclose
+from support import power_law
+
+from gridfactor import ExplicitALS, ImplicitALS, InputError
+
+X = power_law(40, 30, values=(-1, 6))
+R = X.toarray()
+EXACT = {"dtype": "float64", "tol": 0}
+
+
+def two_iterations(estimator, data, **parameters):
+    return [estimator(max_iter=n, **EXACT, **parameters).fit(data) for n in (1, 2)]
+
+
+@pytest.mark.parametrize("solver", ["cholesky", "cg"])
+@pytest.mark.parametrize(("epsilon", "exponent", "k"), [(None, 0, 5), (0.3, 1, 21)])
+def test_implicit_half_steps_solve_their_equations(solver, epsilon, exponent, k):
+    more = {"confidence": "log", "epsilon": epsilon} if epsilon else {}
+    more |= {"cg_steps": 80} if solver == "cg" else {}
+    before, after = two_iterations(
+        ImplicitALS,
+        X,
+        n_components=k,
+        alpha=3,
+        reg=0.2,
+        reg_exponent=exponent,
+        solver=solver,
+        **more,
+    )
+    c = reference.confidence(R, 3, epsilon)
+    x = reference.weighted_least_squares(
+        c, R > 0, before.col_factors_, reference.ridge(R != 0, 0.2, exponent)
+    )
+    y = reference.weighted_least_squares(c.T, R.T > 0, x, reference.ridge(R.T != 0, 0.2, exponent))
+    assert_allclose(after.row_factors_, x, atol=1e-8)
+    assert_allclose(after.col_factors_, y, atol=1e-8)
+    truth = reference.implicit_objective(R, x, y, 3, 0.2, exponent, epsilon)
+    assert after.history_["objective"][-1] == pytest.approx(truth, rel=1e-10)
+
+
+def test_two_cg_steps_are_the_textbooks():
+    before, after = two_iterations(ImplicitALS, X, n_components=6, alpha=30, reg=0.5, cg_steps=2)
+    y, c, eye = before.col_factors_, reference.confidence(R, 30), 0.5 * np.eye(6)
+    for i in range(len(R)):
+        system, typical = y.T @ (c[i, :, None] * y) + eye, c[i].mean() * y.T @ y + eye
+        x = reference.conjugate_gradients(
+            system, y.T @ (c[i] * (R[i] > 0)), before.row_factors_[i], typical, 2
+        )
+        assert_allclose(after.row_factors_[i], x, atol=1e-9)
+
+
+@pytest.mark.parametrize("solver", ["cholesky", "cg"])
+@pytest.mark.parametrize("biases", [True, False])
+def test_explicit_half_steps_solve_their_equations_and_zero_is_a_rating(solver, biases):
+    ratings, known = X.copy(), R != 0
+    ratings.data -= 2
+    r, more = ratings.toarray(), {"cg_steps": 80} if solver == "cg" else {}
+    before, after = two_iterations(
+        ExplicitALS, ratings, n_components=4, reg=0.3, biases=biases, solver=solver, **more
+    )
+    assert after.mean_ == pytest.approx(r[known].mean())
+
+    def solve(r, known, other, other_biases):
+        other = np.c_[other, np.ones(len(other))] if biases else other
+        rows = reference.weighted_least_squares(
+            known, r - after.mean_ - other_biases, other, reference.ridge(known, 0.3, 0.5)
+        )
+        return rows[:, :4], rows[:, 4] if biases else 0
+
+    x, row_biases = solve(r, known, before.col_factors_, getattr(before, "col_biases_", 0))
+    y, col_biases = solve(r.T, known.T, x, row_biases)
+    assert_allclose(after.row_factors_, x, atol=1e-8)
+    assert_allclose(after.col_factors_, y, atol=1e-8)
+    assert_allclose(getattr(after, "row_biases_", 0), row_biases, atol=1e-8)
+    assert_allclose(getattr(after, "col_biases_", 0), col_biases, atol=1e-8)
+    truth = reference.explicit_objective(r, known, after, 0.3, 0.5)
+    assert after.history_["objective"][-1] == pytest.approx(truth, rel=1e-10)
+
+
+@pytest.mark.parametrize("solver", ["cg", "cholesky"])
+@pytest.mark.parametrize("reg", [0, 1e-9, 1])
+@pytest.mark.parametrize("shape", [(1, 1), (3, 4), (40, 30)])
+def test_factors_stay_finite_with_k_past_the_shape_and_no_penalty(solver, reg, shape):
+    x = power_law(*shape)
+    r, settings = x.toarray(), {"reg": reg, "solver": solver, "max_iter": 120, "tol": 0}
+    implicit, explicit = (
+        ImplicitALS(12, alpha=5, **settings).fit(x),
+        ExplicitALS(12, **settings).fit(x),
+    )
+    truths = (
+        reference.implicit_objective(
+            r, implicit.row_factors_.astype(float), implicit.col_factors_, 5, reg
+        ),
+        reference.explicit_objective(r, r != 0, explicit, reg, 0.5),
+    )
+    for model, truth in zip((implicit, explicit), truths, strict=True):
+        history = model.history_["objective"]
+        assert history[-1] == pytest.approx(truth, rel=1e-3, abs=1e-2)
+        assert history[-1] <= history[0] + 1e-2
+        assert not model.row_factors_[~r.any(axis=1)].any()
+
+
+def test_implicit_repeats_add_up_and_a_stored_zero_is_absent():
+    messy = scipy.sparse.coo_array(([1, 2, 0, 4, 1], ([0, 0, 1, 1, 2], [0, 0, 0, 1, 1])))
+    model = ImplicitALS(2, reg_exponent=1).fit(messy)
+    assert model.summary_["changes"] == {"merged": 1, "zeros": 1}
+    clean = ImplicitALS(2, reg_exponent=1).fit(np.array([[3, 0], [0, 4], [0, 1]]))
+    assert_allclose(model.row_factors_, clean.row_factors_, atol=1e-6)
+
+
+def test_the_last_rating_wins_and_min_value_filters():
+    messy = scipy.sparse.coo_array(([5, 2, 1, 4], ([0, 0, 1, 1], [0, 0, 0, 1])))
+    assert ExplicitALS(2).fit(messy).mean_ == pytest.approx(7 / 3)
+    filtered = ExplicitALS(2, min_value=2).fit(messy)
+    assert filtered.mean_ == 3
+    assert filtered.summary_["changes"] == {"merged": 1, "below_min_value": 1}
+
+
+def test_defaults_follow_the_scale_of_the_values():
+    assert_allclose(
+        ImplicitALS(4).fit(X * 1000).row_factors_, ImplicitALS(4).fit(X).row_factors_, atol=1e-4
+    )
+    regs = [ExplicitALS(4).fit(X * scale).summary_["options"]["reg"] for scale in (1, 100)]
+    assert regs[1] == pytest.approx(100 * regs[0])
+
+
+def test_defaults_do_not_shrink_a_toy_matrix_to_nothing():
+    r = np.kron(np.eye(2), np.ones((2, 2)))
+    model = ImplicitALS(2).fit(r)
+    assert_allclose(model.row_factors_ @ model.col_factors_.T, r, atol=0.4)
+
+
+def test_tol_stops_at_the_first_small_gain():
+    history = ImplicitALS(4, tol=1e-3, max_iter=100).fit(X).history_["objective"]
+    gains = -np.diff(history) / history[:-1]
+    assert gains[-1] <= 1e-3 < gains[:-1].min()
+
+
+def test_overflow_is_an_error_and_never_a_model():
+    with pytest.raises(InputError, match="overflowed"):
+        ImplicitALS(4, alpha=1e38, reg=1).fit(X)

@@ -1,0 +1,59 @@
+"""The grid and the threads change a result only by rounding."""
+
+import numpy as np
+import pytest
+import scipy.sparse
+from numpy.testing import assert_allclose
+from sklearn.base import clone
+from support import power_law, share_of
+
+from gridfactor import NMF, ExplicitALS, ImplicitALS, SymNMF
+
+MODELS = [
+    ImplicitALS(),
+    ImplicitALS(solver="cholesky", confidence="log", reg_exponent=0.5),
+    ExplicitALS(),
+    ExplicitALS(solver="cholesky"),
+    NMF(),
+    NMF(start="random", reg=0.1, l1=0.1),
+    SymNMF(),
+]
+
+
+def assert_same_fit(model, truth):
+    for name, value in vars(truth).items():
+        if name.endswith(("factors_", "biases_", "labels_")):
+            assert_allclose(getattr(model, name), value, atol=1e-6, err_msg=name)
+    assert_allclose(model.history_["objective"], truth.history_["objective"], rtol=1e-8, atol=1e-8)
+    assert model.summary_["changes"] == truth.summary_["changes"]
+
+
+@pytest.mark.mpi
+@pytest.mark.parametrize("model", MODELS, ids=repr)
+@pytest.mark.parametrize(("shape", "k"), [((47, 31), 5), ((9, 2), 1)])
+@pytest.mark.parametrize("dense", [False, True])
+def test_every_grid_gives_the_factors_of_one_process(
+    comm, grids, model, shape, k, dense, monkeypatch
+):
+    monkeypatch.setattr("gridfactor.solvers.rows._BATCH_BYTES", 8000)
+    x = power_law(*(shape[1:] * 2 if isinstance(model, SymNMF) else shape))
+    x = x + scipy.sparse.eye_array(*x.shape, k=1)
+    x = x.toarray() if dense else x
+    model = clone(model).set_params(n_components=k, dtype="float64", max_iter=5, tol=0)
+    truth = clone(model).fit(x)
+    for grid in grids:
+        spread = clone(model).set_params(comm=comm, grid=grid).fit(share_of(x, comm))
+        assert comm.allreduce(len(spread.row_factors_)) == x.shape[0]
+        assert_allclose(spread.row_factors_, truth.row_factors_[spread.row_ids_], atol=1e-6)
+        assert_same_fit(spread.gather(), truth)
+
+
+@pytest.mark.parametrize("model", MODELS, ids=repr)
+@pytest.mark.parametrize("dense", [False, True])
+def test_threads_give_the_factors_of_one_thread(model, dense):
+    x = power_law(1100, 1100)
+    x = np.asfortranarray(x.toarray()) if dense else x
+    model = clone(model).set_params(n_components=5, dtype="float64", max_iter=3, tol=0)
+    assert_same_fit(
+        clone(model).set_params(n_threads=3).fit(x), model.set_params(n_threads=1).fit(x)
+    )

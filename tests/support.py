@@ -1,0 +1,97 @@
+"""Inputs and commands that many tests use."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import scipy.sparse
+
+from gridfactor.grid.group import Group
+from gridfactor.grid.team import Team
+from gridfactor.io.read import read
+from gridfactor.io.request import Request
+from gridfactor.matrix.source import Table, ValueRule
+
+ROOT = Path(__file__).parent.parent
+ENV = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+
+
+def launch(*command, ranks=1, status=0, cwd=None, env=None, timeout=240):
+    launcher = ["mpiexec", "-n", ranks] if ranks > 1 else []
+    done = subprocess.run(
+        [str(word) for word in (*launcher, *command)],
+        capture_output=True,
+        text=True,
+        cwd=cwd,
+        env=ENV | (env or {}),
+        timeout=timeout,
+        stdin=subprocess.DEVNULL,
+        check=False,
+    )
+    assert status is None or done.returncode == status, done.stdout + done.stderr
+    return done
+
+
+def gridfactor(*arguments, **how):
+    return launch("gridfactor", *arguments, **how)
+
+
+def summary(*arguments, **how):
+    return json.loads(gridfactor(*arguments, "--json", **how).stdout)
+
+
+def power_law(m, n, seed=0, values=(1, 6)):
+    """Whole-number entries with very uneven rows and columns, some of them empty."""
+    rng = np.random.default_rng(seed)
+    chance = np.outer(rng.pareto(1.5, m) + 0.3, rng.pareto(1.5, n) + 0.3) * 0.25
+    dense = (rng.random((m, n)) < chance) * rng.integers(*values, (m, n))
+    if min(m, n) > 4:
+        dense[m // 2], dense[:, n // 3] = 0, 0
+    dense[0, 0] = values[1]
+    return scipy.sparse.csr_array(dense.astype(float))
+
+
+def share_of(matrix, comm):
+    """An uneven share of a matrix. Rank 1 gets nothing."""
+    rng = np.random.default_rng(0)
+    takers = [rank for rank in range(comm.size) if rank != 1]
+    if not scipy.sparse.issparse(matrix):
+        return matrix[np.sort(rng.choice(takers, len(matrix))) == comm.rank]
+    whole = matrix.tocoo()
+    mine = rng.choice(takers, whole.nnz) == comm.rank
+    return scipy.sparse.coo_array(
+        (whole.data[mine], (whole.row[mine], whole.col[mine])), whole.shape
+    )
+
+
+def on_root(comm, action, *arguments):
+    """Do something once, between the other ranks' steps."""
+    comm.Barrier()
+    if comm.rank == 0:
+        action(*arguments)
+    comm.Barrier()
+
+
+def triples(data, comm=None, nonnegative=False, **choices):
+    """The (row id, column id, value) that are read from `data`, in the input's order."""
+    world = Group(comm)
+    source = read(
+        data,
+        Request(world, Team(), ValueRule(np.dtype(float), nonnegative), triples=True, **choices),
+    )
+    if isinstance(source, Table):
+        source = source.entries(world, keep_zeros=False)
+    rows, columns = source.labels(0), source.labels(1)
+    mine = [
+        (
+            number,
+            world.rank,
+            list(zip(rows[i].tolist(), columns[j].tolist(), v.tolist(), strict=True)),
+        )
+        for number, (i, j, v) in enumerate(source.batches)
+    ]
+    batches = [batch for part in comm.allgather(mine) for batch in part] if comm else mine
+    return [entry for _, _, entries in sorted(batches) for entry in entries]

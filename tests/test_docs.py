@@ -1,0 +1,68 @@
+"""The commands and programs in the docs run, page by page, in an empty folder."""
+
+import re
+import sys
+
+import pytest
+from support import ROOT, launch
+
+from gridfactor.cli.flags import default_text
+from gridfactor.jobs.options import EVERY, OPTIONS
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+# CI itself runs the first two, and test_real_data.py installs the package.
+ELSEWHERE = re.compile(r"^(scripts/(demo|test)\.sh|pip install|sbatch) ?.*", re.MULTILINE)
+
+
+def blocks(page):
+    return re.findall(
+        r"^```(sh|python|toml)\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL
+    )
+
+
+def marks(page):
+    return [pytest.mark.slow] if "scripts/benchmark.py" in str(blocks(page)) else []
+
+
+@pytest.mark.parametrize(
+    "page", [pytest.param(p, id=p.name, marks=marks(p)) for p in PAGES if blocks(p)]
+)
+def test_the_examples_run(page, tmp_path):
+    for name in ("configs", "scripts", "slurm"):
+        (tmp_path / name).symlink_to(ROOT / name)
+    for language, text in blocks(page):
+        if named := re.match(r"# (\S+\.(py|toml))\n", text):
+            (tmp_path / named[1]).write_text(text)
+        elif language == "python":
+            launch(sys.executable, "-c", text, cwd=tmp_path)
+        else:
+            text = ELSEWHERE.sub("", text).replace("benchmark.py", "benchmark.py --smoke")
+            launch("bash", "-eo", "pipefail", "-c", text, cwd=tmp_path)
+
+
+def test_the_table_of_options_is_the_declaration():
+    rows = [
+        row.split(" | ")
+        for row in (ROOT / "docs/options.md").read_text().splitlines()
+        if row.startswith("| `-")
+    ]
+    named = {option.flag: [o for o in OPTIONS if o.name == option.name] for option in OPTIONS}
+    assert {row[0].strip("| `"): row[1] for row in rows} == {
+        flag: default_text(options, EVERY) for flag, options in named.items()
+    }
+
+
+def test_links_lead_somewhere():
+    for page in PAGES:
+        for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text()):
+            assert (page.parent / target).exists(), f"{page.name}: {target}"
+
+
+def test_the_slurm_template_runs_its_fit(tmp_path):
+    (tmp_path / "srun").write_text(
+        '#!/bin/sh\nwhile [ "${1#-}" != "$1" ]; do shift; done\nexec mpiexec -n 2 "$@"\n'
+    )
+    (tmp_path / "srun").chmod(0o755)
+    launch("gridfactor", "generate", "ratings", "-o", "ratings.csv", "--users", 99, cwd=tmp_path)
+    run = f'PATH="{tmp_path}:$PATH" SLURM_CPUS_PER_TASK=1 bash {ROOT}/slurm/fit.sbatch {ROOT}/configs/implicit.toml'
+    assert "2 ranks" in launch("bash", "-c", run, cwd=tmp_path).stdout

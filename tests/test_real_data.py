@@ -1,0 +1,94 @@
+"""Published figures, and the main jobs from an installed copy."""
+
+import gzip
+import shutil
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import normalized_mutual_info_score
+from support import ROOT, launch, summary
+
+from gridfactor import ExplicitALS, ImplicitALS, SymNMF
+
+FASHION = Path("/usr/share/datasets/fashion-mnist/train-images-idx3-ubyte.gz")
+
+
+def test_implicit_als_reproduces_the_published_citeulike_recall(real_data):
+    train, test = (
+        pd.read_csv(real_data / f"citeulike/{name}.tsv", sep="\t") for name in ("train", "test")
+    )
+    model = ImplicitALS(
+        50, confidence="log", alpha=50, epsilon=1e-3, reg=1e-5, max_iter=60, tol=0
+    ).fit(train)
+    users, items = pd.Index(model.row_ids_), pd.Index(model.col_ids_)
+    scores = model.row_factors_ @ model.col_factors_.T
+    scores[users.get_indexer(train.user), items.get_indexer(train.item)] = -np.inf
+    i, j = users.get_indexer(test.user), items.get_indexer(test.item)
+    for n, published in ((50, 0.0779), (300, 0.2706)):
+        hits = (j >= 0) & (scores[i, j] >= np.partition(scores, -n)[:, -n][i])
+        assert pd.Series(hits).groupby(i).mean().mean() == pytest.approx(published, rel=0.03)
+
+
+def test_explicit_defaults_predict_movielens(real_data):
+    model = ExplicitALS(32).fit(real_data / "movielens-small/train.csv")
+    test = pd.read_csv(real_data / "movielens-small/test.csv")
+    x, y = (
+        pd.DataFrame(np.c_[factors, biases], ids).reindex(wanted, fill_value=0).to_numpy()
+        for factors, biases, ids, wanted in (
+            (model.row_factors_, model.row_biases_, model.row_ids_, test.userId),
+            (model.col_factors_, model.col_biases_, model.col_ids_, test.movieId),
+        )
+    )
+    predicted = model.mean_ + x[:, -1] + y[:, -1] + (x * y)[:, :-1].sum(axis=1)
+    assert np.sqrt(np.mean((predicted - test.rating) ** 2)) <= 0.850
+
+
+@pytest.mark.parametrize(
+    ("edges", "labels", "least"),
+    [
+        ("cora/cora.cites", "cora/labels.tsv", 0.32),
+        (
+            "email-eu-core/email-Eu-core.txt",
+            "email-eu-core/email-Eu-core-department-labels.txt",
+            0.68,
+        ),
+    ],
+)
+def test_symnmf_defaults_find_the_classes(real_data, edges, labels, least):
+    truth = pd.read_csv(real_data / labels, sep=r"\s+", index_col=0)["label"]
+    models = [
+        SymNMF(truth.nunique(), random_state=seed).fit(real_data / edges) for seed in range(5)
+    ]
+    assert (
+        np.mean([normalized_mutual_info_score(truth[m.row_ids_], m.labels_) for m in models])
+        >= least
+    )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_the_main_jobs_run_on_a_2x2_grid_when_installed_elsewhere(real_data, tmp_path, source):
+    pip = sys.executable, "-m", "pip", "--quiet"
+    if source == "wheel":
+        launch(*pip, "wheel", "--no-deps", "-w", tmp_path, ROOT)
+    package = next(tmp_path.glob("*.whl"), f"git+file://{ROOT}")
+    launch(*pip, "install", "--no-deps", "--target", tmp_path / "site", package)
+    how = {"cwd": tmp_path, "env": {"PYTHONPATH": str(tmp_path / "site")}}
+    where = launch(sys.executable, "-c", "import gridfactor; print(gridfactor.__file__)", **how)
+    assert where.stdout.startswith(str(tmp_path))
+    images = np.frombuffer(gzip.decompress(FASHION.read_bytes()), np.uint8, offset=16)
+    np.save(tmp_path / "images.npy", images.reshape(-1, 784))
+    for model, path, k, shape in (
+        ("als", real_data / "movielens-small/ratings.csv", 16, [610, 9724]),
+        ("nmf", tmp_path / "images.npy", 8, [60_000, 784]),
+        ("nmf", real_data / "bbc/bbc.mtx", 5, [9635, 2225]),
+        ("symnmf", real_data / "cora/cora.cites", 7, [2708, 2708]),
+    ):
+        done = summary(
+            model, path, "-k", k, "-o", "m.h5", "--grid", "2x2", "--max-iter", 15, ranks=4, **how
+        )
+        assert (done["shape"], done["grid"]) == (shape, "2x2")
+    shutil.rmtree(tmp_path)
