@@ -13,7 +13,8 @@ from gridfactor.grid.group import Group
 from gridfactor.grid.team import Team
 from gridfactor.io.read import read
 from gridfactor.io.request import Request
-from gridfactor.matrix.source import Table, ValueRule
+from gridfactor.matrix.source import ValueRule
+from gridfactor.matrix.table import Table
 
 ROOT = Path(__file__).parent.parent
 ENV = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}

@@ -4,7 +4,7 @@ import re
 import sys
 
 import pytest
-from support import ROOT, launch
+from support import ENV, ROOT, launch
 
 from gridfactor.cli.flags import default_text
 from gridfactor.jobs.options import EVERY, OPTIONS
@@ -64,5 +64,6 @@ def test_the_slurm_template_runs_its_fit(tmp_path):
     )
     (tmp_path / "srun").chmod(0o755)
     launch("gridfactor", "generate", "ratings", "-o", "ratings.csv", "--users", 99, cwd=tmp_path)
-    run = f'PATH="{tmp_path}:$PATH" SLURM_CPUS_PER_TASK=1 bash {ROOT}/slurm/fit.sbatch {ROOT}/configs/implicit.toml'
-    assert "2 ranks" in launch("bash", "-c", run, cwd=tmp_path).stdout
+    job = "bash", ROOT / "slurm/fit.sbatch", ROOT / "configs/implicit.toml"
+    env = {"PATH": f"{tmp_path}:{ENV['PATH']}", "SLURM_CPUS_PER_TASK": "1"}
+    assert "2 ranks" in launch(*job, cwd=tmp_path, env=env).stdout

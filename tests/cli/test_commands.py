@@ -35,7 +35,8 @@ def script(text, *arguments, **how):
 
 def test_flags_toml_and_library_give_one_model(here):
     (here / "job.toml").write_text(
-        'model = "als"\ninput = "r.csv"\noutput = "b.h5"\nfeedback = "explicit"\nk = 9\nmax-iter = 4\nbiases = false'
+        'model = "als"\ninput = "r.csv"\noutput = "b.h5"\n'
+        'feedback = "explicit"\nk = 9\nmax-iter = 4\nbiases = false'
     )
     flags = "--feedback", "explicit", "-k", 3, "--max-iter", 4, "--no-biases"
     done = gridfactor("als", "r.csv", "-o", "a.h5", *flags, "--json", "--grid", "2x2", ranks=4)
@@ -60,7 +61,7 @@ def test_flags_toml_and_library_give_one_model(here):
         ("als r.csv -o r.csv", 1, "it is also the input"),
         ("als r.csv -o .", 1, "it is a folder"),
         ("als r.csv -o m.h5 -k 0", 1, "-k must be an integer from 1"),
-        ("als r.csv -o m.h5 --min-value 9", 1, "no entries to factorise"),
+        ("als r.csv -o m.h5 --min-value 99", 1, "no entries to factorise"),
         ("nmf r.csv -o m.h5 --alpha 1", 1, "--alpha does not apply to NMF"),
         ("als r.csv -o m.h5 --feedback explicit --alpha 1", 1, "does not apply to explicit ALS"),
         ("run bad.toml", 2, "unknown option 'max_itr'; did you mean 'max_iter'?"),
@@ -83,7 +84,8 @@ def test_bad_input_gets_one_message_and_touches_nothing(here, arguments, ranks, 
 
 
 def test_an_unexpected_exception_on_one_rank_ends_the_job(here):
-    fault = "import os, gridfactor.models.als as m\nif os.environ['PMI_RANK'] == '1': m.half_step = None"
+    fault = "import os, gridfactor.models.als as m\n"
+    fault += "if os.environ['PMI_RANK'] == '1': m.half_step = None"
     done = script(fault, "als", "r.csv", "-k", 3, "-o", "m.h5", ranks=3, status=None, timeout=90)
     assert done.returncode != 0
     assert "TypeError" in done.stderr

@@ -13,9 +13,11 @@ from gridfactor.grid.group import Group
 from gridfactor.grid.team import Team
 from gridfactor.matrix.dense import DenseMatrix
 from gridfactor.matrix.factor import Factor
-from gridfactor.matrix.source import Table, ValueRule
+from gridfactor.matrix.source import ValueRule
+from gridfactor.matrix.table import Table
 from gridfactor.models import nmf
 from gridfactor.models.symnmf import SymNmf
+from gridfactor.solvers.bpp import block_pivoting
 from gridfactor.solvers.hals import Hals
 from gridfactor.solvers.subspace import truncated_svd
 
@@ -79,8 +81,27 @@ def test_transform_is_nonnegative_least_squares_and_agrees_with_the_fit(form):
     model = NMF(5, max_iter=3, dtype="float64")
     w = model.fit_transform(form(A))
     truth = [scipy.optimize.nnls(model.col_factors_, row)[0] for row in A]
-    assert_allclose(w, truth, atol=1e-4)
-    assert_allclose(model.transform(form(A)), truth, atol=1e-4)
+    assert_allclose(w, truth, atol=1e-10)
+    assert_allclose(model.transform(form(A)), truth, atol=1e-10)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_block_pivoting_equals_scipys_nnls_on_degenerate_systems_too(seed):
+    rng = np.random.default_rng(seed)
+    k, n = [5, 8, 30][seed % 3], [40, 4][seed % 4 == 3]
+    h = rng.normal(size=(n, k)) * 10 ** rng.uniform(-2, 2, k)
+    if seed % 2:  # a repeated column and an empty one
+        h[:, 1], h[:, 2] = h[:, 0], 0
+    # Exact fits with zeros leave both an unknown and its gradient at zero.
+    a = np.r_[rng.normal(size=(60, n)), rng.normal(size=(30, k)).clip(0) @ h.T, np.zeros((1, n))]
+    rhs = Factor(operator(abs(a)).rows, k, float)
+    rhs.values[:], x = a @ h, rhs.blank()
+    block_pivoting(h.T @ h, rhs, rhs.blank(), x)
+    truth = np.array([scipy.optimize.nnls(h, row, maxiter=9999)[0] for row in a])
+    assert x.values.min() >= 0
+    assert_allclose(x.values @ h.T, truth @ h.T, atol=1e-7 * abs(a).max())
+    if seed % 2 == 0:
+        assert_allclose(x.values, truth, atol=1e-7)
 
 
 def test_a_planted_factorisation_is_recovered():

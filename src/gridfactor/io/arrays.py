@@ -11,7 +11,8 @@ from gridfactor.errors import InputError
 from gridfactor.io.files import PathLike, reading
 from gridfactor.io.request import Request
 from gridfactor.kernels.arrays import Array, offsets
-from gridfactor.matrix.source import BATCH, Entries, StackedTable, Table
+from gridfactor.matrix.source import BATCH, Entries
+from gridfactor.matrix.table import StackedTable, Table
 
 
 def _check_real(name: str, shape: tuple[int, ...], dtype: np.dtype) -> None:

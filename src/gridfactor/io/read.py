@@ -10,7 +10,8 @@ from gridfactor.errors import InputError
 from gridfactor.io import arrays
 from gridfactor.io.files import PathLike, is_gzip, open_bytes, reading
 from gridfactor.io.request import Request
-from gridfactor.matrix.source import Entries, Table
+from gridfactor.matrix.source import Entries
+from gridfactor.matrix.table import Table
 
 
 def is_path(data: Any) -> bool:

@@ -19,8 +19,9 @@ from gridfactor.jobs.recipes import Recipe
 from gridfactor.matrix.dense import DenseMatrix
 from gridfactor.matrix.graph import undirected
 from gridfactor.matrix.operator import StoredMatrix
-from gridfactor.matrix.source import Entries, Table, ValueRule
+from gridfactor.matrix.source import Entries, ValueRule
 from gridfactor.matrix.sparse import Merge, distribute
+from gridfactor.matrix.table import Table
 
 
 @dataclass

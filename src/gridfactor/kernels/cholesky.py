@@ -111,8 +111,13 @@ def correct(
     gain = 0.0
     for t in range(len(matrices)):
         a, i = matrices[t], lo + t
+        trace = 0.0
         for j in range(n):
-            a[j, j] += spectrum[0, j] + ridge[i]
+            trace += a[j, j]
+        # Damping at the level of rounding keeps noise from steering the unknowns that a singular
+        # system leaves open. It shortens a correction, and so does not move the solution.
+        for j in range(n):
+            a[j, j] += spectrum[0, j] + ridge[i] + eps * (2 * a[j, j] + trace / n)
         for j in range(work.shape[1]):
             work[0, j] = rs[i, j]
         gain += solve_in_place(a, n, work, eps, (height, line))

@@ -233,4 +233,3 @@ _define("fmul", operator.mul, operator.imul)
 _define("fdiv", operator.truediv)
 
 maximum = _lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), b, a))
-exceeds = _lanewise(lambda builder, a, b: builder.uitofp(builder.fcmp_ordered(">", a, b), a.type))

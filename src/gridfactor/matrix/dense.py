@@ -7,7 +7,7 @@ from gridfactor.grid.grid import Grid
 from gridfactor.kernels import arrays, dense
 from gridfactor.kernels.arrays import Array
 from gridfactor.matrix.operator import StoredMatrix
-from gridfactor.matrix.source import Table
+from gridfactor.matrix.table import Table
 
 
 class DenseMatrix(StoredMatrix):

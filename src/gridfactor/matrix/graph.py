@@ -12,8 +12,9 @@ from gridfactor.kernels.sparse import LARGEST
 from gridfactor.matrix.dense import DenseMatrix
 from gridfactor.matrix.factor import Factor
 from gridfactor.matrix.operator import Operator, StoredMatrix
-from gridfactor.matrix.source import Entries, Table
+from gridfactor.matrix.source import Entries
 from gridfactor.matrix.sparse import Merge, SparseMatrix, distribute
+from gridfactor.matrix.table import Table
 
 
 def undirected(

@@ -10,7 +10,8 @@ from gridfactor.matrix.factor import Factor
 from gridfactor.matrix.operator import Operator
 from gridfactor.models.loop import Model, Solution
 from gridfactor.models.momentum import Momentum
-from gridfactor.solvers.hals import CONVERGED, Hals
+from gridfactor.solvers.bpp import block_pivoting
+from gridfactor.solvers.hals import Hals, Rule
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class Penalty:
 
 
 def half_step(
-    a: Operator, h: Factor, penalty: Penalty, rule: Hals, start: Factor, out: Factor
+    a: Operator, h: Factor, penalty: Penalty, rule: Rule, start: Factor, out: Factor
 ) -> tuple[Array, Factor]:
     """Improve W in ‖A − WHᵀ‖² + penalty, from `start` into `out`. Collective.
 
@@ -97,8 +98,8 @@ class Nmf(Model):
         return objective
 
     def finish(self, objective: float) -> float:
-        """Solve W in full, so that it is what projecting A on H gives."""
-        equations = half_step(self.a, self.h, self.penalty, CONVERGED, self.w, self.w)
+        """Solve W exactly, so that it is what projecting A on H gives."""
+        equations = half_step(self.a, self.h, self.penalty, block_pivoting, self.w, self.w)
         self.objective = self._objective(self.h, *equations, self.w)
         return self.objective
 
@@ -119,5 +120,5 @@ def errors(misfit: float, squared_norm: float) -> dict[str, float]:
 def project(a: Operator, h: Factor, penalty: Penalty) -> Factor:
     """The best W for a given H. Collective."""
     w = Factor(a.rows, h.k, a.dtype)
-    half_step(a, h, penalty, CONVERGED, w, w)
+    half_step(a, h, penalty, block_pivoting, w, w)
     return w

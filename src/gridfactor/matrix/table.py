@@ -1,0 +1,107 @@
+"""A dense matrix as it is read, before it is laid out on a grid."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gridfactor.grid.axis import Axis
+from gridfactor.grid.group import Group
+from gridfactor.grid.team import Team
+from gridfactor.kernels.arrays import Array, offsets
+from gridfactor.matrix.source import BATCH, Entries, Source
+
+
+@dataclass(kw_only=True)
+class Table(Source):
+    """A dense matrix that every rank can slice: an array, a mapped file or an HDF5 dataset."""
+
+    array: Any
+    first: int = 0  # the number of `array`'s first row
+
+    def block(self, rows: Axis, columns: Axis, transposed: bool = False) -> Array:
+        """This rank's block of the matrix or of its transpose, on axes from `cut`. Collective."""
+        bands = (columns.panel, rows.panel) if transposed else (rows.panel, columns.panel)
+        with rows.grid.world.agree():
+            block = self._read(rows.grid.team, *bands)
+        return np.ascontiguousarray(block.T) if transposed else block
+
+    def _read(self, team: Team, rows: Array, columns: Array, out: Array | None = None) -> Array:
+        """Check and copy the cells in these rising rows and columns, unless `array` will serve."""
+        array, shape = self.array, (len(rows), len(columns))
+        usable = type(array) is np.ndarray and array.dtype == self.rule.dtype
+        if out is None and usable and array.flags.c_contiguous and shape == array.shape:
+            out = array
+        block = np.empty(shape, self.rule.dtype) if out is None else out
+
+        def copy(top: int, left: int, these: Array, those: Array) -> None:
+            first = these[0] - self.first
+            part = np.asarray(array[first : first + len(these), those[0] : those[-1] + 1])
+            self.check(part, lambda e: (these[e // len(those)], those[e % len(those)]))
+            if block is not array:
+                block[top : top + len(these), left : left + len(those)] = part
+
+        jobs = [
+            (top + lo, left, these[lo:hi], those)
+            for top, these in _runs(rows)
+            for left, those in _runs(columns)
+            for lo, hi in team.spans(len(these), len(those))
+        ]
+        team.map(copy, jobs)
+        return block
+
+    def own_rows(self, world: Group) -> tuple[int, int]:
+        """The range of `array`'s rows that this rank answers for."""
+        m = self.shape[0]
+        return m * world.rank // world.size, m * (world.rank + 1) // world.size
+
+    def entries(self, world: Group, keep_zeros: bool) -> Entries:
+        """The cells as entries. Collective."""
+        out = Entries(
+            name=self.name,
+            shape=self.shape,
+            rule=self.rule,
+            ids=self.ids,
+            understood=self.understood,
+            batches=[],
+        )
+        lo, hi = self.own_rows(world)
+        step = max(1, BATCH // self.shape[1])
+        with world.agree():
+            for top in range(lo, hi, step):
+                part = np.asarray(self.array[top : min(top + step, hi)])
+                rows, columns = np.nonzero((part != 0) | keep_zeros)
+                out.add(rows + (self.first + top), columns, part[rows, columns])
+        return out
+
+
+def _runs(band: Array) -> list[tuple[int, Array]]:
+    """The runs of consecutive numbers in a band, each with its place in the band."""
+    runs = np.split(band, np.flatnonzero(np.diff(band) != 1) + 1) if len(band) else []
+    return list(zip(offsets([len(run) for run in runs]).tolist(), runs, strict=False))
+
+
+@dataclass(kw_only=True)
+class StackedTable(Table):
+    """A dense matrix of which `array` is only this rank's rows."""
+
+    def own_rows(self, world: Group) -> tuple[int, int]:
+        return 0, len(self.array)
+
+    def block(self, rows: Axis, columns: Axis, transposed: bool = False) -> Array:
+        world, team, wanted = rows.grid.world, rows.grid.team, []
+        for rank in range(world.size):
+            bands = [np.concatenate(axis.band(rank)) for axis in (rows, columns)]
+            these, those = bands[::-1] if transposed else bands
+            lo, hi = np.searchsorted(these, [self.first, self.first + len(self.array)])
+            wanted.append((these[lo:hi], those))
+        sizes = np.array([len(these) * len(those) for these, those in wanted])
+        shape = len(rows.panel), len(columns.panel)
+        if not world.allreduce(int(sizes[world.rank] < shape[0] * shape[1])):
+            return super().block(rows, columns, transposed)  # every rank has its block already
+        sent = np.empty(sizes.sum(), self.rule.dtype)
+        with world.agree():
+            for (these, those), part in zip(wanted, np.split(sent, sizes.cumsum()), strict=False):
+                self._read(team, these, those, part.reshape(len(these), len(those)))
+        flat = world.alltoall(sent, sizes)
+        return flat.reshape(shape[::-1]).T.copy() if transposed else flat.reshape(shape)
