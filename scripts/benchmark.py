@@ -6,10 +6,15 @@ import os
 import tempfile
 from pathlib import Path
 
-from bench import als, nmf
+from bench import als, nmf, serving
 from bench.harness import Bench, machine
 
-WORKLOADS = {"implicit": als.implicit_als, "nmf": nmf.images}
+WORKLOADS = {
+    "implicit": als.implicit_als,
+    "nmf": nmf.images,
+    "recommend": serving.recommend,
+    "update": serving.update,
+}
 
 
 def main() -> None:

@@ -14,12 +14,16 @@ from gridfactor.jobs import generate
 FASHION = Path("/usr/share/datasets/fashion-mnist")
 
 
+def as_matrix(triples: pl.DataFrame, shape: tuple[int, int]) -> Any:
+    i, j, values = (column.to_numpy() for column in triples)
+    where = i.astype(np.int32), j.astype(np.int32)
+    return scipy.sparse.csr_matrix((values.astype(np.float32), where), shape)
+
+
 def ratings(folder: Path, users: int, items: int, entries: int) -> Path:
     """Generated power-law ratings, as ratings.csv and as the .npz file that is returned."""
     generate.ratings(None, str(folder / "ratings.csv"), users, items, entries, 20, 0.3, seed=1)
-    i, j, values = (column.to_numpy() for column in pl.read_csv(folder / "ratings.csv"))
-    where = i.astype(np.int32), j.astype(np.int32)
-    matrix = scipy.sparse.csr_matrix((values.astype(np.float32), where), (users, items))
+    matrix = as_matrix(pl.read_csv(folder / "ratings.csv"), (users, items))
     scipy.sparse.save_npz(folder / "ratings.npz", matrix, compressed=False)
     return folder / "ratings.npz"
 

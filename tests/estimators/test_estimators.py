@@ -9,7 +9,7 @@ from sklearn.base import clone
 from sklearn.utils.estimator_checks import parametrize_with_checks
 from support import power_law, share_of
 
-from gridfactor import NMF, ExplicitALS, ImplicitALS, InputError, SymNMF
+from gridfactor import NMF, ExplicitALS, ImplicitALS, InputError, SymNMF, load
 from gridfactor.jobs.options import declared
 
 X = power_law(20, 20)
@@ -66,8 +66,17 @@ def test_a_bad_parameter_is_refused_by_name(model, message):
         model.fit(X)
 
 
-def test_transform_matches_columns_by_id():
+def test_transform_matches_columns_by_id(tmp_path):
     frame = pd.DataFrame({"doc": [1, 1, 2, 3], "word": list("abbc"), "n": [2, 1, 3, 4]})
-    model = NMF(3, columns=["doc", "word", "n"]).fit(frame)
+    NMF(3, columns=["doc", "word", "n"]).fit(frame).save(tmp_path / "m.h5")
+    model = load(tmp_path / "m.h5")
+    assert model.transform(np.eye(3)).shape == (3, 3)
     new = pd.DataFrame({"doc": [7, 7], "word": ["c", "unseen"], "n": [4, 9]})
     assert_allclose(model.transform(new), model.row_factors_[2:], atol=1e-4)
+
+
+def test_a_loaded_model_still_knows_its_tables_columns(tmp_path):
+    table = pd.DataFrame(X.toarray()[:, :3], columns=list("abc"))
+    NMF(2).fit(table).save(tmp_path / "m.h5")
+    with pytest.raises(InputError, match="feature names"):
+        load(tmp_path / "m.h5").transform(table[list("cba")])

@@ -150,5 +150,14 @@ def test_a_frame_is_triples_with_its_own_ids(frame):
 @pytest.mark.mpi
 def test_ranks_give_shares_of_a_frame(comm):
     whole = pd.DataFrame({"user": list("abcabc"), "item": [3, 1, 2, 2, 2, 9], "rating": range(6)})
-    mine = whole[:4] if comm.rank == 0 else whole[4:] if comm.rank == 2 else whole[:0]
+    mine = (
+        whole[:4]
+        if comm.rank == 0
+        else whole[4:]
+        if comm.rank == 2
+        else pd.DataFrame(columns=whole.columns)
+    )
     assert triples(mine, comm) == triples(whole)
+    for unlike in (None if comm.rank else whole, f"part{comm.rank}.csv"):
+        with pytest.raises(InputError, match="all ranks must give the same"):
+            triples(unlike, comm)

@@ -111,7 +111,7 @@ def test_what_is_not_a_whole_model_of_a_known_version_is_refused(tmp_path):
     path = tmp_path / "m.h5"
     ImplicitALS(2).fit(X).save(path)
     with h5py.File(path, "r+") as file:
-        file["entries/indices"][0] = 30
+        file["entries/indptr"][3] = 9999
     with pytest.raises(InputError, match="damaged"):
         load(path)
     with h5py.File(path, "r+") as file:

@@ -48,7 +48,7 @@ def test_a_symmetric_step_is_hals_on_the_coupled_equations():
     s = A @ A.T
     a = operator(s)
     start = random_factor(a.rows, 4, 0)
-    h, model = start.values.copy(), SymNmf(a, start, gamma=9.0)
+    h, model = start.values.copy(), SymNmf(a, start, gamma=9.0, scale=np.ones(len(s)))
     w = reference.hals(h.T @ h + 9 * np.eye(4), s @ h + 9 * h, h, model.rule.sweeps)
     h = reference.hals(w.T @ w + 9 * np.eye(4), s @ w + 9 * w, h, model.rule.sweeps)
     assert model.step() == pytest.approx(((s - h @ h.T) ** 2).sum())

@@ -6,8 +6,8 @@ from typing import Any
 import click
 
 from gridfactor.cli.flags import as_json, fit_flags
+from gridfactor.cli.output import print_summary
 from gridfactor.cli.progress import Progress
-from gridfactor.cli.summary import print_summary
 from gridfactor.errors import InputError
 from gridfactor.grid import launch
 from gridfactor.jobs.options import EVERY, MODELS, TEXT, Option, converted, resolve
@@ -60,7 +60,7 @@ def _fit(
 
     speaker = comm is None or comm.Get_rank() == 0
     with Progress(options["max_iter"], speaker).watching() as watchers:
-        summary = fit_to_file(model, source, output, options, comm, **watchers)
+        summary = fit_to_file(model, source, output, options, comm, watchers)
     if speaker:
         print_summary(summary, json)
 
@@ -94,15 +94,15 @@ def run(config: str, source: str | None, output: str | None, as_json: bool, **gi
       gridfactor run job.toml -k 128 -o wider.h5
     """
     from gridfactor.grid.group import Group
-    from gridfactor.io.files import check_writable
     from gridfactor.jobs.config import read_config
+    from gridfactor.jobs.fit import check_output
 
     flags = {
         name: v
         for name, v in (given | {"input": source, "output": output}).items()
         if v is not None
     }
-    with Group(launch.connect()).agree():
+    with (world := Group(launch.connect())).agree():
         table = read_config(config) | flags
         for key in ("model", "input", "output"):
             if key not in table:
@@ -111,8 +111,7 @@ def run(config: str, source: str | None, output: str | None, as_json: bool, **gi
             converted(f"{config}: {key}", TEXT, table.pop(key))
             for key in ("model", "input", "output")
         )
-        if launch.launched()[0] == 0:
-            check_writable(output, config)
+    check_output(world, output, config)
 
     def spell(option: Option) -> str:
         return option.flag if option.name in flags else f"{option.name} (in {config})"

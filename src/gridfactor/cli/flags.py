@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from gridfactor.jobs.options import FLAG, OPTIONS, Kind, Option, converted
+from gridfactor.jobs.options import EVERY, FLAG, OPTIONS, Kind, Option, choice, converted, integer
 
 as_json = click.option(
     "--json", "as_json", is_flag=True, help="Print the result as one JSON object."
@@ -67,3 +67,24 @@ def checked(flag: str, kind: Kind, default: Any, text: str) -> Callable[..., Any
         help=text,
         show_default=default is not None,
     )
+
+
+def reading_flags(*names: str) -> Callable[..., Any]:
+    """A fit's flags for reading, on a command that reads further data."""
+
+    def decorate(command: Any) -> Any:
+        flags = [flag for flag in fit_flags(EVERY) if flag.name in names]
+        command.__click_params__ += flags[::-1]
+        return command
+
+    return decorate
+
+
+def side_flag(default: str | None, text: str) -> Callable[..., Any]:
+    """The flag that chooses rows or columns."""
+    return checked("--side", choice("rows", "columns"), default, text)
+
+
+threads_flag = checked(
+    "--threads", integer(1, 1024), None, "Threads in each rank.  [default: its share of the cores]"
+)

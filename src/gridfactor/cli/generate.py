@@ -40,7 +40,12 @@ def _write(kind: str, output: str, as_json: bool, **settings: Any) -> None:
 @_output
 @checked("--users", _SIZE, 10_000, "Number of users.")
 @checked("--items", _SIZE, 2_000, "Number of items.")
-@checked("--entries", integer(1), None, "Number of ratings.  [default: 30 for each user]")
+@checked(
+    "--entries",
+    integer(1),
+    None,
+    "Number of ratings, up to half the cells.  [default: 30 for each user]",
+)
 @checked("--groups", integer(1), 10, "Number of taste groups.")
 @checked("--mixing", real(0, 1), 0.3, "Share of a user's items drawn without regard to taste.")
 @_labels
@@ -82,7 +87,7 @@ def graph(**settings: Any) -> None:
 @checked("--rows", _SIZE, 5_000, "Number of rows.")
 @checked("--cols", _SIZE, 500, "Number of columns.")
 @checked("-k", integer(1, 4096), 16, "Width of the planted factors.")
-@checked("--noise", real(0), 0.05, "Standard deviation of each cell's relative error.")
+@checked("--noise", real(0, 10), 0.05, "Standard deviation of each cell's relative error.")
 @_seed
 @as_json
 def lowrank(**settings: Any) -> None:

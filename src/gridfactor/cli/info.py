@@ -3,7 +3,7 @@
 import click
 
 from gridfactor.cli.flags import as_json
-from gridfactor.cli.summary import print_summary
+from gridfactor.cli.output import print_summary
 
 
 @click.command()

@@ -9,7 +9,7 @@ from typing import NoReturn
 
 import click
 
-from gridfactor.cli import fit, generate, info
+from gridfactor.cli import fit, generate, info, tune, update, use
 from gridfactor.errors import GridfactorError, InputError
 from gridfactor.grid import launch
 from gridfactor.version import VERSION
@@ -25,12 +25,20 @@ def cli() -> None:
       gridfactor als plays.csv -k 64 -o model.h5
       mpiexec -n 4 gridfactor nmf images.npy -k 32 -o model.h5
       srun gridfactor run job.toml
+      gridfactor recommend model.h5 --user 7
 
     Exit status: 0 done, 2 bad input or options, 1 anything else.
     """
 
 
-for command in (*fit.COMMANDS, generate.generate, info.info):
+for command in (
+    *fit.COMMANDS,
+    *use.COMMANDS,
+    update.update,
+    tune.tune,
+    generate.generate,
+    info.info,
+):
     cli.add_command(command)
 
 
@@ -71,6 +79,9 @@ def main() -> None:
         _fail_together(str(error), error.exit_status)
     except click.Abort:
         _fail_alone("gridfactor: interrupted", 1)
+    except BrokenPipeError:  # the reader, such as `head`, has had enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        launch.abort(1)
     except MemoryError as error:
         _fail_alone(f"gridfactor: error: out of memory. {error}", 1)
     except Exception:

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from gridfactor.cli.summary import matrix_line, ranks_line
+from gridfactor.jobs.summary import matrix_line, ranks_line
 
 
 class Progress:
@@ -27,12 +27,13 @@ class Progress:
             click.echo("\r\033[K" * (self._bar is not None) + text, err=True)
 
     @contextlib.contextmanager
-    def watching(self) -> Iterator[dict[str, Any]]:
+    def watching(self) -> Iterator[Any]:
         """The watchers to give to a fit."""
+        from gridfactor.jobs.fit import Watchers
         from gridfactor.kernels.jit import on_compile
 
         with self._stack, on_compile(self._compiling):
-            yield {"callbacks": [self._iteration], "on_ready": self._ready}
+            yield Watchers([self._iteration], self._ready)
 
     def _compiling(self) -> None:
         if not self._told_of_compiling:
@@ -54,6 +55,7 @@ class Progress:
 
     def _iteration(self, _model: Any, history: Any) -> None:
         done, text = len(history.objective), f"objective {history.objective[-1]:.7g}"
+        text += "".join(f"  held out {score:.4f}" for score in history.holdout[-1:])
         if self._bar is not None:
             self._bar.update(1, text)
         elif (

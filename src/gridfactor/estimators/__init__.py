@@ -1,5 +1,7 @@
 """The models as scikit-learn estimators."""
 
+from typing import Any
+
 from gridfactor.estimators.als import ExplicitALS, ImplicitALS
 from gridfactor.estimators.base import Estimator
 from gridfactor.estimators.nmf import NMF
@@ -11,7 +13,7 @@ from gridfactor.jobs.options import variant_of
 __all__ = ["NMF", "ExplicitALS", "ImplicitALS", "SymNMF", "load"]
 
 
-def load(path: PathLike) -> Estimator:
+def load(path: PathLike) -> Any:
     """The fitted estimator in a model file, whole, in this process."""
     fitted = model_file.load(path)
     classes: list[type[Estimator]] = [ImplicitALS, ExplicitALS, NMF, SymNMF]

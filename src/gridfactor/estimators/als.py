@@ -2,11 +2,33 @@
 
 from typing import Any
 
-from gridfactor.estimators.base import Estimator
+import polars as pl
+
+from gridfactor.estimators.methods import Recommending
 from gridfactor.jobs import options
+from gridfactor.jobs.tune import tune
 
 
-class ImplicitALS(Estimator):
+class _Als(Recommending):
+    def tune(
+        self, X: Any, *, n_components: Any = None, reg: Any = None, alpha: Any = None
+    ) -> pl.DataFrame:
+        """Search on held-out entries, set the best parameters, and return the trials. Does not fit.
+
+        Each argument is a list to try. Without one, a parameter keeps its value, or is searched if
+        that is None. With `comm` it is collective.
+        """
+        lists = {"k": n_components, "reg": reg, "alpha": alpha}
+        given = self._given() | {
+            name: values for name, values in lists.items() if values is not None
+        }
+        found = tune(X, *options.resolve_search(given, lambda option: option.parameter), self.comm)
+        known = options.declared(self._variant)
+        self.set_params(**{known[name].parameter: found[name] for name in lists if name in found})
+        return pl.DataFrame(found["trials"])
+
+
+class ImplicitALS(_Als):
     """Matrix factorisation of implicit feedback, such as plays or purchases.
 
     Minimises Σ c·(p − xᵀy)² over all cells, with p = [r > 0] and c = 1 + alpha·|r| (or with log
@@ -33,6 +55,10 @@ class ImplicitALS(Estimator):
         max_iter: int = 15,
         tol: float = 1e-3,
         keep_entries: bool = True,
+        init: Any = None,
+        holdout: float | None = None,
+        holdout_by: str = "random",
+        time_column: Any = None,
         dtype: Any = "float32",
         random_state: Any = 0,
         n_threads: int | None = None,
@@ -46,7 +72,7 @@ class ImplicitALS(Estimator):
         self._keep(locals())
 
 
-class ExplicitALS(Estimator):
+class ExplicitALS(_Als):
     """Matrix factorisation of ratings.
 
     Minimises Σ (r − mean − row bias − column bias − xᵀy)² over the known cells, plus
@@ -70,6 +96,10 @@ class ExplicitALS(Estimator):
         max_iter: int = 15,
         tol: float = 1e-3,
         keep_entries: bool = True,
+        init: Any = None,
+        holdout: float | None = None,
+        holdout_by: str = "random",
+        time_column: Any = None,
         dtype: Any = "float32",
         random_state: Any = 0,
         n_threads: int | None = None,

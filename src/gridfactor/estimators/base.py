@@ -1,6 +1,7 @@
 """What the estimators share."""
 
 import numbers
+from contextlib import AbstractContextManager
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -15,6 +16,7 @@ from gridfactor.io.files import PathLike
 from gridfactor.io.fitted import Fitted
 from gridfactor.jobs.fit import fit
 from gridfactor.jobs.options import MODELS, Options, declared, resolve
+from gridfactor.jobs.use import Use
 from gridfactor.kernels.arrays import Array
 
 
@@ -27,6 +29,8 @@ class Estimator(BaseEstimator):
 
     _variant: ClassVar[str]
     comm: Any
+    init: Any
+    n_threads: Any
     random_state: Any
     row_factors_: Array
 
@@ -34,8 +38,8 @@ class Estimator(BaseEstimator):
         """Store the constructor's arguments as they are, as scikit-learn expects."""
         self.__dict__.update({name: arguments[name] for name in self._get_param_names()})
 
-    def _options(self, local: bool = False) -> Options:
-        """The parameters as options. Collective unless `local`, since a seed may be drawn."""
+    def _given(self) -> Options:
+        """The parameters by their options' names. Collective, since a seed may be drawn."""
         given = {}
         for name, option in declared(self._variant).items():
             default = option.defaults[self._variant]
@@ -44,10 +48,10 @@ class Estimator(BaseEstimator):
                 given[name] = value
         if self.random_state is None or isinstance(self.random_state, np.random.RandomState):
             drawn = int(check_random_state(self.random_state).randint(2**31 - 1))
-            given["seed"] = Group(None if local else self.comm).share(drawn)[0]
+            given["seed"] = Group(self.comm).share(drawn)[0]
         elif not isinstance(self.random_state, numbers.Integral):
             raise InputError(f"random_state must be an integer ≥ 0, not {self.random_state!r}")
-        return resolve(self._model(), given, lambda option: option.parameter)
+        return given | ({"init": None} if isinstance(self.init, Estimator) else {})
 
     @classmethod
     def _model(cls) -> str:
@@ -59,7 +63,19 @@ class Estimator(BaseEstimator):
         With `comm`, give every rank the same path or its own share: a sparse matrix of the whole
         shape, some rows of a frame, or the next rows of a dense matrix.
         """
-        return self._adopt(fit(self._model(), X, self._options(), self.comm))
+        options = resolve(self._model(), self._given(), lambda option: option.parameter)
+        init = self.init._whole() if isinstance(self.init, Estimator) else None
+        return self._adopt(
+            fit(self._model(), self._checked(X, reset=True), options, self.comm, init)
+        )
+
+    def _checked(self, X: Any, reset: bool) -> Any:
+        """The input, after any checks that scikit-learn expects."""
+        return X
+
+    def _use(self, comm: Any = None) -> AbstractContextManager[Use]:
+        """Start work on the whole model."""
+        return Use.open(self._whole(), comm, self.n_threads)
 
     def _adopt(self, fitted: Fitted) -> Self:
         """Set the fitted attributes."""
@@ -77,8 +93,8 @@ class Estimator(BaseEstimator):
 
     @classmethod
     def _from_fitted(cls, fitted: Fitted) -> Self:
-        """An estimator with the model's options, less those of its ranks and its input's form."""
-        passing = {"grid", "threads", "feedback", "columns", "header", "dataset"}
+        """An estimator with the model's options, less those of its ranks and of its files."""
+        passing = {"grid", "threads", "feedback", "header", "dataset", "init"}
         parameters = {
             option.parameter: fitted.options[name]
             for name, option in declared(cls._variant).items()
@@ -102,18 +118,18 @@ class Estimator(BaseEstimator):
         """Write the model file, replacing any old one in one step. Collective."""
         check_is_fitted(self)
         if self._fitted.world.size > 1:
-            return model_file.save(self._fitted, path)
-        world = Group(self.comm)
-        with world.agree():
-            if world.rank == 0:
-                model_file.save(self._fitted, path)
-        return None
+            model_file.save(self._fitted, path)
+        else:
+            model_file.save_once(Group(self.comm), self._fitted, path)
 
     def __sklearn_clone__(self) -> Self:
-        """A clone shares the communicator, which cannot be copied."""
+        """A clone shares the communicator, which cannot be copied, and the model to start from."""
         parameters = self.get_params(deep=False)
         twin = type(self)(
-            **{n: v if n == "comm" else clone(v, safe=False) for n, v in parameters.items()}
+            **{
+                n: v if n in ("comm", "init") else clone(v, safe=False)
+                for n, v in parameters.items()
+            }
         )
         if hasattr(self, "_sklearn_output_config"):
             twin._sklearn_output_config = dict(self._sklearn_output_config)

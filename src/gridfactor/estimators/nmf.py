@@ -2,20 +2,20 @@
 
 from typing import Any, Self
 
+import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_non_negative, validate_data
 
 from gridfactor.errors import InputError
-from gridfactor.estimators.base import Estimator
+from gridfactor.estimators.methods import Clustering, Updatable
 from gridfactor.io.fitted import Fitted
 from gridfactor.io.read import is_path
 from gridfactor.jobs import options
-from gridfactor.jobs.fit import transform
 from gridfactor.kernels.arrays import Array
 
 
-class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
+class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clustering, Updatable):
     """Nonnegative matrix factorisation.
 
     Minimises ‖A − WHᵀ‖² + reg·(‖W‖² + ‖H‖²) + l1·(ΣW + ΣH) over W, H ≥ 0. A data frame is a table,
@@ -37,6 +37,7 @@ class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         solver: str = "hals",
         max_iter: int = 200,
         tol: float = 1e-5,
+        init: Any = None,
         dtype: Any = "float32",
         random_state: Any = 0,
         n_threads: int | None = None,
@@ -49,9 +50,15 @@ class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     ) -> None:
         self._keep(locals())
 
-    def _as_table(self, X: Any, reset: bool) -> Any:
+    def _checked(self, X: Any, reset: bool) -> Any:
         """Check a table as scikit-learn does. A rank's share is checked with the others'."""
-        if is_path(X) or self.columns is not None or (reset and self.comm is not None):
+        if reset:
+            self.__dict__.pop("feature_names_in_", None)
+        if (
+            is_path(X)
+            or (self.columns is not None and hasattr(X, "columns"))
+            or self.comm is not None
+        ):
             return X
         try:
             X = validate_data(self, X, accept_sparse=("csr", "csc", "coo"), reset=reset)
@@ -61,13 +68,12 @@ class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
             raise InputError(str(error)) from None
         return X
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Fit to `X`, as `Estimator.fit` describes."""
-        self.__dict__.pop("feature_names_in_", None)
-        return super().fit(self._as_table(X, reset=True))
-
     def _adopt(self, fitted: Fitted) -> Self:
         super()._adopt(fitted)
+        if hasattr(self, "feature_names_in_"):
+            fitted.summary["feature_names"] = self.feature_names_in_.tolist()
+        if "feature_names" in fitted.summary:
+            self.feature_names_in_: Array = np.array(fitted.summary["feature_names"], object)
         self.components_, self.reconstruction_err_ = self.col_factors_.T, self.error_
         self.n_components_ = self._n_features_out = fitted.options["k"]
         return self
@@ -76,9 +82,10 @@ class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         """Fit, and return W."""
         return self.fit(X).row_factors_.copy()
 
-    def transform(self, X: Any) -> Array:
+    def transform(self, X: Any, **reading: Any) -> Array:
         """The best W for the rows of `X`, with H as it is. Columns with ids are matched by id."""
-        return transform(self._whole(), self._as_table(X, reset=False), self._options(local=True))
+        with self._use() as use:
+            return use.transform(self._checked(X, reset=False), reading)
 
     def inverse_transform(self, X: Any) -> Array:
         """WHᵀ for the given W."""

@@ -4,12 +4,12 @@ from typing import Any
 
 from sklearn.base import ClusterMixin
 
-from gridfactor.estimators.base import Estimator
+from gridfactor.estimators.methods import Clustering
 from gridfactor.jobs import options
 from gridfactor.kernels.arrays import Array
 
 
-class SymNMF(ClusterMixin, Estimator):
+class SymNMF(ClusterMixin, Clustering):
     """Symmetric nonnegative matrix factorisation of a graph or a similarity matrix.
 
     Minimises ‖A − HHᵀ‖² over H ≥ 0, for A made symmetric and normalised. `reg` weighs ‖W − H‖² in
@@ -31,6 +31,7 @@ class SymNMF(ClusterMixin, Estimator):
         solver: str = "hals",
         max_iter: int = 500,
         tol: float | None = None,
+        init: Any = None,
         dtype: Any = "float32",
         random_state: Any = 0,
         n_threads: int | None = None,

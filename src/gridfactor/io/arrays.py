@@ -11,6 +11,7 @@ from gridfactor.errors import InputError
 from gridfactor.io.files import PathLike, reading
 from gridfactor.io.request import Request
 from gridfactor.kernels.arrays import Array, offsets
+from gridfactor.matrix.block import Block
 from gridfactor.matrix.source import BATCH, Entries
 from gridfactor.matrix.table import StackedTable, Table
 
@@ -24,7 +25,7 @@ def _check_real(name: str, shape: tuple[int, ...], dtype: np.dtype) -> None:
 
 
 def _table(name: str, array: Any, request: Request, kind: str) -> Table:
-    _check_real(name, array.shape, array.dtype)
+    _check_real(name, array.shape or (), array.dtype)
     return Table(
         name=name, shape=array.shape, rule=request.rule, understood={"format": kind}, array=array
     )
@@ -55,8 +56,7 @@ def _add_compressed(
     entries: Entries, form: str, indptr: Array, indices: Any, data: Any, *turn: int
 ) -> None:
     indptr = indptr.astype(np.int64)
-    whole = len(indptr) == entries.shape[form == "csc"] + 1 and indptr[0] == 0
-    if not (whole and indptr[-1] <= len(indices) == len(data) and (np.diff(indptr) >= 0).all()):
+    if not Block(indptr, indices, data).has_rows(entries.shape[form == "csc"]):
         raise InputError(f"{entries.name} is damaged: its index pointers do not fit its entries")
     for lo, hi in _batches(int(indptr[-1]), *turn):
         first, last = np.searchsorted(indptr, [lo, hi - 1], side="right") - 1

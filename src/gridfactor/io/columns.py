@@ -6,56 +6,37 @@ from collections.abc import Sequence
 from gridfactor.errors import InputError
 
 Choice = Sequence[str | int] | None
+Names = Sequence[str] | None
+Sample = Sequence[Sequence[str]]
 
 
 def _names(*words: str) -> re.Pattern[str]:
     return re.compile(rf"(?:{'|'.join(words)})s?[ _.-]?(?:id|idx|index|name|key)?", re.IGNORECASE)
 
 
-_ROW = _names("user", "u", "customer", "reviewer", "visitor", "member", "session", "row")
+_ROW = _names(
+    "user", "u", "customer", "reviewer", "visitor", "member", "row", "source", "src", "from",
+    "fromnode", "node_?1",
+)  # fmt: skip
 _COLUMN = _names(
-    "item",
-    "movie",
-    "film",
-    "artist",
-    "product",
-    "song",
-    "track",
-    "book",
-    "isbn",
-    "asin",
-    "game",
-    "business",
-    "col",
-    "column",
-)
+    "item", "movie", "film", "artist", "product", "sku", "song", "track", "book", "isbn", "asin",
+    "game", "business", "col", "column", "target", "dst", "to", "tonode", "node_?2",
+)  # fmt: skip
 _VALUE = _names(
-    r"(?:\w+[ _-])?rating",
-    "value",
-    "weight",
-    r"(?:\w+[ _-]?)?count",
-    "play",
-    "score",
-    "star",
-    "quantity",
-    "click",
-    "overall",
-    "confidence",
+    r"(?:\w+[ _-])?rating", "value", "weight", r"(?:\w+[ _-]|play|view)?count", "play", "score",
+    "star", "quantity", "qty", "click", "overall", "confidence",
+)  # fmt: skip
+_TIME = re.compile(
+    r"(?i:(.*[ _-])?(timestamp|datetime|time|date|ts)([ _-].*)?|.*_at)|.*[a-z](Time|Date)"
 )
-_VERTEX = _names(
-    "source", "target", "src", "dst", "from", "to", r"node[ _]?\d?", "fromnode", "tonode"
-)
-_TIME = re.compile(r".*(time|date|stamp).*|ts|.*_at", re.IGNORECASE)
 _INDEX = re.compile(r"|index|Unnamed: 0(\.\d+)?")
+_WIDEST = 8  # columns in a list of entries that has no header
 THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
-_WIDEST = 8  # columns in a file of triples, unless they are named or chosen
 
 
 def is_column_name(text: str) -> bool:
     """Whether people give columns this name."""
-    return any(
-        kind.fullmatch(text.lstrip("#% ")) for kind in (_ROW, _COLUMN, _VALUE, _VERTEX, _TIME)
-    )
+    return any(kind.fullmatch(text.lstrip("#% ")) for kind in (_ROW, _COLUMN, _VALUE, _TIME))
 
 
 def as_number(text: str) -> float | None:
@@ -66,7 +47,7 @@ def as_number(text: str) -> float | None:
         return None
 
 
-def _position(source: str, wanted: str | int, names: Sequence[str] | None, count: int) -> int:
+def _position(source: str, wanted: str | int, names: Names, count: int) -> int:
     if names is not None and wanted in names:
         return list(names).index(str(wanted))
     if str(wanted).isdecimal() and int(wanted) < count:
@@ -75,8 +56,32 @@ def _position(source: str, wanted: str | int, names: Sequence[str] | None, count
     raise InputError(f"{source} has no column {wanted!r}: its columns are {have}")
 
 
+def _times(names: Names, sample: Sample) -> list[int]:
+    """The columns that hold dates, or that are named as times and hold large numbers."""
+
+    def holds_times(j: int) -> bool:
+        numbers = [x for row in sample if (x := as_number(row[j])) is not None]
+        named = names is not None and _TIME.fullmatch(names[j]) is not None
+        dates = all(re.match(r"\d{4}-\d\d-\d\d", row[j]) for row in sample)
+        return dates or (named and min(numbers, default=1e9) > 1e7)
+
+    return list(filter(holds_times, range(len(sample[0]))))
+
+
+def time_column(source: str, names: Names, sample: Sample, wanted: str) -> int:
+    """The position of the column that is wanted, or with "" of the only one that holds times."""
+    if wanted:
+        return _position(source, wanted, names, len(sample[0]))
+    found = _times(names, sample) or [
+        j for j, name in enumerate(names or ()) if _TIME.fullmatch(name)
+    ]
+    if len(found) != 1:
+        raise InputError(f"{source}: cannot tell which column holds the time. Give --time-column")
+    return found[0]
+
+
 def choose_columns(
-    source: str, names: Sequence[str] | None, sample: Sequence[Sequence[str]], choice: Choice
+    source: str, names: Names, sample: Sample, choice: Choice, ids_only: bool, time: int | None
 ) -> tuple[int, ...]:
     """The positions of the two ids and of the value, if there is one.
 
@@ -85,17 +90,27 @@ def choose_columns(
     count = len(sample[0])
     if choice is not None:
         chosen = tuple(_position(source, wanted, names, count) for wanted in choice)
-        if len(set(chosen)) < len(chosen):
-            raise InputError("columns names the same column twice")
+        if len({*chosen, time}) <= len(chosen):
+            raise InputError("the same column is chosen twice")
         return chosen
+
+    return _guess(source, names, sample, ids_only, time)
+
+
+def _guess(
+    source: str, names: Names, sample: Sample, ids_only: bool, time: int | None
+) -> tuple[int, ...]:
+    """Follow the names, or else the order. Wherever two readings are likely, refuse."""
+    count = len(sample[0])
 
     def refuse(why: str) -> InputError:
         return InputError(
-            f"{source}: {why}. Choose with --columns ROW,COLUMN[,VALUE], by name or from 0"
+            f"{source}: {why}. Choose with --columns ROW,COLUMN[,VALUE], by name or from 0; "
+            "or if it is a dense table, save it as .npy"
         )
 
-    def label(j: int) -> str:
-        return f"column {names[j]!r}" if names else f"column {j}"
+    def label(*these: int) -> str:
+        return " and ".join(f"column {names[j]!r}" if names else f"column {j}" for j in these)
 
     def numbers(j: int) -> list[float]:
         return [x for row in sample if (x := as_number(row[j])) is not None]
@@ -103,33 +118,51 @@ def choose_columns(
     def named(kind: re.Pattern[str]) -> list[int]:
         return [j for j, name in enumerate(names or ()) if kind.fullmatch(name.lstrip("#% "))]
 
-    def is_time(j: int) -> bool:
-        dates = all(re.match(r"\d{4}-\d\d-\d\d", row[j]) for row in sample)
-        return dates or (j in named(_TIME) and min(numbers(j), default=1e9) > 1e7)
+    def like_a_timestamp(j: int) -> bool:
+        return bool(numbers(j)) and all(x > 3e8 and x % 1 == 0 for x in numbers(j))
 
-    free = [j for j in range(count) if not is_time(j) and (count == 2 or j not in named(_INDEX))]
-    ids, value = named(_ROW) + named(_COLUMN), named(_VALUE)
-    if len(named(_ROW)) != 1 or len(named(_COLUMN)) != 1:
-        if count > _WIDEST and not value:
-            raise refuse(f"with {count} columns it looks like a table, not a list of entries")
-        ids = [j for j in free if j not in value or len(free) == 2][:2]
-    if len(ids) < 2:
+    empty = [
+        j for j in range(count) if not (names and names[j]) and not any(row[j] for row in sample)
+    ]
+    unused = {time, *empty, *(named(_INDEX) if count > 2 else ())}
+    value = [j for j in named(_VALUE) if count > 2]
+    others = [j for j in range(count) if j not in unused and j not in value]
+    free = [j for j in others if j not in _times(names, sample)]
+    rows, columns = named(_ROW), named(_COLUMN)
+    if len(rows) == len(columns) == 1:
+        ids = rows + columns
+    elif len(others) == 2:
+        ids = others[::-1] if others[1] in rows and others[0] not in rows else others
+    elif len(free) < 2:
         raise refuse("it needs two columns of ids")
+    else:
+        ids = free[:2]
+        misplaced = {*rows, *columns} - {*ids} or ids[1] in rows
+        counter = names and names[ids[0]].lower() == "id" and len(free) > 2
+        if misplaced or counter or (ids != others[:2] and not value):
+            raise refuse("cannot tell which two columns hold the ids")
     for j in ids:
         if 2 * sum(x % 1 > 0 for x in numbers(j)) > len(sample):
             raise refuse(f"{label(j)} holds fractions, which do not look like ids")
-    value = [j for j in value if j not in ids]
-    if len(value) > 1:
-        raise refuse(f"{' and '.join(map(label, value))} could each be the value")
-    rest = [j for j in free if j not in ids]
+    if ids_only:
+        return tuple(ids)
+    rest = [j for j in free if j not in ids and not (names and names[j].lower() == "id")]
+    rivals = value or [j for j in rest if numbers(j) and not like_a_timestamp(j)]
+    if len(rivals) > 1 and not names and count <= _WIDEST:
+        peaks = [max(map(abs, numbers(j)), default=0) for j in (*ids, *rivals)]
+        rivals = rivals if max(peaks) <= 4 * min(peaks) else rivals[:1]  # a table's are alike
+    if len(rivals) > 1:
+        raise refuse(f"{label(*rivals[:2])} could each be the value")
     if not value and rest:
-        if names and len(others := [j for j in rest if numbers(j)]) > 1:
-            raise refuse(f"{' and '.join(map(label, others))} could each be the value")
-        value = rest[:1]
-        if names and (re.search(r"(\b|_)id$|[a-z](Id|ID)$", names[rest[0]]) or rest[0] < max(ids)):
-            raise refuse(f"{label(rest[0])} may be another id rather than the value")
-        if len(sample) > 1 and not numbers(rest[0]):
-            raise refuse(f"{label(rest[0])} does not hold numbers, so it cannot be the value")
-        if numbers(rest[0]) and all(x > 3e8 and x % 1 == 0 for x in numbers(rest[0])):
-            raise refuse(f"{label(rest[0])} looks like a timestamp rather than a value")
+        value = [j := (rivals or rest)[0]]
+        if (
+            j != rest[0]
+            or j < max(ids)
+            or (names and re.search(r"(\b|_)id$|[a-z]I[dD]$", names[j]))
+        ):
+            raise refuse(f"cannot tell whether {label(j)} is the value")
+        if len(sample) > 1 and not numbers(j):
+            raise refuse(f"{label(j)} does not hold numbers, so it cannot be the value")
+        if like_a_timestamp(j):
+            raise refuse(f"{label(j)} looks like a timestamp rather than a value")
     return (*ids, *value)

@@ -13,7 +13,7 @@ from gridfactor.io.columns import as_number, is_column_name
 from gridfactor.io.files import PathLike, open_bytes
 
 LONGEST_LINE = 1 << 20
-SEPARATORS = {"\t": "tab", "::": "::", ";": "semicolon", ",": "comma", "|": "bar", " ": "space"}
+SEPARATORS = {"\t": "tab", ";": "semicolon", ",": "comma", "::": "::", "|": "bar", " ": "space"}
 _SAMPLE = 1000  # lines
 _COMMENT = re.compile(r"[#%]([#%\s]|$)")
 
@@ -28,6 +28,7 @@ class Dialect:
     quoted: bool = False
     newline: bytes = b"\n"
     decimal_comma: bool = False
+    header: list[str] | None = None  # passed over where files that were joined repeat it
 
     @property
     def mark(self) -> str:
@@ -70,7 +71,11 @@ class Dialect:
         try:
             for raw in reader:
                 at_start, row = True, [field.strip() for field in raw]
-                if any(row) and (len(row) == self.fields or lines[first][0] not in "#%"):
+                if (
+                    any(row)
+                    and row != self.header
+                    and (len(row) == self.fields or lines[first][0] not in "#%")
+                ):
                     yield first, row
         except csv.Error:
             yield first, None
@@ -147,7 +152,8 @@ def _is_header(first: list[str], rest: list[list[str]]) -> bool | None:
         return True  # a data frame whose columns have no names
     if numeric and all(as_number(field) is not None for field in numeric):
         return False
-    if any(is_column_name(f) and not any(f == row[j] for row in rest) for j, f in enumerate(first)):
+    recurs = any(field and field in column for field, column in zip(first, columns, strict=False))
+    if sum(map(is_column_name, first)) > recurs:
         return True
 
     def shape(field: str) -> str:
@@ -174,6 +180,12 @@ def _omits_row_names(above: list[list[str]], first: list[str], rest: list[list[s
     return numbered and any(map(is_column_name, above[-1]))
 
 
+def _is_over_names(first: list[str], second: list[str]) -> bool:
+    """Whether `first` is a row of words over the row that names the columns."""
+    words = all(as_number(field) is None for field in first + second)
+    return words and sum(map(is_column_name, second)) > max(1, sum(map(is_column_name, first)))
+
+
 def sniff(path: PathLike, header: bool | None) -> tuple[Dialect, list[str] | None, list[list[str]]]:
     """The dialect, the columns' names if they have any, and the first records."""
     stored = head(path)
@@ -187,6 +199,8 @@ def sniff(path: PathLike, header: bool | None) -> tuple[Dialect, list[str] | Non
     ]
     if not whole:
         raise InputError(f"{path}, line {records[0][0] + 1}: an id is missing")
+    while header is not False and len(whole) > 2 and _is_over_names(whole[0][1], whole[1][1]):
+        del whole[0]
     (top, first), rest = whole[0], [row for _, row in whole[1:]]
     above = [row for number, row in records if number < top]
     names = None
@@ -201,8 +215,10 @@ def sniff(path: PathLike, header: bool | None) -> tuple[Dialect, list[str] | Non
         below = [number for number, _ in dialect.records(lines) if number > top]
         if not below:
             raise InputError(f"{path} is empty: it has a header and no entries")
-        names, rest, begin = first, rest or [["1"] * len(first)], below[0]
+        names, begin = first, below[0]
+        rest = [row for row in rest if row != names] or [["1"] * len(first)]
     else:
-        rest, begin = [first, *rest], records[0][0]
+        titled = len(above) == 1 and as_number(above[0][0]) is None and records[0][0] + 1 < top
+        rest, begin = [first, *rest], top if titled else records[0][0]
     start = start_of(stored, begin) + 3 * stored[begin].startswith("\ufeff")
-    return replace(dialect, start=start, newline=newline_of(lines)), names, rest
+    return replace(dialect, start=start, newline=newline_of(lines), header=names), names, rest

@@ -1,5 +1,6 @@
 """A fitted model in memory, whole or spread over ranks."""
 
+import functools
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
@@ -7,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from gridfactor.errors import InputError
 from gridfactor.grid.group import Group
 from gridfactor.grid.team import Team
 from gridfactor.kernels.arrays import Array, offsets
@@ -18,8 +20,8 @@ from gridfactor.matrix.source import BATCH, Batch
 class Side:
     """The rows or the columns of a model.
 
-    `ids` lists all of them in canonical order. `arrays` (factors, and biases or labels) hold the
-    rows that `held` numbers, in rising order: this rank's, or all.
+    `ids` lists all of them in canonical order. `arrays` (factors; biases, counts or labels) hold
+    the rows that `held` numbers, in rising order: this rank's, or all.
     """
 
     ids: Array
@@ -36,6 +38,12 @@ class Side:
     def factors(self) -> Array:
         """The held rows of the factor."""
         return self.arrays["factors"]
+
+    def pick(self, name: str, rows: Array) -> Array:
+        """These rows of one of a whole model's arrays, with zeros for row −1."""
+        picked = self.arrays[name][rows]
+        picked[rows < 0] = 0
+        return picked
 
     def in_order(self, world: Group, name: str) -> Iterator[tuple[int, Array]]:
         """Bounded runs of an array's rows with the number of the first, on rank 0. Collective."""
@@ -66,6 +74,17 @@ class Known:
     rows: Array
     columns: Array
 
+    @functools.cached_property
+    def _places(self) -> Array:
+        """The block's row for each canonical one, and −1 at the end for row −1."""
+        places = np.full(len(self.rows) + 1, -1, np.int32)
+        places[self.rows] = np.arange(len(self.rows))
+        return places
+
+    def of(self, team: Team, rows: Array) -> Block:
+        """These rows of a whole model's entries, by canonical column. Row −1 is empty."""
+        return self.block.take(team, self._places[rows], self.columns)
+
     def in_order(self, world: Group, m: int) -> tuple[Array, Iterator[tuple[int, Block]]]:
         """The index pointers of the whole matrix, and bounded runs of its sorted rows on rank 0.
 
@@ -82,7 +101,9 @@ class Known:
         def runs() -> Iterator[tuple[int, Block]]:
             for lo, hi in pairwise(np.unique([*starts, m]).tolist()):
                 part = slice(*np.searchsorted(held, [lo, hi]))
-                mine = self.block.take(order[part], self.columns).batch(held[part] - np.int32(lo))
+                mine = self.block.take(team, order[part], self.columns).batch(
+                    held[part] - np.int32(lo)
+                )
                 batch = Batch(*map(world.gather, mine)).mirrored()
                 yield (
                     int(indptr[lo]),
@@ -93,7 +114,7 @@ class Known:
 
     def gathered(self, world: Group, shape: tuple[int, int]) -> "Known":
         """All entries in canonical order, on every rank. Collective."""
-        mine = self.block.take(np.arange(len(self.rows)), self.columns).batch(self.rows)
+        mine = self.block.take(Team(), np.arange(len(self.rows)), self.columns).batch(self.rows)
         block = Block.from_batches(Team(), [Batch(*map(world.allgather, mine))], shape[0])
         return Known(block, *(np.arange(size, dtype=np.int32) for size in shape))
 
@@ -102,7 +123,8 @@ class Known:
 class Fitted:
     """`options` are those used, `numbers` the model's scalars, and `summary` a record of the fit.
 
-    A graph's model has no `columns`. `world` is the ranks over which the arrays are spread.
+    A graph's model has no `columns`, and has `links`, the weight between each two clusters. `world`
+    is the ranks over which the arrays are spread.
     """
 
     model: str
@@ -113,12 +135,32 @@ class Fitted:
     history: dict[str, Array]
     summary: dict[str, Any]
     known: Known | None = None
+    links: Array | None = None
     world: Group = field(default_factory=Group)
 
     @property
     def shape(self) -> tuple[int, int]:
         """The shape of the matrix that was factorised."""
         return len(self.rows.ids), len((self.columns or self.rows).ids)
+
+    @property
+    def is_recommender(self) -> bool:
+        """Whether its rows are users and its columns items."""
+        return "counts" in self.rows.arrays
+
+    @property
+    def has_ratings(self) -> bool:
+        """Whether its scores are predicted ratings."""
+        return self.is_recommender and self.options.get("feedback") != "implicit"
+
+    def side(self, number: int) -> Side:
+        """The rows (0) or the columns (1), which for a graph are the rows again."""
+        return (self.columns or self.rows) if number else self.rows
+
+    def require(self, suits: bool, task: str, needs: str) -> None:
+        """Refuse a task for which this is the wrong kind of model."""
+        if not suits:
+            raise InputError(f"{task} needs {needs}, and this model is {self.model}")
 
     def gathered(self) -> "Fitted":
         """The whole model, on every rank. Collective."""

@@ -1,12 +1,11 @@
 """Numbering ids across ranks. Only distinct ids travel, never entries."""
 
-import io
-
 import numpy as np
 import polars as pl
 
 from gridfactor.grid.group import Group
 from gridfactor.grid.team import Team
+from gridfactor.io.tables import pack, unpack
 from gridfactor.kernels.arrays import Array
 from gridfactor.matrix.block import look_up
 from gridfactor.matrix.source import Batch
@@ -14,31 +13,24 @@ from gridfactor.matrix.source import Batch
 
 def as_integers(world: Group, labels: pl.Series) -> pl.Series:
     """Text ids as int64, if that loses nothing on any rank: `007` stays text. Collective."""
-    numbers = labels.cast(pl.Int64, strict=False)
-    exact = numbers.cast(pl.String).eq_missing(labels).all()
-    return labels if world.allreduce(int(not exact)) else numbers
-
-
-def _pack(labels: pl.Series) -> bytes:
-    buffer = io.BytesIO()
-    labels.to_frame("id").write_ipc(buffer)
-    return buffer.getvalue()
-
-
-def _unpack(parts: list[bytes]) -> pl.Series:
-    return pl.concat([pl.read_ipc(io.BytesIO(part))["id"] for part in parts])
+    for suffix in ("", ".0"):  # pandas writes integers so once a column has had a missing value
+        numbers = labels.str.strip_suffix(suffix).cast(pl.Int64, strict=False)
+        exact = (numbers.cast(pl.String) + suffix).eq_missing(labels).all()
+        if not world.allreduce(int(not exact)):
+            return numbers
+    return labels
 
 
 def _union(world: Group, labels: pl.Series) -> pl.Series:
     """Every rank's labels, once each and sorted. Each is weeded on one rank before all get it."""
-    labels = labels.drop_nulls().unique()
+    frame = labels.drop_nulls().unique().to_frame("id")
     if world.size > 1:
-        homes = labels.hash(0) % world.size
-        parts = [_pack(labels.filter(homes == rank)) for rank in range(world.size)]
-        labels = _unpack(
-            world.allgather_bytes(_pack(_unpack(world.alltoall_bytes(parts)).unique()))
+        homes = frame["id"].hash(0) % world.size
+        mine = unpack(
+            world.alltoall_bytes([pack(frame.filter(homes == r)) for r in range(world.size)])
         )
-    return labels.sort()
+        frame = unpack(world.allgather_bytes(pack(mine.unique())))
+    return frame["id"].sort()
 
 
 def number_ids(
@@ -48,7 +40,9 @@ def number_ids(
 
     Returns the sorted ids, which for a graph are one list. Collective.
     """
-    is_text = world.allreduce(np.array([side.dtype == pl.String for side in labels], int))
+    is_text = world.allreduce(
+        np.array([side.dtype == pl.String and side.count() > 0 for side in labels], int)
+    )
     as_text = [is_text.any()] * 2 if graph else is_text
     labels = [
         side.cast(pl.String if text else pl.Int64)

@@ -1,15 +1,17 @@
 """The model file: plain HDF5, as docs/model-file.md describes it."""
 
 import contextlib
+import functools
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import h5py
 import numpy as np
 
 from gridfactor.errors import InputError
+from gridfactor.grid.group import Group
 from gridfactor.io.files import PathLike, reading
 from gridfactor.io.fitted import Fitted, Known, Side
 from gridfactor.io.root import written_by_root
@@ -19,14 +21,20 @@ from gridfactor.matrix.block import Block
 FORMAT_VERSION = 1
 
 _DATASETS = {
-    "row": {"factors": "row_factors", "biases": "row_biases", "labels": "labels"},
-    "col": {"factors": "col_factors", "biases": "col_biases"},
+    "row": {
+        "factors": "row_factors",
+        "biases": "row_biases",
+        "counts": "row_counts",
+        "labels": "labels",
+    },
+    "col": {"factors": "col_factors", "biases": "col_biases", "counts": "col_counts"},
 }
-_NUMBERS = ("mean", "error", "relative_error")
+_NUMBERS = ("mean", "liked_value", "error", "relative_error")
 
 
 def _create(path: Path) -> h5py.File:
-    return h5py.File(path, "w", locking=False)  # locks fail on NFS and Lustre
+    # Locks fail on NFS and Lustre. Aligned datasets can be mapped into memory.
+    return h5py.File(path, "w", locking=False, alignment_interval=64)
 
 
 def _put(file: h5py.File, name: str, length: int, first: int, rows: Array) -> None:
@@ -44,6 +52,8 @@ def _describe(file: h5py.File, fitted: Fitted) -> None:
     )
     for name, values in fitted.history.items():
         file[f"history/{name}"] = values
+    if fitted.links is not None:
+        file["cluster_links"] = fitted.links
 
 
 def save(fitted: Fitted, path: PathLike) -> None:
@@ -68,20 +78,27 @@ def save(fitted: Fitted, path: PathLike) -> None:
                 write(_put, "entries/data", indptr[-1], first, block.values)
 
 
+def save_once(world: Group, fitted: Fitted, path: PathLike) -> None:
+    """Save a model that every rank has whole. Collective."""
+    with world.agree():
+        if world.rank == 0:
+            save(fitted, path)
+
+
 @contextlib.contextmanager
-def _open(path: PathLike) -> Iterator[h5py.File]:
-    with reading(path):
-        with open(path, "rb"):  # for the system's own word on a file that cannot be opened
-            if not h5py.is_hdf5(path):
-                raise InputError(f"{path} is not a gridfactor model: it is not an HDF5 file")
-        with h5py.File(path, "r", locking=False) as file:
+def _open(path: PathLike) -> Iterator[tuple[IO[bytes], h5py.File]]:
+    """The file, opened once so that it stays the same one if it is replaced meanwhile."""
+    with reading(path), open(path, "rb") as raw:
+        if raw.read(4) != b"\x89HDF":
+            raise InputError(f"{path} is not a gridfactor model: it is not an HDF5 file")
+        with h5py.File(raw, "r") as file:
             if "format_version" not in file.attrs or "row_factors" not in file:
                 raise InputError(f"{path} is an HDF5 file, but not a gridfactor model")
             if (version := file.attrs["format_version"]) > FORMAT_VERSION:
                 raise InputError(
                     f"{path} has format version {version}: it needs a newer gridfactor"
                 )
-            yield file
+            yield raw, file
 
 
 def _attributes(file: h5py.File) -> tuple[str, dict[str, Any], dict[str, float], dict[str, Any]]:
@@ -95,38 +112,46 @@ def _attributes(file: h5py.File) -> tuple[str, dict[str, Any], dict[str, float],
 
 def describe(path: PathLike) -> dict[str, Any]:
     """The summary of the fit that made a model file, without reading its arrays."""
-    with _open(path) as file:
+    with _open(path) as (_, file):
         return _attributes(file)[3] | {"format_version": int(file.attrs["format_version"])}
 
 
-def _side(file: h5py.File, prefix: str) -> Side:
+def _mapped(file: Any, dataset: h5py.Dataset) -> Array:
+    """The dataset, to be read from `file` only where it is used."""
+    start = dataset.id.get_offset()
+    if start is None or start % dataset.dtype.itemsize or not dataset.size:
+        return dataset[()]
+    return np.asarray(np.memmap(file, dataset.dtype, "r", start, dataset.shape))
+
+
+def _side(file: h5py.File, prefix: str, read: Callable[[Any], Array]) -> Side:
     stored = file[f"{prefix}_ids"]
     ids = stored.asstr()[()] if stored.dtype == object else stored[()]
-    arrays = {name: file[key][()] for name, key in _DATASETS[prefix].items() if key in file}
+    arrays = {name: read(file[key]) for name, key in _DATASETS[prefix].items() if key in file}
     if any(len(array) != len(ids) for array in arrays.values()):
         raise ValueError("its arrays differ in length")
     return Side(ids, np.arange(len(ids), dtype=np.int32), arrays)
 
 
-def _known(file: h5py.File, rows: Side, columns: Side) -> Known:
-    """The training entries, checked because the kernels trust them."""
-    kinds = {"indptr": np.int64, "indices": np.int32, "data": rows.factors.dtype}
+def _known(file: h5py.File, rows: Side, columns: Side, read: Callable[[Any], Array]) -> Known:
+    """The training entries. Their columns are checked as they are used."""
+    kinds: dict[str, Any] = {"indptr": np.int64, "indices": np.int32, "data": rows.factors.dtype}
     block = Block(
-        *(file[f"entries/{name}"][()].astype(kind, copy=False) for name, kind in kinds.items())
+        *(read(file[f"entries/{name}"]).astype(kind, copy=False) for name, kind in kinds.items())
     )
-    indptr, indices, values = block
-    whole = len(indptr) == len(rows.ids) + 1 and indptr[0] == 0 and (np.diff(indptr) >= 0).all()
-    inside = 0 <= indices.min(initial=0) <= indices.max(initial=0) < len(columns.ids)
-    if not (whole and inside and indptr[-1] == len(indices) == len(values)):
+    if not block.has_rows(len(rows.ids)):
         raise ValueError("its entries are damaged")
     return Known(block, rows.held, columns.held)
 
 
-def load(path: PathLike) -> Fitted:
-    """Read a whole model into this process."""
-    with _open(path) as file:
+def load(path: PathLike, mapped: bool = False) -> Fitted:
+    """A whole model, in this process. If `mapped`, its arrays are read only where they are used."""
+    with _open(path) as (raw, file):
+        read = functools.partial(_mapped, raw) if mapped else lambda dataset: dataset[()]
         model, options, numbers, summary = _attributes(file)
-        rows, columns = _side(file, "row"), _side(file, "col") if "col_factors" in file else None
+        rows = _side(file, "row", read)
+        columns = _side(file, "col", read) if "col_factors" in file else None
         history = {name: values[()] for name, values in file["history"].items()}
-        known = _known(file, rows, columns) if columns and "entries" in file else None
-        return Fitted(model, options, rows, columns, numbers, history, summary, known)
+        known = _known(file, rows, columns, read) if columns and "entries" in file else None
+        links = file["cluster_links"][()] if "cluster_links" in file else None
+        return Fitted(model, options, rows, columns, numbers, history, summary, known, links)

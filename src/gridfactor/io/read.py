@@ -13,10 +13,27 @@ from gridfactor.io.request import Request
 from gridfactor.matrix.source import Entries
 from gridfactor.matrix.table import Table
 
+_UNUSABLE = "an object of type "
+
 
 def is_path(data: Any) -> bool:
     """Whether `data` names a file."""
     return isinstance(data, str | os.PathLike)
+
+
+def _form(data: Any) -> str:
+    """What the ranks must have in common."""
+    if is_path(data):
+        return os.fspath(data)
+    if hasattr(data, "tocoo"):
+        return "a sparse matrix"
+    if not (hasattr(data, "__array__") or isinstance(data, list | tuple)):
+        return _UNUSABLE + type(data).__name__
+    return (
+        f"a frame with columns {list(map(str, data.columns))}"
+        if hasattr(data, "columns")
+        else "an array"
+    )
 
 
 def read(data: Any, request: Request) -> Entries | Table:
@@ -24,11 +41,17 @@ def read(data: Any, request: Request) -> Entries | Table:
 
     The readers of text are imported on demand, since polars is slow to load.
     """
+    forms = request.world.share(_form(data))
+    if forms.count(forms[0]) < len(forms):
+        given = " and ".join(dict.fromkeys(forms))
+        raise InputError(f"all ranks must give the same path, or shares of one kind, not {given}")
+    if forms[0].startswith(_UNUSABLE):
+        raise InputError(f"the input must be a path, a matrix or a data frame, not {forms[0]}")
     if is_path(data):
         return _read_file(data, request)
     if hasattr(data, "tocoo"):
         return arrays.from_sparse(data, request)
-    if hasattr(data, "columns") and (request.triples or request.columns is not None):
+    if hasattr(data, "columns") and (request.triples or request.columns or request.usual_columns):
         from gridfactor.io.triples import read_frame
 
         return read_frame(data, request)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from gridfactor.errors import InputError
 from gridfactor.grid.group import Group
 from gridfactor.grid.team import Team
-from gridfactor.io.columns import Choice
+from gridfactor.io.columns import Choice, Names, Sample, choose_columns, time_column
 from gridfactor.matrix.source import ValueRule
 
 
@@ -21,9 +21,26 @@ class Request:
     columns: Choice = None
     header: bool | None = None
     dataset: str | None = None
+    usual_columns: Choice = None  # for a list of entries, unless `columns` is given
+    ids_only: bool = False
+    time_column: str | None = None  # "" finds it by its name or contents
 
     def allow(self, kind: str, *options: str) -> None:
         """Refuse the options that mean nothing to this kind of input."""
         for option in ("columns", "header", "dataset"):
             if option not in options and getattr(self, option) is not None:
                 raise InputError(f"{option} does not apply to {kind}")
+        if self.time_column is not None and "columns" not in options:
+            raise InputError(f"{kind} has no times to hold out by")
+
+    def choose(self, source: str, names: Names, sample: Sample) -> tuple[list[int], int | None]:
+        """The positions of the ids and any value in a list of entries, and that of the time."""
+        time = (
+            None
+            if self.time_column is None
+            else time_column(source, names, sample, self.time_column)
+        )
+        choice = self.columns or self.usual_columns
+        choice = choice[:2] if choice and self.ids_only else choice
+        chosen = choose_columns(source, names, sample, choice, self.ids_only, time)
+        return list(chosen), time

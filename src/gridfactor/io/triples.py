@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from gridfactor.errors import InputError
-from gridfactor.io.columns import THOUSANDS, choose_columns
+from gridfactor.io.columns import THOUSANDS
 from gridfactor.io.dialect import SEPARATORS, sniff
 from gridfactor.io.files import PathLike, reading
 from gridfactor.io.ids import as_integers, number_ids
@@ -19,13 +19,35 @@ from gridfactor.matrix.source import BATCH, Batch, Entries
 
 
 def _entries(
-    name: str, batches: list[Batch], labels: list[pl.Series], request: Request, **understood: Any
+    name: str,
+    batches: list[Batch],
+    times: list[Array],
+    labels: list[pl.Series],
+    request: Request,
+    **understood: Any,
 ) -> Entries:
     ids = number_ids(request.world, request.team, batches, labels, request.graph)
     shape = len(ids[0]), len(ids[1])
     return Entries(
-        name=name, shape=shape, rule=request.rule, ids=ids, understood=understood, batches=batches
+        name=name,
+        shape=shape,
+        rule=request.rule,
+        ids=ids,
+        understood=understood,
+        batches=batches,
+        times=times,
     )
+
+
+def _as_times(text: pl.Series) -> pl.Series:
+    """Numbers or ISO dates, as numbers in the same order, and null for anything else."""
+    text = text.str.strip_chars()
+    times = text.cast(pl.Float64, strict=False).fill_nan(None).replace([-np.inf, np.inf], None)
+    for form in ("%Y-%m-%d", "%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%d %H:%M", "%Y-%m-%d %H:%M:%S%.f%#z"):
+        if times.has_nulls():
+            dates = text.str.replace("T", " ").str.to_datetime(form, strict=False)
+            times = times.fill_null(dates.dt.epoch("us") / 1e6)
+    return times
 
 
 def read_delimited(path: PathLike, request: Request) -> Entries:
@@ -34,28 +56,39 @@ def read_delimited(path: PathLike, request: Request) -> Entries:
     with world.agree(), reading(path):
         request.allow("delimited text", "columns", "header")
         dialect, names, sample = sniff(path, request.header)
-        chosen = choose_columns(str(path), names, sample, request.columns)
+        chosen, time = request.choose(str(path), names, sample)
     seen = [row[j] for row in sample for j in chosen[2:]]
     if dialect.separator != "," and any("," in v and not THOUSANDS.fullmatch(v) for v in seen):
         dialect = replace(dialect, decimal_comma=True)
     # Ids are read as text, into one dictionary for each side.
     known = pl.Categories.random(), pl.Categories.random()
     types = dict(zip(chosen, [*map(pl.Categorical, known), pl.Float64], strict=False))
+    types |= {} if time is None else {time: pl.String}
     anchors = [pl.Series(dtype=pl.Categorical(side)) for side in known]  # keep the codes alive
 
     def check(columns: list[pl.Series]) -> tuple[int, str] | None:
-        faults = [rule.first_fault(column.to_numpy()) for column in columns[2:]]
+        faults = [rule.first_fault(column.to_numpy()) for column in columns[2 : len(chosen)]]
+        for column in columns[len(chosen) :]:
+            faults += [
+                (e, f"{column[e]!r} is not a time")
+                for e in _as_times(column).is_null().arg_true()[:1]
+            ]
         for side, column in zip(known, columns, strict=False):
             if len(blank := (side.to_series().str.strip_chars() == "").arg_true()):
                 missing = column.to_physical().is_in(blank.implode()).arg_true()
                 faults += [(e, "an id is missing") for e in missing[:1]]
+        if names and len(chosen) == 2 and names[chosen[0]] in known[0].to_series():
+            again = columns[0].cast(pl.String) == names[chosen[0]]
+            again &= columns[1].cast(pl.String) == names[chosen[1]]
+            faults += [(e, "the header is repeated") for e in again.arg_true()[:1]]
         return min(filter(None, faults), default=None)
 
-    batches = []
+    batches, times = [], []
     for fields in Records(path, dialect, types, check).read(world):
         rows, columns = (column.to_physical().to_numpy() for column in fields[:2])
-        values = fields[2].to_numpy() if len(fields) > 2 else np.ones(len(rows), rule.dtype)
+        values = fields[2].to_numpy() if len(chosen) > 2 else np.ones(len(rows), rule.dtype)
         batches.append(Batch.of(rows, columns, values, rule.dtype))
+        times += [_as_times(column).to_numpy() for column in fields[len(chosen) :]]
 
     def labels_in_use(side: int) -> pl.Series:
         """A parse that was given up leaves words in the dictionary that are no ids."""
@@ -70,6 +103,7 @@ def read_delimited(path: PathLike, request: Request) -> Entries:
     return _entries(
         str(path),
         batches,
+        times,
         labels,
         request,
         format="delimited",
@@ -91,6 +125,8 @@ def _encode(column: Any, name: str) -> tuple[Array, pl.Series]:
         missing, values = (codes < 0).any(), np.asarray(distinct.infer_objects())
     if missing:
         raise InputError(f"the data frame's column {name!r} has a missing id")
+    if values.dtype.kind == "M":
+        values = np.datetime_as_string(values, "us")
     if values.dtype.kind in "iuf":
         with np.errstate(invalid="ignore"):
             whole = values.astype(np.int64)
@@ -112,17 +148,19 @@ def read_frame(frame: Any, request: Request) -> Entries:
     mine = [
         [str(value) for value in row] for row in zip(*(c.head(100) for c in series), strict=True)
     ]
-    shares = world.share([names, mine])
-    sample = [row for _, rows in shares for row in rows]
-    batches = []
+    sample = [row for rows in world.share(mine) for row in rows]
+    batches, times = [], []
     with world.agree():
         request.allow("a data frame", "columns")
-        if names != shares[0][0]:
-            raise InputError("the ranks' data frames have different columns")
         if not sample:
             raise InputError(f"{name} is empty")
         named = names != [str(j) for j in range(len(names))]
-        chosen = choose_columns(name, names if named else None, sample, request.columns)
+        chosen, time = request.choose(name, names if named else None, sample)
+        if time is not None:
+            codes, distinct = _encode(series[time], names[time])
+            when = _as_times(distinct.cast(pl.String)).to_numpy()[codes]
+            if np.isnan(when).any():
+                raise InputError(f"{name}'s column {names[time]!r} does not hold times")
         (rows, row_labels), (columns, column_labels) = (
             _encode(series[j], names[j]) for j in chosen[:2]
         )
@@ -139,7 +177,8 @@ def read_frame(frame: Any, request: Request) -> Entries:
     for lo in range(0, len(rows), step):
         part = slice(lo, lo + step)
         batches.append(Batch.of(rows[part], columns[part], values[part], rule.dtype))
+        times += [] if time is None else [when[part]]
     labels = [row_labels, column_labels]
     return _entries(
-        name, batches, labels, request, format="frame", columns=[names[j] for j in chosen]
+        name, batches, times, labels, request, format="frame", columns=[names[j] for j in chosen]
     )

@@ -1,26 +1,37 @@
 """A whole fit."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from gridfactor.errors import InputError
 from gridfactor.grid.group import Group
+from gridfactor.grid.team import Team
 from gridfactor.io import model_file
 from gridfactor.io.files import PathLike, check_writable
 from gridfactor.io.fitted import Fitted, Known, Side
-from gridfactor.jobs.options import NMF, Options, variant_of
+from gridfactor.jobs.options import Options, variant_of
 from gridfactor.jobs.problem import Problem, laid_out, read_source, require_entries
-from gridfactor.jobs.recipes import RECIPES
+from gridfactor.jobs.recipes import RECIPES, Recipe
 from gridfactor.jobs.session import session
-from gridfactor.kernels.arrays import Array
-from gridfactor.matrix.factor import Factor
-from gridfactor.matrix.source import Entries
-from gridfactor.matrix.sparse import SparseMatrix
+from gridfactor.matrix.ids import positions
+from gridfactor.matrix.source import Entries, Source
+from gridfactor.matrix.sparse import SparseMatrix, distribute
+from gridfactor.matrix.table import Table
+from gridfactor.models import als
 from gridfactor.models.loop import Callback, History, Solution, iterate
-from gridfactor.models.nmf import Penalty, project
+from gridfactor.models.start import Earlier
 from gridfactor.version import VERSION
+
+
+@dataclass(frozen=True)
+class Watchers:
+    """`on_ready` hears of the matrix and the grid before the first iteration."""
+
+    callbacks: Sequence[Callback] = ()
+    on_ready: Callable[[dict[str, Any]], None] = lambda _: None
 
 
 def _layout(problem: Problem) -> dict[str, Any]:
@@ -40,49 +51,138 @@ def _layout(problem: Problem) -> dict[str, Any]:
     }
 
 
-def _phases(world: Group) -> dict[str, float]:
-    """Seconds by phase, as the mean over the ranks. Collective."""
+def _phases(world: Group) -> dict[str, Any]:
+    """Seconds by phase as the mean over the ranks, and each rank's own work. Collective."""
     clocks = world.share(world.clock.seconds)
     names = dict.fromkeys(name for clock in clocks for name in clock)
-    return {name: sum(clock.get(name, 0) for clock in clocks) / world.size for name in names}
+    return {
+        "seconds": {
+            name: sum(clock.get(name, 0) for clock in clocks) / world.size for name in names
+        },
+        "rank_seconds": [sum(clock.values()) - clock.get("exchange", 0) for clock in clocks],
+    }
+
+
+def _remember(
+    a: SparseMatrix, solution: Solution, recipe: Recipe, options: Options
+) -> Known | None:
+    """Add to a recommender's solution what it needs of the entries. Collective."""
+    solution.rows["counts"], solution.columns["counts"] = (
+        a.row_counts(),
+        a.transposed().row_counts(),
+    )
+    solution.numbers["liked_value"] = a.largest() if recipe.ratings else als.mean_strength(a, None)
+    return Known(a.block, a.rows.panel, a.columns.panel) if options["keep_entries"] else None
 
 
 def _fitted(
     model: str,
     options: Options,
-    problem: Problem,
+    source: Source,
+    a: Any,
     solution: Solution,
     history: History,
-    summary: Any,
+    summary: dict[str, Any],
 ) -> Fitted:
-    a, source, world = problem.matrix, problem.source, problem.matrix.grid.world
+    """Put a solution in canonical order, with its record. Collective."""
+    recipe, world, columns = RECIPES[variant_of(model, options)], a.grid.world, None
+    known = _remember(a, solution, recipe, options) if recipe.recommender else None
     rows = Side.from_owned(source.labels(0), a.rows.owned, solution.rows)
-    columns = (
-        Side.from_owned(source.labels(1), a.columns.owned, solution.columns)
-        if solution.columns
-        else None
-    )
-    known = None
-    if options.get("keep_entries") and isinstance(a, SparseMatrix):
-        known = Known(a.block, a.rows.panel, a.columns.panel)
+    if solution.columns:
+        columns = Side.from_owned(source.labels(1), a.columns.owned, solution.columns)
     options = options | {"grid": summary["grid"], "threads": summary["threads"]}
     options = {name: value for name, value in options.items() if value is not None}
-    summary = {
-        "model": model,
-        "k": options["k"],
-        **summary,
-        "options": options,
-        **solution.numbers,
+    summary = {"model": model, "k": options["k"], **summary, "options": options, **solution.numbers}
+    summary |= {
         "iterations": len(history.objective),
         "converged": history.converged,
         "objective": history.objective[-1],
+        "all_zero": not world.allreduce(int(rows.factors.any())),
         "holds_entries": known is not None,
-        "seconds": _phases(world),
+        **_phases(world),
         "version": VERSION,
     }
-    seconds = world.allreduce(np.array(history.seconds), "max")
-    records = {"objective": np.array(history.objective), "seconds": seconds}
-    return Fitted(model, options, rows, columns, solution.numbers, records, summary, known, world)
+    records = {
+        "objective": np.array(history.objective),
+        "seconds": world.allreduce(np.array(history.seconds), "max"),
+    }
+    records |= {"holdout": np.array(history.holdout)} if history.holdout else {}
+    return Fitted(
+        model,
+        options,
+        rows,
+        columns,
+        solution.numbers,
+        records,
+        summary,
+        known,
+        solution.links,
+        world,
+    )
+
+
+def earlier_for(init: Fitted, source: Source) -> Earlier:
+    """The rows of `init` that have the source's ids."""
+    places = (
+        positions(init.rows.ids, source.labels(0)),
+        positions(init.side(1).ids, source.labels(1)),
+    )
+    if max(side.max() for side in places) < 0:
+        raise InputError(f"the model to start from has no id in common with {source.name}")
+    return Earlier(places, (init.rows.arrays, init.side(1).arrays))
+
+
+def _check_init(model: str, options: Options, init: Fitted) -> None:
+    ours, theirs = variant_of(model, options), variant_of(init.model, init.options)
+    if (ours, options["k"]) != (theirs, init.options["k"]):
+        raise InputError(
+            f"the model to start from is {theirs} with k = {init.options['k']}, "
+            f"and this fit is {ours} with k = {options['k']}"
+        )
+
+
+def fit_source(
+    world: Group,
+    team: Team,
+    model: str,
+    source: Entries | Table,
+    options: Options,
+    init: Fitted | None,
+    watchers: Watchers,
+) -> Fitted:
+    """Fit to an input that has been read, and use it up. Collective."""
+    recipe, options = RECIPES[variant_of(model, options)], dict(options)
+    earlier = earlier_for(init, source) if init else None
+    fitted_to, held_out, stopper = source, None, None
+    if options.get("holdout") and isinstance(source, Entries):
+        from gridfactor.analysis import holdout
+
+        fitted_to, held_out = holdout.split(
+            world, source, options["holdout"], options["holdout_by"], options["seed"]
+        )
+    with laid_out(world, team, fitted_to, recipe, options) as problem:
+        require_entries(problem)
+        watchers.on_ready(summary := _layout(problem))
+        a: Any = problem.matrix
+        with world.clock("start"):
+            if held_out:
+                stopper = holdout.StopAtBest(
+                    holdout.Validator(a, held_out, recipe.merge(options), recipe.ratings)
+                )
+            solver = recipe.build(a, options, earlier)
+        with world.clock("other"):
+            callbacks: list[Callback] = [stopper] if stopper else []
+            callbacks += watchers.callbacks
+            history = iterate(solver, options["max_iter"], options["tol"], callbacks)
+            solution = stopper.solution if stopper else solver.solution()
+        del solver
+        if stopper and isinstance(source, Entries):
+            # The users have still seen what was held out, so the model remembers all of it.
+            a, _ = distribute(a.grid, source, recipe.merge(options), axes=(a.rows, a.columns))
+            summary["holdout"] = stopper.rewind(history) | {
+                "entries": a.count() - summary["entries"]
+            }
+        return _fitted(model, options, source, a, solution, history, summary)
 
 
 def fit(
@@ -90,63 +190,36 @@ def fit(
     data: Any,
     options: Options,
     comm: Any = None,
-    callbacks: Sequence[Callback] = (),
-    on_ready: Callable[[dict[str, Any]], None] = lambda _: None,
+    init: Fitted | None = None,
+    watchers: Watchers | None = None,
 ) -> Fitted:
     """Read `data` and fit a model to it, with options from `resolve`. Collective.
 
-    `on_ready` hears of the matrix and the grid before the first iteration.
+    `init` stands in for the file that the option of that name gives.
     """
-    recipe, options = RECIPES[variant_of(model, options)], dict(options)
     with session(comm, options["threads"]) as (world, team):
-        source = read_source(world, team, data, recipe, options)
-        with laid_out(world, team, source, recipe, options) as problem:
-            require_entries(problem)
-            on_ready(summary := _layout(problem))
-            with world.clock("start"):
-                solver = recipe.build(problem.matrix, options)
-            with world.clock("other"):
-                history = iterate(solver, options["max_iter"], options["tol"], callbacks)
-                solution = solver.solution()
-            del solver
-            return _fitted(model, options, problem, solution, history, summary)
+        with world.agree():
+            if options["init"] is not None:
+                init = model_file.load(options["init"], mapped=True)
+            if init:
+                _check_init(model, options, init)
+        source = read_source(world, team, data, RECIPES[variant_of(model, options)], options)
+        return fit_source(world, team, model, source, options, init, watchers or Watchers())
+
+
+def check_output(world: Group, output: PathLike, *inputs: PathLike | None) -> None:
+    """Refuse an output that could not be written, or that is one of the inputs. Collective."""
+    with world.agree():
+        if world.rank == 0:
+            check_writable(output, *filter(None, inputs))
 
 
 def fit_to_file(
-    model: str,
-    data: PathLike,
-    output: PathLike,
-    options: Options,
-    comm: Any = None,
-    **watchers: Any,
+    model: str, data: PathLike, output: PathLike, options: Options, comm: Any, watchers: Watchers
 ) -> dict[str, Any]:
     """Fit and save, having checked first that saving can work. Returns the summary. Collective."""
-    world = Group(comm)
-    with world.agree():
-        if world.rank == 0:
-            check_writable(output, data)
-    fitted = fit(model, data, options, comm, **watchers)
+    check_output(Group(comm), output, data)
+    fitted = fit(model, data, options, comm, watchers=watchers)
     with fitted.world.clock("write"):
         model_file.save(fitted, output)
-    return fitted.summary | {"output": str(output), "seconds": _phases(fitted.world)}
-
-
-def transform(fitted: Fitted, data: Any, options: Options) -> Array:
-    """The row factors that an NMF model gives to the rows of `data`, in this process."""
-    assert fitted.columns is not None
-    recipe, ids = RECIPES[NMF], fitted.columns.ids
-    options = options | {"grid": None, "dtype": fitted.options["dtype"]}
-    with session(None, options["threads"]) as (world, team):
-        source = read_source(world, team, data, recipe, options)
-        if isinstance(source, Entries) and source.ids is not None:
-            source.keep_columns(ids)
-        if source.shape[1] != len(ids):
-            raise InputError(
-                f"{source.name} has {source.shape[1]} columns, and the model {len(ids)}"
-            )
-        with laid_out(world, team, source, recipe, options) as problem:
-            a = problem.matrix
-            h = Factor(a.columns, fitted.options["k"], a.dtype)
-            h.values[:] = fitted.columns.factors[a.columns.owned]
-            w = project(a, h, Penalty(fitted.options["reg"], fitted.options["l1"]))
-            return w.values[np.argsort(a.rows.owned)]
+    return fitted.summary | {"output": str(output)} | _phases(fitted.world)

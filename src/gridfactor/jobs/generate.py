@@ -12,6 +12,8 @@ from gridfactor.jobs.session import session
 def _planted(comm: Any, output: str, labels: str | None, *settings: Any) -> dict[str, Any]:
     with session(comm, None) as (world, team):
         with world.agree():
+            if output.endswith((".mtx", ".npy", ".npz", ".h5", ".parquet")):
+                raise InputError(f"entries are written as text, so name {output} .csv or .tsv")
             if labels is not None and os.path.realpath(labels) == os.path.realpath(output):
                 raise InputError("the labels and the entries need different files")
             for path in filter(None, (output, labels)) if world.rank == 0 else ():

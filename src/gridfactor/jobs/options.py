@@ -6,8 +6,9 @@ This module imports nothing heavy, so that `--help` is quick.
 import difflib
 import math
 import numbers
+import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -85,6 +86,7 @@ def _columns(value: Any) -> list[str]:
 
 
 FLAG = Kind("true or false", "", lambda value: bool(_require(value in (True, False), value)))
+GRID = Kind("rows x columns, such as 2x3", "RxC", _grid)
 TEXT = Kind("text", "NAME", lambda value: _require(isinstance(value, str), value))
 
 
@@ -92,7 +94,7 @@ TEXT = Kind("text", "NAME", lambda value: _require(isinstance(value, str), value
 class Option:
     """`defaults` names the models that take the option. None is described by `automatic`.
 
-    `needs` is another option and the value that it must have for this one to mean anything.
+    `needs` is another option, and the value that it must have (None is any).
     """
 
     name: str
@@ -100,7 +102,7 @@ class Option:
     defaults: Mapping[str, Any]
     help: str
     automatic: str = ""
-    needs: tuple[str, str] | None = None
+    needs: tuple[str, str | None] | None = None
 
     @property
     def parameter(self) -> str:
@@ -168,9 +170,18 @@ OPTIONS = (
            "The matrix in an HDF5 file.", "the only one"),
     Option("min_value", real(), _for(EVERY, None),
            "Keep only entries that are at least this, after merging repeats.", "all"),
+    Option("holdout", real(0, 0.9, above=True), _for(ALS, None),
+           "Share of the entries to hold out. The fit is scored on them, and stops at its best.",
+           "none"),
+    Option("holdout_by", choice("random", "time"), _for(ALS, "random"),
+           "Hold out entries at random, or the latest.", needs=("holdout", None)),
+    Option("time_column", Kind("a name or position", "NAME", str), _for(ALS, None),
+           "The column of times: numbers or ISO dates.", "by its name", ("holdout_by", "time")),
+    Option("init", Kind("a model file", "MODEL", os.fspath), _for(EVERY, None),
+           "Start from an earlier model's factors, matching rows by id.", "none"),
     Option("keep_entries", FLAG, _for(ALS, True),
            "Store the training entries in the model."),
-    Option("grid", Kind("rows x columns, such as 2x3", "RxC", _grid), _for(EVERY, None),
+    Option("grid", GRID, _for(EVERY, None),
            "Shape of the grid of ranks.", "the cheapest"),
     Option("threads", integer(1, 1024), _for(EVERY, None),
            "Threads in each rank.", "its share of the cores"),
@@ -220,9 +231,51 @@ def resolve(
                 f"unknown option {name!r}" + "".join(f"; did you mean {n!r}?" for n in near)
             )
     for name, option in known.items():
-        if option.needs and options[option.needs[0]] != option.needs[1]:
+        other, needed = option.needs or (name, None)
+        if option.needs and (options[other] is None or needed not in (None, options[other])):
             if name in given:
-                other = spell(known[option.needs[0]])
-                raise InputError(f"{spell(option)} applies only with {other} {option.needs[1]}")
+                setting = f"{spell(known[other])} {needed or ''}".strip()
+                raise InputError(f"{spell(option)} applies only with {setting}")
             options[name] = None
+    if options["init"] is not None and "start" in options:
+        if given.get("start", default := known["start"].defaults[variant]) != default:
+            raise InputError(f"{spell(known['start'])} does not apply with {spell(known['init'])}")
+        options["start"] = None
     return options
+
+
+def of_model(model: str, used: Mapping[str, Any]) -> Options:
+    """A fitted model's options, for further work on it: without those of its run and its input."""
+    passing = {"grid", "threads", "columns", "header", "dataset", "init"}
+    passing |= {"holdout", "holdout_by", "time_column"}
+    return resolve(model, {name: value for name, value in used.items() if name not in passing})
+
+
+SEARCHED = "k", "reg", "alpha"
+
+
+def resolve_search(
+    given: Mapping[str, Any], spell: Callable[[Option], str]
+) -> tuple[Options, dict[str, list[Any]]]:
+    """The options of a search for ALS, and the values that were listed for those searched."""
+    fixed = {
+        name: value for name, value in given.items() if name not in SEARCHED and value is not None
+    }
+    if "init" in fixed:
+        raise InputError("init does not apply to a search")
+    options = resolve("als", {"holdout": 0.2} | fixed, spell)
+    lists = {"k": [options["k"]]}
+    for name in SEARCHED:
+        if (value := given.get(name)) is not None:
+            values = value.split(",") if isinstance(value, str) else value
+            values = list(values) if isinstance(values, Iterable) else [values]
+            lists[name] = [
+                resolve("als", {"holdout": 0.2} | fixed | {name: v}, spell)[name]
+                for v in values or [""]
+            ]
+    return options, lists
+
+
+def side_number(side: str) -> int:
+    """0 for "rows" and 1 for "columns"."""
+    return int(converted("side", choice("rows", "columns"), side) == "columns")

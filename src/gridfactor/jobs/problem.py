@@ -20,7 +20,7 @@ from gridfactor.matrix.dense import DenseMatrix
 from gridfactor.matrix.graph import undirected
 from gridfactor.matrix.operator import StoredMatrix
 from gridfactor.matrix.source import Entries, ValueRule
-from gridfactor.matrix.sparse import Merge, distribute
+from gridfactor.matrix.sparse import distribute
 from gridfactor.matrix.table import Table
 
 
@@ -41,20 +41,36 @@ def _given_grid(options: Options) -> Shape | None:
 
 
 def read_source(
-    world: Group, team: Team, data: Any, recipe: Recipe, options: Options
+    world: Group, team: Team, data: Any, recipe: Recipe, options: Options, **asked: Any
 ) -> Entries | Table:
-    """Read the input as this model takes it. Collective."""
+    """Read the input as this model takes it. `asked` is more of a `Request`. Collective."""
     if shape := _given_grid(options):
         check_shape(shape, world.size)
     floor = options["min_value"]
     negatives_go = floor is not None and floor >= 0
     rule = ValueRule(np.dtype(options["dtype"]), not (recipe.recommender or negatives_go))
-    choices = {name: options[name] for name in ("columns", "header", "dataset")}
+    asked |= {name: options[name] for name in ("columns", "header", "dataset")}
+    if options.get("holdout_by") == "time":
+        asked["time_column"] = options["time_column"] or ""
     with world.clock("read"):
-        source = read(data, Request(world, team, rule, recipe.graph, recipe.recommender, **choices))
+        source = read(data, Request(world, team, rule, recipe.graph, recipe.recommender, **asked))
+        if (
+            recipe.ratings
+            and len(source.understood.get("columns", "rcv")) < 3
+            and "ids_only" not in asked
+        ):
+            raise InputError(f"{source.name} has only pairs of ids, and this model needs ratings")
         if isinstance(source, Table) and (recipe.recommender or floor is not None):
             return source.entries(world, keep_zeros=recipe.ratings)
     return source
+
+
+def read_entries(
+    world: Group, team: Team, data: Any, recipe: Recipe, options: Options, **asked: Any
+) -> Entries:
+    """`read_source`, with a dense matrix as entries too. Collective."""
+    source = read_source(world, team, data, recipe, options, **asked)
+    return source.entries(world, recipe.ratings) if isinstance(source, Table) else source
 
 
 @contextlib.contextmanager
@@ -75,8 +91,7 @@ def laid_out(
             elif isinstance(source, Table):
                 matrix, changes = DenseMatrix.from_table(grid, source), {}
             else:
-                merge = Merge(recipe.repeats, options["min_value"], recipe.ratings)
-                matrix, changes = distribute(grid, source, merge)
+                matrix, changes = distribute(grid, source, recipe.merge(options))
         yield Problem(matrix, source, {name: n for name, n in changes.items() if n})
 
 

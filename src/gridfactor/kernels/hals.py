@@ -9,13 +9,7 @@ from gridfactor.kernels.simd import Lanes, cell, length, load, maximum, store
 
 @kernel
 def sweep(
-    system: Any,
-    rhs: Array,
-    start: Array,
-    out: Array,
-    sweeps: int,
-    buffers: Any,
-    tile: Lanes,
+    system: Any, rhs: Array, start: Array, out: Array, sweeps: int, buffers: Any, tile: Lanes
 ) -> None:
     """Lower xᵀGx − 2bᵀx over x ≥ 0 for each row b of `rhs`, from `start` into `out`.
 

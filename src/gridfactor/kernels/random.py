@@ -71,3 +71,10 @@ def draw_neighbours(
                     break
             draws += 1
             drawn_by[j], out[e] = row, j
+
+
+@kernel
+def pair_uniform(stream: Any, rows: Array, columns: Array, out: Array) -> None:
+    """The number of each (row, column)."""
+    for e in range(len(out)):
+        out[e] = uniform(stream, rows[e], columns[e])

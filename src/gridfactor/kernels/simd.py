@@ -199,6 +199,20 @@ def each(typing: Any, function: Any, count: Any, arguments: Any) -> Any:
     return results(function, count, arguments), generate
 
 
+@intrinsic
+def any_reaches(_typing: Any, vector: Any, level: Any) -> Any:
+    """Whether any lane is at least `level`."""
+
+    def generate(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        reached = builder.fcmp_ordered(
+            ">=", args[0], _widen(context, builder, args[1], level, vector)
+        )
+        bits = ir.IntType(vector.count)
+        return builder.icmp_unsigned("!=", builder.bitcast(reached, bits), bits(0))
+
+    return types.boolean(vector, level), generate
+
+
 def _lanewise(emit: Callable[[Any, Any, Any], Any]) -> Any:
     """An operation on two vectors, or on a vector and a number."""
 

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from gridfactor.kernels.arrays import Array
 from gridfactor.kernels.jit import inline, kernel
 from gridfactor.kernels.simd import Lanes, at, full, load, prefetch, store
@@ -107,15 +109,20 @@ def compact(block: Any, rule: int, floor: float, keep_zeros: bool) -> tuple[int,
 
 
 @kernel
-def take_rows(block: Any, rows: Array, columns: Array, indices: Array, values: Array) -> None:
-    """Copy `rows` of the block one after another, renaming column j to columns[j]."""
-    indptr, old_indices, old_values = block
-    place = 0
-    for i in rows:
-        for e in range(indptr[i], indptr[i + 1]):
-            indices[place] = at(columns, at(old_indices, e))
-            values[place] = at(old_values, e)
-            place += 1
+def take_rows(block: Any, rows: Array, names: Array, out: Any, lo: int, hi: int) -> bool:
+    """Copy row rows[t] to row t of `out` for t from lo to hi, renaming column j to names[j].
+
+    Returns False, having stopped, at a column that has no name.
+    """
+    (old_indptr, old_indices, old_values), (indptr, indices, values) = block, out
+    for t in range(lo, hi):
+        shift = old_indptr[rows[t]] - indptr[t]
+        for e in range(np.uint64(indptr[t]), np.uint64(indptr[t + 1])):
+            column = at(old_indices, np.int64(e) + shift)
+            if not 0 <= column < len(names):
+                return False
+            indices[e], values[e] = at(names, column), at(old_values, np.int64(e) + shift)
+    return True
 
 
 @kernel

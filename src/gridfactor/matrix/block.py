@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gridfactor.errors import InputError
 from gridfactor.grid.team import Team
 from gridfactor.kernels import sparse
 from gridfactor.kernels.arrays import Array, offsets
@@ -49,12 +50,42 @@ class Block(NamedTuple):
         keys = [[part] for part in np.split(self.indices, self.indptr[cuts[1:-1]])]
         return _counting_sort(team, keys, place, columns, self.values.dtype)
 
-    def take(self, rows: Array, names: Array) -> "Block":
-        """The given rows, with column j renamed to names[j]."""
-        indptr = offsets(self.indptr[rows + 1] - self.indptr[rows])
+    def take(self, team: Team, rows: Array, names: Array, then: "Block | None" = None) -> "Block":
+        """The given rows, with column j renamed to names[j], and after them the rows of `then`.
+
+        A negative number takes an empty row.
+        """
+        rows = rows.astype(np.int32)
+        counts = np.where(rows >= 0, self.indptr[rows + 1] - self.indptr[rows], 0)
+        indptr = offsets(np.concatenate([counts, np.diff(then.indptr)]) if then else counts)
         out = Block(indptr, np.empty(indptr[-1], np.int32), np.empty(indptr[-1], self.values.dtype))
-        sparse.take_rows(tuple(self), rows.astype(np.int32), names, out.indices, out.values)
+        spans = team.spans_by_entries(indptr[: len(rows) + 1], 1)
+        if not all(
+            team.map(
+                lambda *span: sparse.take_rows(tuple(self), rows, names, tuple(out), *span), spans
+            )
+        ):
+            raise InputError("the model's training entries are damaged")
+        if then:
+            end = indptr[len(rows)]
+            out.indices[end:], out.values[end:] = then.indices, then.values
         return out
+
+    @classmethod
+    def empty(cls, rows: int) -> "Block":
+        """Rows without entries."""
+        return cls(np.zeros(rows + 1, np.int64), np.empty(0, np.int32), np.empty(0, np.float32))
+
+    def has_rows(self, count: int) -> bool:
+        """Whether arrays from outside have that many rows, which lie within the entries."""
+        indptr = self.indptr
+        ordered = len(indptr) == count + 1 and indptr[0] == 0 and (np.diff(indptr) >= 0).all()
+        return bool(ordered and indptr[-1] <= len(self.indices) == len(self.values))
+
+    def row(self, i: int) -> tuple[Array, Array]:
+        """The columns and values of one row."""
+        part = slice(self.indptr[i], self.indptr[i + 1])
+        return self.indices[part], self.values[part]
 
     def batch(self, names: Array) -> Batch:
         """The entries, with row i named names[i]."""

@@ -44,17 +44,17 @@ class Factor:
         self.team.map(fill, self.spans)
         return self
 
-    def gram(self, dtype: DTypeLike | None = None) -> Array:
-        """FᵀF, from runs of rows multiplied in `dtype` and summed in float64.
+    def gram(self, dtype: DTypeLike | None = None, other: "Factor | None" = None) -> Array:
+        """FᵀF, or Fᵀ·other, from runs of rows multiplied in `dtype` and summed in float64.
 
         Collective; allreduces k² numbers.
         """
 
         def partial(*spans: tuple[int, int]) -> Array:
-            total = np.zeros((self.k, self.k))
+            total = np.zeros((self.k, (other or self).k))
             for lo, hi in spans:
                 rows = np.asarray(self.values[lo:hi], dtype)
-                total += rows.T @ rows
+                total += rows.T @ (other.values[lo:hi] if other else rows)
             return total
 
         with self.world.clock("gram"):

@@ -82,8 +82,20 @@ def degrees(a: Operator) -> Array:
     return a.product(ones).values[:, 0].astype(np.float64)
 
 
-def normalised(a: StoredMatrix) -> StoredMatrix:
-    """A scaled on both sides by (degree + mean degree)^−½. Collective; uses up `a`."""
-    degree = degrees(a)
+def normalised(a: StoredMatrix, degree: Array) -> tuple[StoredMatrix, Array]:
+    """A scaled on both sides by (degree + mean degree)^−½, and that scale for the owned rows.
+
+    Collective; uses up `a`.
+    """
     scale = ((degree + a.grid.world.allreduce(degree.sum()) / a.shape[0]) ** -0.5).astype(a.dtype)
-    return a.scaled(a.rows.allgather(scale), a.columns.allgather(scale))
+    return a.scaled(a.rows.allgather(scale), a.columns.allgather(scale)), scale
+
+
+def cluster_links(a: Operator, scale: Array, labels: Array, k: int) -> Array:
+    """The weight between each two clusters before A was scaled. Collective.
+
+    The last row and column are for the vertices that are in no cluster.
+    """
+    members = Factor(a.rows, k + 1, a.dtype)
+    members.values[np.arange(len(labels)), labels] = 1 / scale
+    return members.gram(np.float64, a.product(members))

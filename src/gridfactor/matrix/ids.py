@@ -7,24 +7,47 @@ import numpy as np
 
 from gridfactor.kernels.arrays import Array
 
-_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
+_INTEGER = re.compile(r"(0|-?[1-9][0-9]{0,18})(?:\.0)?")
 
 
 def _as_integer(label: Any) -> int | None:
-    """The integer that is written exactly as `label`."""
-    text = str(label)
-    return int(text) if _INTEGER.fullmatch(text) and -(2**63) <= int(text) < 2**63 else None
+    """The integer that `label` is written as."""
+    match = _INTEGER.fullmatch(str(label))
+    return int(match[1]) if match and -(2**63) <= int(match[1]) < 2**63 else None
+
+
+def _as_text(labels: Any) -> Array:
+    return np.array([str(label) for label in labels], object)
+
+
+def like(known: Array, labels: Any) -> Array:
+    """`labels` as int64, if they and the known ids all are integers, and otherwise as text."""
+    if known.dtype == object:
+        return _as_text(labels)
+    if isinstance(labels, np.ndarray) and labels.dtype.kind == "i":
+        return labels.astype(np.int64, copy=False)
+    numbers = [_as_integer(label) for label in labels]
+    return _as_text(labels) if None in numbers else np.array(numbers, np.int64)
 
 
 def positions(known: Array, wanted: Any) -> Array:
     """The place of each wanted id among the known, or −1. The number 7 and the text `7` match."""
-    wanted = wanted if isinstance(wanted, np.ndarray) else np.array(list(wanted), object)
-    valid = np.ones(len(wanted), bool)
-    if known.dtype == object:
-        wanted = np.array([str(label) for label in wanted], object)
-    elif wanted.dtype.kind != "i":
+    wanted, valid = like(known, wanted), np.True_
+    if wanted.dtype != known.dtype:
         numbers = [_as_integer(label) for label in wanted]
-        valid = np.array([number is not None for number in numbers], bool)
+        valid = np.not_equal(np.array(numbers, object), np.array(None))
         wanted = np.array([number or 0 for number in numbers], np.int64)
     places = np.searchsorted(known, wanted).clip(max=len(known) - 1)
     return np.where(valid & (known[places] == wanted), places, -1).astype(np.int32)
+
+
+def union(known: Array, others: Array) -> tuple[Array, Array, Array]:
+    """All the ids, sorted, and the places among them of the known and of the others."""
+    places = positions(known, others)
+    fresh = like(known, others[places < 0])
+    ids = np.concatenate([known if fresh.dtype == known.dtype else _as_text(known), fresh])
+    order = np.argsort(ids, kind="stable")
+    moved = np.empty(len(ids), np.int32)
+    moved[order] = np.arange(len(ids))
+    places[places < 0] = np.arange(len(known), len(ids))
+    return ids[order], moved[: len(known)], moved[places]

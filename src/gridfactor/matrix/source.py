@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gridfactor.errors import InputError
+from gridfactor.grid.group import Group
 from gridfactor.kernels.arrays import Array
 from gridfactor.matrix.ids import positions
 
@@ -56,9 +57,9 @@ class Batch(NamedTuple):
         """The entries of the transpose."""
         return Batch(self.columns, self.rows, self.values)
 
-    def where(self, keep: Array) -> "Batch":
+    def where(self, keep: Array | slice) -> "Batch":
         """The entries that `keep` selects."""
-        return Batch(*(array[keep] for array in self))
+        return Batch(*(np.ascontiguousarray(array[keep]) for array in self))
 
 
 @dataclass(kw_only=True)
@@ -100,6 +101,7 @@ class Entries(Source):
     """
 
     batches: list[Batch]
+    times: list[Array] = field(default_factory=list)  # of each batch's entries, if asked for
 
     def add(self, rows: Array, columns: Array, values: Array) -> None:
         """Check entries and append them as a batch."""
@@ -109,9 +111,16 @@ class Entries(Source):
         self.check(values, lambda e: (rows[e], columns[e]))
         self.batches.append(Batch.of(rows, columns, values, self.rule.dtype))
 
+    def level(self, world: Group) -> None:
+        """Add empty batches, so that all ranks have the same number, at least one. Collective."""
+        most = max(1, int(world.allreduce(len(self.batches), "max")))
+        self.batches += [Batch.of([], [], [], self.rule.dtype)] * (most - len(self.batches))
+
     def keep_columns(self, ids: Array) -> None:
         """Make `ids` the columns, dropping the entries of any others."""
         places = positions(ids, self.labels(1))
+        if places.max() < 0:
+            raise InputError(f"{self.name} has none of the model's columns")
         renamed = (batch._replace(columns=places[batch.columns]) for batch in self.batches)
         self.batches = [batch.where(batch.columns >= 0) for batch in renamed]
         self.ids, self.shape = (self.labels(0), ids), (self.shape[0], len(ids))

@@ -79,15 +79,19 @@ class Merge:
 
 
 def distribute(
-    grid: Grid, entries: Entries, merge: Merge, graph: bool = False
+    grid: Grid,
+    entries: Entries,
+    merge: Merge,
+    graph: bool = False,
+    axes: tuple[Axis, Axis] | None = None,
 ) -> tuple[SparseMatrix, dict[str, int]]:
     """Send the entries to their ranks, emptying `entries`. Also returns what was left out.
 
-    With `graph`, rows and columns are dealt alike. Collective; each entry travels once.
+    Rows and columns are dealt, alike for a `graph`, unless `axes` has done that already.
+    Collective; each entry travels once.
     """
+    entries.level(grid.world)
     batches, team = entries.batches, grid.team
-    nothing = Batch.of([], [], [], entries.rule.dtype)
-    batches += [nothing] * (max(1, int(grid.world.allreduce(len(batches), "max"))) - len(batches))
 
     def degrees(side: int) -> Array:
         counts = np.zeros(entries.shape[side], np.int64)
@@ -95,9 +99,11 @@ def distribute(
             sparse.tally(batch[side], counts)
         return counts
 
-    by_row, by_column = map(grid.world.allreduce, team.map(degrees, [(0,), (1,)]))
-    rows = Axis(grid, 0, deal(by_row + by_column if graph else by_row, grid))
-    columns = Axis(grid, 1, rows.pieces if graph else deal(by_column, grid))
+    if axes is None:
+        by_row, by_column = map(grid.world.allreduce, team.map(degrees, [(0,), (1,)]))
+        rows = Axis(grid, 0, deal(by_row + by_column if graph else by_row, grid))
+        axes = rows, Axis(grid, 1, rows.pieces if graph else deal(by_column, grid))
+    rows, columns = axes
     _route(batches, rows, columns)
     # Files mostly list a row's entries together, which makes the first of these sorts cheap.
     block = Block.from_batches(team, batches, len(rows.panel))

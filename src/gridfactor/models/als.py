@@ -15,6 +15,7 @@ from gridfactor.kernels.arrays import Array
 from gridfactor.matrix.factor import Factor
 from gridfactor.matrix.sparse import SparseMatrix
 from gridfactor.models.loop import Model, Solution
+from gridfactor.models.start import Earlier
 from gridfactor.solvers.rows import RowProblems, RowSolver
 
 
@@ -84,6 +85,12 @@ class Side:
             self.free = np.append(self.free, k + side)
             self.factor.values[:, k + 1 - side] = 1
 
+    def arrays(self) -> dict[str, Array]:
+        """Views of the owned factors and biases."""
+        values, held = self.factor.values, self.factor.k - len(self.free)
+        biases = {"biases": values[:, self.free[-1]]} if held else {}
+        return {"factors": values[:, : self.factor.k - 2 * held]} | biases
+
     def penalty(self) -> float:
         """This rank's part of the factor's penalty."""
         held = self.factor.k - len(self.free)
@@ -138,14 +145,18 @@ class Als(Model):
         exponent: float,
         solver: RowSolver,
         seed: int,
+        earlier: Earlier | None = None,
     ) -> None:
-        self.k, self.feedback, self.solver = k, feedback, solver
+        self.feedback, self.solver = feedback, solver
         self.rows = Side(a, k, 0, feedback, reg, exponent)
         self.columns = Side(a.transposed(), k, 1, feedback, reg, exponent)
         spread = 1.0 if feedback.implicit else math.sqrt(moments(a)[1])
         start = Factor(a.columns, k, a.dtype).randomise((seed, 1), -1, 1).values
         start *= (self.columns.counts > 0)[:, None] * (0.5 * spread / math.sqrt(k))
         self.columns.factor.values[:, :k] = start
+        if earlier:
+            earlier.fill(0, a.rows, self.rows.arrays())
+            earlier.fill(1, a.columns, self.columns.arrays())
 
     def step(self) -> float:
         half_step(self.rows, self.columns, self.solver)
@@ -153,14 +164,8 @@ class Als(Model):
         return float(self.rows.factor.world.allreduce(loss + self.rows.penalty()))
 
     def solution(self) -> Solution:
-        rows, columns = (
-            {"factors": side.factor.values[:, : self.k]}
-            | ({"biases": side.factor.values[:, side.free[-1]]} if self.feedback.biases else {})
-            for side in (self.rows, self.columns)
-        )
-        return Solution(
-            rows, columns, {} if self.feedback.implicit else {"mean": self.feedback.mean}
-        )
+        numbers = {} if self.feedback.implicit else {"mean": self.feedback.mean}
+        return Solution(self.rows.arrays(), self.columns.arrays(), numbers)
 
 
 def moments(a: SparseMatrix) -> tuple[float, float]:

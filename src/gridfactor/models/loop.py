@@ -18,6 +18,7 @@ class Solution:
     rows: dict[str, Array]
     columns: dict[str, Array]
     numbers: dict[str, float] = field(default_factory=dict)
+    links: Array | None = None  # the weight between each two clusters of a graph
 
 
 class Model(ABC):
@@ -49,6 +50,7 @@ class History:
 
     objective: list[float] = field(default_factory=list)
     seconds: list[float] = field(default_factory=list)
+    holdout: list[float] = field(default_factory=list)  # the score on held-out entries, if any
     converged: bool = False
 
 

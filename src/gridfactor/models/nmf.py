@@ -122,3 +122,12 @@ def project(a: Operator, h: Factor, penalty: Penalty) -> Factor:
     w = Factor(a.rows, h.k, a.dtype)
     half_step(a, h, penalty, block_pivoting, w, w)
     return w
+
+
+def unshrunk(w: Factor, h: Factor, penalty: Penalty) -> Factor:
+    """U such that `project` takes UHᵀ back to W: W as if without the penalty. Collective."""
+    pull = w.blank()
+    pull.values[:] = penalty.reg * w.values + penalty.l1 / 2 * (w.values > 0)
+    u = pull.times(np.linalg.pinv(h.gram(), rtol=1e-6, hermitian=True))
+    u.owned += w.owned
+    return u

@@ -1,9 +1,12 @@
-"""Nonnegative starting points."""
+"""Starting points."""
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 
+from gridfactor.grid.axis import Axis
+from gridfactor.kernels.arrays import Array
 from gridfactor.matrix.factor import Factor
 from gridfactor.matrix.operator import Operator
 from gridfactor.solvers.subspace import truncated_svd
@@ -33,7 +36,7 @@ def nndsvd_start(a: Operator, k: int, seed: int) -> tuple[Factor, Factor]:
     """
     u, values, v = truncated_svd(a, k, seed, passes=2)
 
-    def part_norms(f: Factor) -> np.ndarray:
+    def part_norms(f: Factor) -> Array:
         parts = np.maximum(f.values, 0), np.minimum(f.values, 0)
         squares = [np.einsum("ij,ij->j", part, part, dtype=np.float64) for part in parts]
         return np.sqrt(f.world.allreduce(np.array(squares)))
@@ -46,3 +49,25 @@ def nndsvd_start(a: Operator, k: int, seed: int) -> tuple[Factor, Factor]:
         f.values[:] *= ((1 - 2 * chosen[0]) * scale).astype(a.dtype)
         np.maximum(f.owned, 0, out=f.owned)
     return u, v
+
+
+@dataclass
+class Earlier:
+    """An earlier model to start from: for each side, its arrays and where each row is in them.
+
+    A row that it does not have (−1), or has as zeros, starts as `fresh` times its usual start.
+    """
+
+    places: tuple[Array, Array]
+    arrays: tuple[dict[str, Array], dict[str, Array]]
+    fresh: float = 0.01
+
+    def fill(self, side: int, axis: Axis, out: dict[str, Array]) -> None:
+        """Overwrite the owned rows of the arrays in `out`."""
+        places, earlier = self.places[side][axis.owned], self.arrays[side]
+        factors = earlier["factors"][places]
+        missing = (places < 0) | ~factors.any(axis=1)
+        factors[missing] = self.fresh * out["factors"][missing]
+        out["factors"][:] = factors
+        if "biases" in out and "biases" in earlier:
+            out["biases"][:] = np.where(places < 0, 0, earlier["biases"][places])

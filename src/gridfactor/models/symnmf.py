@@ -4,6 +4,7 @@ import numpy as np
 
 from gridfactor.kernels.arrays import Array
 from gridfactor.matrix.factor import Factor
+from gridfactor.matrix.graph import cluster_links
 from gridfactor.matrix.operator import Operator
 from gridfactor.models.loop import Model, Solution
 from gridfactor.models.momentum import Momentum
@@ -21,13 +22,14 @@ class SymNmf(Model):
 
     A is symmetric and a vertex has one owner, so both half-steps use the same product. A·H gives
     the objective, and is kept for the next iteration. Both factors are carried on past their
-    updates, and an iteration in which that raises the objective is undone.
+    updates, and an iteration in which that raises the objective is undone. `scale` is what A was
+    normalised by.
     """
 
     patience = 3
 
-    def __init__(self, a: Operator, h: Factor, gamma: float) -> None:
-        self.a, self.gamma = a, gamma
+    def __init__(self, a: Operator, h: Factor, gamma: float, scale: Array) -> None:
+        self.a, self.gamma, self.scale = a, gamma, scale
         self.squared_norm = a.squared_norm()
         self.rule, self.momentum = Hals.balanced(a, h.k), Momentum(0.7)
         self.w, self.h = h.copy(), h
@@ -74,5 +76,7 @@ class SymNmf(Model):
         return 1e-5 * min(objective, self.squared_norm - objective)
 
     def solution(self) -> Solution:
-        rows = {"factors": self.h.values, "labels": cluster_labels(self.h.values)}
-        return Solution(rows, {}, errors(self.objective, self.squared_norm))
+        labels = cluster_labels(self.h.values)
+        links = cluster_links(self.a, self.scale, labels, self.h.k)
+        rows = {"factors": self.h.values, "labels": labels}
+        return Solution(rows, {}, errors(self.objective, self.squared_norm), links)

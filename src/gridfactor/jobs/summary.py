@@ -1,9 +1,6 @@
-"""A fit's summary, for people and for programs."""
+"""A fit's summary in words."""
 
-import json
 from typing import Any
-
-import click
 
 from gridfactor.jobs.options import variant_of
 
@@ -49,12 +46,28 @@ def _read_as(understood: dict[str, Any]) -> str:
     return ", ".join(parts)
 
 
-def print_summary(summary: dict[str, Any], as_json: bool) -> None:
-    """Print the summary of a fit on stdout."""
-    if as_json:
-        return click.echo(json.dumps(summary))
+def _holdout(held: dict[str, Any] | None) -> str:
+    text = "{entries:,} entries; {metric} {score:.4f} over {users:,} users"
+    return text.format(**held) if held else ""
+
+
+def _updates(updates: list[dict[str, Any]]) -> str:
+    text = (
+        "{input}: {entries:,} entries, {new_rows:,} new rows, {new_columns:,} new columns, "
+        "{solved_rows:,} rows solved, {sweeps} sweeps"
+    )
+    return (
+        f"{len(updates)} since the fit above; the last from {text.format(**updates[-1])}"
+        if updates
+        else ""
+    )
+
+
+def facts(summary: dict[str, Any]) -> dict[str, str]:
+    """The lines of the summary, by name."""
     options, seconds = summary["options"], summary["seconds"]
     ending = "converged" if summary["converged"] else "the most allowed"
+    ending = "the best on held-out entries" if "holdout" in summary else ending
     error = (
         f", relative error {summary['relative_error']:.4g}" if "relative_error" in summary else ""
     )
@@ -73,6 +86,8 @@ def print_summary(summary: dict[str, Any], as_json: bool) -> None:
         "iterations": f"{summary['iterations']} ({ending})",
         "objective": f"{summary['objective']:.7g}{error}",
         "seconds": f"{sum(seconds.values()):.2f}" + f" ({phases})" * bool(phases),
-        "file": summary["output"] + " (holds the training entries)" * summary["holds_entries"],
+        "held out": _holdout(summary.get("holdout")),
+        "updates": _updates(summary.get("updates", [])),
+        "warning": "the factors are all zero: is the penalty too large?" * summary["all_zero"],
     }
-    return click.echo("\n".join(f"{name:<11}{text}" for name, text in lines.items() if text))
+    return {name: text for name, text in lines.items() if text}

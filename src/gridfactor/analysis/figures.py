@@ -1,0 +1,117 @@
+"""The report's figures."""
+
+from typing import Any
+
+import numpy as np
+
+from gridfactor.errors import InputError
+from gridfactor.io.fitted import Fitted
+from gridfactor.kernels.arrays import Array, offsets
+from gridfactor.matrix.ids import positions
+from gridfactor.matrix.source import Entries
+
+_BLUE, _ORANGE = "#2b5fa8", "#d9792b"
+_CELLS = 400  # on each side of a graph's picture
+
+
+def _figure(width: float, height: float) -> Any:
+    try:
+        from matplotlib.figure import Figure
+    except ImportError:
+        raise InputError("a report needs matplotlib: install gridfactor's extra [plot]") from None
+    return Figure((width, height), layout="constrained")
+
+
+def _axes(x: str, y: str, width: float = 3.3, height: float = 2.5) -> Any:
+    axes = _figure(width, height).subplots()
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.tick_params(labelsize=8)
+    axes.set_xlabel(x, fontsize=9)
+    axes.set_ylabel(y, fontsize=9)
+    return axes
+
+
+def convergence(fitted: Fitted) -> Any:
+    """The objective by iteration, and any held-out score."""
+    axes, objective = _axes("iteration", "objective"), fitted.history["objective"]
+    axes.plot(
+        np.arange(len(objective)) + 1, objective, ".-" if len(objective) < 40 else "-", color=_BLUE
+    )
+    axes.locator_params("x", integer=True)
+    if held := fitted.summary.get("holdout"):
+        twin = axes.twinx()
+        twin.plot(np.arange(len(held["scores"])) + 1, held["scores"], ".-", color=_ORANGE)
+        twin.set_ylabel(f"held-out {held['metric']}", color=_ORANGE, fontsize=9)
+        twin.tick_params(labelsize=8)
+    return axes.figure
+
+
+def phases(seconds: dict[str, float]) -> Any:
+    """A bar for each phase."""
+    axes, names = _axes("seconds", ""), sorted(seconds, key=seconds.__getitem__)
+    axes.barh(names, [seconds[name] for name in names], color=_BLUE)
+    return axes.figure
+
+
+def balance(summary: dict[str, Any]) -> Any:
+    """Each rank's entries and seconds of work, over the mean."""
+    axes = _axes("rank", "share of the mean")
+    for key, label, shift, colour in (
+        ("block_entries", "entries", -0.2, _BLUE),
+        ("rank_seconds", "work", 0.2, _ORANGE),
+    ):
+        values = np.array(summary[key])
+        axes.bar(
+            np.arange(len(values)) + shift, values / values.mean(), 0.4, color=colour, label=label
+        )
+    axes.locator_params("x", integer=True, min_n_ticks=1)
+    axes.legend(fontsize=8, ncols=2, frameon=False, loc="lower center", bbox_to_anchor=(0.5, 1))
+    return axes.figure
+
+
+def parts(images: Array) -> Any:
+    """A sheet of images."""
+    across = min(len(images), 8 if len(images) <= 64 else 10)
+    down = -(-len(images) // across)
+    figure = _figure(1.2 * across, 1.35 * down)
+    for number, image in enumerate(images):
+        axes = figure.add_subplot(down, across, number + 1, xticks=[], yticks=[])
+        axes.imshow(image, cmap="gray_r", vmin=0)
+        axes.set_title(str(number), fontsize=8, pad=2)
+    return figure
+
+
+def _ordered(cuts: Array, density: Array) -> Any:
+    axes = _axes("vertices, by cluster", "", 6, 5.8)
+    axes.pcolormesh(cuts, cuts, np.sqrt(density), cmap="Blues", vmin=0)
+    axes.set(aspect=1, ylim=(cuts[-1], 0))
+    axes.spines[["top", "right"]].set_visible(True)
+    return axes
+
+
+def blocks(links: Array, sizes: list[int]) -> Any:
+    """The density between each two clusters."""
+    return _ordered(offsets(sizes), links[:-1, :-1] / np.maximum(np.outer(sizes, sizes), 1)).figure
+
+
+def edges(fitted: Fitted, graph: Entries) -> Any:
+    """The adjacency matrix, with each cluster's vertices together, the strongest first."""
+    vertices, n = fitted.rows, fitted.shape[0]
+    labels, cells = vertices.arrays["labels"] % (fitted.options["k"] + 1), min(n, _CELLS)
+    order = np.lexsort((-vertices.factors.max(axis=1), labels))
+    cell = np.append(np.argsort(order) * cells // n, cells)[
+        positions(vertices.ids, graph.labels(0))
+    ]
+    counts = np.zeros((cells + 1, cells + 1))
+    for i, j, _ in graph.batches:
+        np.add.at(counts, (cell[i], cell[j]), 1)
+    counts = (counts + counts.T)[:-1, :-1]
+    if not counts.any():
+        raise InputError(f"{graph.name} has no edge between vertices of the model")
+    axes = _ordered(
+        np.linspace(0, n, cells + 1), np.minimum(counts, np.quantile(counts[counts > 0], 0.9))
+    )
+    for cut in np.bincount(labels).cumsum()[:-1]:
+        axes.axhline(cut, color=_ORANGE, linewidth=0.4)
+        axes.axvline(cut, color=_ORANGE, linewidth=0.4)
+    return axes.figure

@@ -1,0 +1,136 @@
+"""Holding entries out of a fit, and scoring the fit on them."""
+
+import copy
+from dataclasses import replace
+
+import numpy as np
+
+from gridfactor.analysis.evaluate import Truth
+from gridfactor.errors import InputError
+from gridfactor.grid.group import Group
+from gridfactor.io.fitted import Fitted, Known, Side
+from gridfactor.kernels import random
+from gridfactor.kernels.arrays import Array
+from gridfactor.matrix.block import Block
+from gridfactor.matrix.source import Batch, Entries
+from gridfactor.matrix.sparse import Merge, SparseMatrix
+from gridfactor.models.loop import History, Model, Solution
+
+_MOST_USERS = 10_000  # on whom a fit is scored
+_N = 20
+_PATIENCE = 3
+
+
+def _draws(seed: int, rows: Array, columns: Array) -> Array:
+    out = np.empty(len(rows))
+    random.pair_uniform(random.key(seed, 4), rows, columns, out)
+    return out
+
+
+def _cutoff(world: Group, times: list[Array], share: float) -> float:
+    """The earliest time after which lie at most `share` of the entries. Collective."""
+    mine = np.sort(np.concatenate([np.empty(0), *times]))
+    most = share * world.allreduce(len(mine))
+    low = float(world.allreduce(mine.min(initial=np.inf), "min"))
+    high = float(world.allreduce(mine.max(initial=-np.inf), "max"))
+    while low < (middle := low / 2 + high / 2) < high:
+        later = world.allreduce(len(mine) - np.searchsorted(mine, middle, side="right"))
+        low, high = (low, middle) if later <= most else (middle, high)
+    return high
+
+
+def split(
+    world: Group, entries: Entries, share: float, by: str, seed: int
+) -> tuple[Entries, Entries]:
+    """The entries to fit and those held out. A random split keeps a pair's repeats together.
+
+    Collective. Neither depends on the number of ranks.
+    """
+    if by == "time":
+        cutoff = _cutoff(world, entries.times, share)
+        masks = [times > cutoff for times in entries.times]
+    else:
+        masks = [_draws(seed, batch.rows, batch.columns) < share for batch in entries.batches]
+    if not world.allreduce(sum(int(mask.sum()) for mask in masks)):
+        why = "too many share the latest time" if by == "time" else "there are too few"
+        raise InputError(f"no entries of {entries.name} could be held out: {why}")
+    pairs = list(zip(entries.batches, masks, strict=True))
+    kept = replace(entries, batches=[batch.where(~mask) for batch, mask in pairs])
+    return kept, replace(entries, batches=[batch.where(mask) for batch, mask in pairs])
+
+
+class Validator:
+    """Scores factors on the held-out entries of a sample of the users. Collective throughout."""
+
+    def __init__(self, a: SparseMatrix, held_out: Entries, merge: Merge, ratings: bool) -> None:
+        self.a, self.ratings, (world, team) = a, ratings, (a.grid.world, a.grid.team)
+        self.metric = "rmse" if ratings else f"ndcg@{_N}"
+        tested = np.zeros(a.shape[0], np.int32)
+        for batch in held_out.batches:
+            tested[batch.rows] = 1
+        users = np.flatnonzero(world.allreduce(tested, "max")).astype(np.int32)
+        self.users = np.sort(users[np.argsort(_draws(0, users, users))[:_MOST_USERS]])
+        self._places = np.full(a.shape[0], -1, np.int32)
+        self._places[self.users] = np.arange(len(self.users))
+        sample = [batch.where(self._places[batch.rows] >= 0) for batch in held_out.batches]
+        self.truth = Truth.spread(world, team, replace(held_out, ids=None, batches=sample), merge)
+        here = np.flatnonzero(self._places[a.rows.panel] >= 0)
+        past = a.block.take(team, here, a.columns.panel).batch(self._places[a.rows.panel[here]])
+        block = Block.from_batches(team, [Batch(*map(world.allgather, past))], len(self.users))
+        self.known = Known(
+            block, *(np.arange(n, dtype=np.int32) for n in (len(self.users), a.shape[1]))
+        )
+        self._counts = a.row_counts(), a.transposed().row_counts()
+
+    def score(self, solution: Solution) -> float:
+        """RMSE, or NDCG at 20."""
+        a, world = self.a, self.a.grid.world
+        places = self._places[a.rows.owned]
+        arrays = {
+            name: array[places >= 0]
+            for name, array in (solution.rows | {"counts": self._counts[0]}).items()
+        }
+        rows = Side(self.users.astype(np.int64), places[places >= 0], arrays).gathered(world)
+        columns = Side(
+            np.arange(a.shape[1]), a.columns.owned, solution.columns | {"counts": self._counts[1]}
+        )
+        options = {} if self.ratings else {"feedback": "implicit"}
+        fitted = Fitted(
+            "", options, rows, columns.gathered(world), solution.numbers, {}, {}, self.known
+        )
+        return (
+            self.truth.errors(fitted)["rmse"]
+            if self.ratings
+            else self.truth.ranking(fitted, _N)["ndcg"]
+        )
+
+    def best_of(self, scores: list[float]) -> int:
+        """The place of the best score; of equals, the first."""
+        return int(np.argmin(scores) if self.ratings else np.argmax(scores))
+
+
+class StopAtBest:
+    """A callback that scores each iteration, keeps the best, and stops a few after it."""
+
+    def __init__(self, validator: Validator) -> None:
+        self.validator, self.solution = validator, Solution({}, {})
+
+    def __call__(self, model: Model, history: History) -> bool:
+        with self.validator.a.grid.clock("holdout"):
+            solution = model.solution()
+            history.holdout.append(self.validator.score(solution))
+            since = len(history.holdout) - 1 - self.validator.best_of(history.holdout)
+            if since == 0:
+                self.solution = copy.deepcopy(solution)
+        return since >= _PATIENCE
+
+    def rewind(self, history: History) -> dict[str, object]:
+        """Cut the history after the best iteration, and say what happened."""
+        scores, best = list(history.holdout), self.validator.best_of(history.holdout)
+        del history.objective[best + 1 :], history.seconds[best + 1 :], history.holdout[best + 1 :]
+        about = {
+            "metric": self.validator.metric,
+            "score": scores[best],
+            "users": len(self.validator.users),
+        }
+        return about | {"scores": scores}

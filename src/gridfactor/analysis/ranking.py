@@ -1,0 +1,127 @@
+"""Top-n lists and scores."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+import polars as pl
+
+from gridfactor.grid.group import Group
+from gridfactor.grid.team import Team
+from gridfactor.io.fitted import Fitted
+from gridfactor.io.tables import to_root
+from gridfactor.kernels import arrays, ranking
+from gridfactor.kernels.arrays import Array
+from gridfactor.kernels.dense import tile_shape
+from gridfactor.matrix.block import Block
+
+_STRIP = 128  # items scored between two checks of whether to go on
+_RESULTS = 1 << 19  # that a rank finds at a time
+
+
+def lengths(vectors: Array) -> Array:
+    """The length of each row."""
+    return np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
+
+
+class Candidates:
+    """Items to choose among: the rows of `vectors` that `allowed` numbers."""
+
+    def __init__(self, vectors: Array, allowed: Array) -> None:
+        self._items, self.count = len(vectors), len(allowed)
+        sizes = lengths(vectors)[allowed]
+        order = np.argsort(-sizes, kind="stable")
+        members = np.full((-(-len(allowed) // _STRIP), _STRIP), ranking.NOTHING, np.int32)
+        members.flat[: len(allowed)] = allowed[order]
+        strips = arrays.zeros(len(members) * vectors.shape[1], _STRIP, vectors.dtype)
+        strips = strips.reshape(len(members), vectors.shape[1], _STRIP)
+        strips[:] = vectors.take(members, axis=0, mode="clip").transpose(0, 2, 1)
+        self._packed = strips, 1.001 * sizes[order[::_STRIP]], members  # room for rounding
+
+    def best(self, team: Team, queries: Array, barred: Block, n: int) -> tuple[Array, Array]:
+        """For each query its n best items and their scores; item −1 once there are no more."""
+        dtype, n = self._packed[0].dtype, max(1, min(n, self.count))
+        queries = np.ascontiguousarray(queries, dtype)
+        items, scores = np.empty((len(queries), n), np.int32), np.empty((len(queries), n), dtype)
+
+        def run(lo: int, hi: int) -> None:
+            room = arrays.zeros(8, _STRIP, dtype), np.zeros(self._items, np.uint8)
+            mine, out = (barred.indptr[lo:], barred.indices), (items[lo:hi], scores[lo:hi])
+            these = queries[lo:hi], lengths(queries[lo:hi])
+            ranking.best(*these, self._packed, mine, out, room, *tile_shape(_STRIP, dtype))
+
+        team.map(run, team.spans(len(queries), self.count // 8, multiple=8))
+        items[items == ranking.NOTHING] = -1
+        return items, scores
+
+
+class Ranker:
+    """A recommender's best items for users, among those that `allowed` numbers."""
+
+    def __init__(self, fitted: Fitted, team: Team, allowed: Array | None = None) -> None:
+        self.fitted, self.team, items = fitted, team, fitted.side(1)
+        allowed = items.held if allowed is None else allowed
+        vectors = items.factors
+        if "biases" in items.arrays:
+            vectors = np.column_stack([vectors, items.arrays["biases"]])
+        self._scored = Candidates(vectors, allowed)
+        self._counted = Candidates(items.arrays["counts"][:, None].astype(vectors.dtype), allowed)
+
+    def by_factors(
+        self, factors: Array, biases: Array | None, seen: Block, n: int
+    ) -> tuple[Array, Array]:
+        """The lists of users who have these factors and biases."""
+        queries = factors if biases is None else np.column_stack([factors, np.ones_like(biases)])
+        items, scores = self._scored.best(self.team, queries, seen, n)
+        scores += self.fitted.numbers.get("mean", 0)
+        return items, scores if biases is None else scores + biases[:, None]
+
+    def by_popularity(self, seen: Block, n: int) -> tuple[Array, Array]:
+        """For each row of `seen`, the other items with the most users, and those numbers."""
+        return self._counted.best(self.team, np.ones((len(seen.indptr) - 1, 1)), seen, n)
+
+    def for_users(self, rows: Array, seen: Block, n: int) -> tuple[Array, Array]:
+        """The lists of the model's users. Those of whom it knows nothing get popular items."""
+        users, cold = self.fitted.rows, is_cold(self.fitted, rows)
+        biases = users.pick("biases", rows) if "biases" in users.arrays else None
+        factors = users.pick("factors", rows)
+        factors[cold] = 1  # zeros would tie everywhere, which is slow
+        items, scores = self.by_factors(factors, biases, seen, n)
+        items[cold], scores[cold] = self.by_popularity(Block.empty(1), n)
+        return items, scores
+
+
+def is_cold(fitted: Fitted, rows: Array) -> Array:
+    """Which of these users the model has no entries of. Row −1 is an unknown user."""
+    return fitted.rows.pick("counts", rows) == 0
+
+
+def scores_of(fitted: Fitted, team: Team, rows: Array, columns: Array) -> Array:
+    """The score of each pair. An unknown user or item (−1) has zeros for factors and bias."""
+    users, items = fitted.rows, fitted.side(1)
+    scores = np.full(len(rows), float(fitted.numbers.get("mean", 0)))
+    if "biases" in users.arrays:
+        scores += users.pick("biases", rows) + items.pick("biases", columns)
+
+    def run(lo: int, hi: int) -> None:
+        ranking.pair_products(
+            users.factors, items.factors, rows[lo:hi], columns[lo:hi], scores[lo:hi]
+        )
+
+    team.map(run, team.spans(len(rows), users.factors.shape[1]))
+    return scores
+
+
+def run_length(fitted: Fitted, n: int) -> int:
+    """How many rows to make lists of n for at a time, so that memory is bounded."""
+    return max(1, _RESULTS // max(min(n, max(fitted.shape)), 32))
+
+
+def in_turns(
+    world: Group, count: int, step: int, make: Callable[[slice], pl.DataFrame]
+) -> Iterator[pl.DataFrame]:
+    """A table for `count` things, of which the ranks take up to `step` each in turn. Collective."""
+    step = min(step, count // world.size + 1)
+    for first in range(0, max(count, 1), step * world.size):
+        with world.agree():
+            frame = make(slice(first + world.rank * step, first + (world.rank + 1) * step))
+        yield to_root(world, frame)

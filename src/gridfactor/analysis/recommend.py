@@ -1,0 +1,227 @@
+"""Recommendations, neighbours and predictions, as tables in the user's own ids."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from gridfactor.analysis.history import UserProblem
+from gridfactor.analysis.ranking import (
+    Candidates,
+    Ranker,
+    in_turns,
+    is_cold,
+    lengths,
+    run_length,
+    scores_of,
+)
+from gridfactor.errors import InputError
+from gridfactor.grid.group import Group
+from gridfactor.grid.team import Team
+from gridfactor.io.fitted import Fitted
+from gridfactor.io.lists import read_ids, read_texts
+from gridfactor.io.tables import Table, series, to_root
+from gridfactor.kernels.arrays import Array
+from gridfactor.matrix.block import Block
+from gridfactor.matrix.ids import like, positions
+from gridfactor.matrix.source import Entries, ValueRule
+
+_REASONS = 3
+
+
+def require_recommender(fitted: Fitted, task: str) -> None:
+    """Refuse a model that has no users and items."""
+    fitted.require(fitted.is_recommender, task, "a recommender")
+
+
+def required(ids: Array, wanted: Any, what: str) -> Array:
+    """The places of ids that the model must know."""
+    wanted = list(wanted)
+    places = positions(ids, wanted)
+    if (places < 0).any():
+        unknown = [str(wanted[i]) for i in np.flatnonzero(places < 0)]
+        more = f" (nor {len(unknown) - 1} more)" * (len(unknown) > 1)
+        raise InputError(f"the model has no {what} {unknown[0]!r}{more}")
+    return places
+
+
+def seen_by(fitted: Fitted, team: Team, rows: Array) -> Block:
+    """The training entries of these users."""
+    if fitted.known is None:
+        raise InputError(
+            "the model was saved without its training entries, so it does not know what its users "
+            "have seen. Fit it without --no-keep-entries, or give --include-seen"
+        )
+    return fitted.known.of(team, rows)
+
+
+def _allowed(ids: Array, allow: Any, deny: Any) -> Array:
+    """The items that the two lists leave. Ids that the model does not have are passed over."""
+    kept = np.full(len(ids) + 1, allow is None)
+    for name, given, value in (("allow", allow, True), ("deny", deny, False)):
+        if given is not None:
+            places = positions(ids, read_ids(given, ids))
+            if len(places) and (places < 0).all():
+                raise InputError(f"the model has none of the items in the {name} list")
+            kept[places] = value
+    return np.flatnonzero(kept[:-1])
+
+
+def _new_user(fitted: Fitted, items: Any) -> Block:
+    """The entries of a user who has these items, as a list or with their values as a mapping."""
+    given = dict(items) if isinstance(items, Mapping) else dict.fromkeys(items)
+    if not given:
+        raise InputError("a new user needs at least one item")
+    columns, first = np.unique(required(fitted.side(1).ids, given, "item"), return_index=True)
+    values = np.array(
+        [fitted.numbers["liked_value"] if v is None else v for v in given.values()], float
+    )
+    if fault := ValueRule(fitted.rows.factors.dtype).first_fault(values):
+        raise InputError(f"item {list(given)[fault[0]]!r}: {fault[1]}")
+    return Block(np.array([0, len(columns)]), columns, values[first])
+
+
+def recommend(
+    world: Group,
+    team: Team,
+    fitted: Fitted,
+    users: Any = None,
+    n: int = 10,
+    items: Any = None,
+    include_seen: bool = False,
+    allow: Any = None,
+    deny: Any = None,
+    names: Any = None,
+    explain: bool = False,
+) -> Table:
+    """The n best items for `users`, for all, or for a new user who has `items`. Collective."""
+    require_recommender(fitted, "recommend")
+    ids = fitted.side(1).ids
+    with world.agree():
+        if users is not None and items is not None:
+            raise InputError("give either users or the items of a new user, not both")
+        if explain and items is None and fitted.known is None:
+            raise InputError(
+                "explaining needs the training entries, and the model was saved without"
+            )
+        ranker = Ranker(fitted, team, _allowed(ids, allow, deny))
+        titles = None if names is None else read_texts(names, ids, "names")[0]
+        stranger = None if items is None else _new_user(fitted, items)
+        labels = (
+            fitted.rows.ids
+            if users is None
+            else like(fitted.rows.ids, read_ids(users, fitted.rows.ids))
+        )
+        labels = np.array(["new"], object) if stranger else labels
+        rows = fitted.rows.held if users is None else positions(fitted.rows.ids, labels)
+    cold = np.zeros(1, bool) if stranger else is_cold(fitted, rows)
+    problem = UserProblem(fitted) if explain or stranger else None
+    shown = (
+        ids
+        if titles is None
+        else np.where(np.equal(titles, np.array(None)), ids.astype(str), titles)
+    )
+
+    def make(part: slice) -> pl.DataFrame:
+        count = len(labels[part])
+        if stranger:
+            past = stranger if count else Block.empty(0)
+        else:
+            past = (
+                seen_by(fitted, team, rows[part])
+                if explain or not include_seen
+                else Block.empty(count)
+            )
+        barred = Block.empty(count) if include_seen else past
+        if stranger and problem:
+            row = problem.shares(stranger.indices, stranger.values).sum(axis=0)[None][:count]
+            k = fitted.options["k"]
+            best, scores = ranker.by_factors(
+                row[:, :k], row[:, k] if problem.biased else None, barred, n
+            )
+        else:
+            best, scores = ranker.for_users(rows[part], barred, n)
+        who, place = np.nonzero(best >= 0)
+        chosen = best[who, place]
+        columns = {
+            "user": labels[part][who],
+            "item": ids[chosen],
+            "score": scores[who, place].astype(fitted.rows.factors.dtype),
+        }
+        if titles is not None:
+            columns["title"] = titles[chosen]
+        if cold.any():
+            columns["popular"] = cold[part][who]
+        frame = pl.DataFrame({name: series(values) for name, values in columns.items()})
+        if explain and problem:
+            reasons = [
+                problem.reasons(*past.row(t), best[t][best[t] >= 0], _REASONS) for t in range(count)
+            ]
+            for number, why in enumerate(np.vstack([np.empty((0, _REASONS), int), *reasons]).T, 1):
+                column = series(shown[why]).scatter(np.flatnonzero(why < 0), None)
+                frame = frame.with_columns(column.alias(f"because_{number}"))
+        return frame
+
+    return in_turns(world, len(labels), run_length(fitted, n), make)
+
+
+def similar(
+    world: Group,
+    team: Team,
+    fitted: Fitted,
+    side: int,
+    ids: Any = None,
+    n: int = 10,
+    names: Any = None,
+) -> Table:
+    """The n rows or columns with the largest cosine to each of `ids`. Collective."""
+    known = fitted.side(side)
+    what = (("user", "item") if fitted.is_recommender else ("row", "column"))[
+        side and bool(fitted.columns)
+    ]
+    with world.agree():
+        rows = known.held if ids is None else required(known.ids, read_ids(ids, known.ids), what)
+        titles = None if names is None else read_texts(names, known.ids, "names")[0]
+    sizes = lengths(known.factors)
+    unit = known.factors / np.where(sizes > 0, sizes, 1)[:, None]
+    candidates, rows = Candidates(unit, np.flatnonzero(sizes)), rows[sizes[rows] > 0]
+
+    def make(part: slice) -> pl.DataFrame:
+        these = rows[part]
+        best, scores = candidates.best(
+            team, unit[these], Block(np.arange(len(these) + 1), these, these), n
+        )
+        who, place = np.nonzero(best >= 0)
+        columns = {
+            what: known.ids[these[who]],
+            "similar": known.ids[best[who, place]],
+            "score": scores[who, place],
+        }
+        columns |= {} if titles is None else {"title": titles[best[who, place]]}
+        return pl.DataFrame({name: series(values) for name, values in columns.items()})
+
+    return in_turns(world, len(rows), run_length(fitted, n), make)
+
+
+def predict(world: Group, team: Team, fitted: Fitted, pairs: Entries) -> Iterator[pl.DataFrame]:
+    """The score of each pair, in the input's order. Collective."""
+    users, items = pairs.labels(0), pairs.labels(1)
+    rows, columns = positions(fitted.rows.ids, users), positions(fitted.side(1).ids, items)
+    pairs.level(world)
+    for i, j, _ in pairs.batches:
+        scores = scores_of(fitted, team, rows[i], columns[j]).astype(fitted.rows.factors.dtype)
+        frame = pl.DataFrame({"user": series(users[i]), "item": series(items[j]), "score": scores})
+        if min(rows.min(), columns.min()) < 0:
+            frame = frame.with_columns(known=(rows[i] >= 0) & (columns[j] >= 0))
+        yield to_root(world, frame)
+
+
+def as_pairs(fitted: Fitted, users: Any, items: Any) -> pl.DataFrame:
+    """A frame of pairs, from two lists of one length or from one id and a list."""
+    sides = like(fitted.rows.ids, list(users)), like(fitted.side(1).ids, list(items))
+    if len(sides[0]) != len(sides[1]) and 1 not in map(len, sides):
+        raise InputError(f"there are {len(sides[0])} users and {len(sides[1])} items to pair")
+    return pl.DataFrame(
+        dict(zip(("user", "item"), map(series, np.broadcast_arrays(*sides)), strict=True))
+    )

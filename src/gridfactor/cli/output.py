@@ -1,0 +1,58 @@
+"""Results on stdout or in a file."""
+
+import json
+import sys
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import click
+
+from gridfactor.jobs.summary import facts
+
+_ON_SCREEN = 2000  # rows that are laid out in columns on a terminal
+
+
+def print_lines(lines: Mapping[str, Any], err: bool = False) -> None:
+    """Print names and values in two columns."""
+    width = max(map(len, lines)) + 2
+    click.echo("\n".join(f"{name:<{width}}{text}" for name, text in lines.items()), err=err)
+
+
+def print_summary(summary: dict[str, Any], as_json: bool) -> None:
+    """Print the summary of a fit."""
+    if as_json:
+        return click.echo(json.dumps(summary))
+    holds = " (holds the training entries)" * summary["holds_entries"]
+    return print_lines(facts(summary) | {"file": summary["output"] + holds})
+
+
+def _print_aligned(frame: Any) -> None:
+    def cell(value: Any) -> str:
+        text = f"{value:.5g}" if isinstance(value, float) else "" if value is None else str(value)
+        return text if text.isprintable() else repr(text)
+
+    rows = [frame.columns, *([cell(value) for value in row] for row in frame.rows())]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    click.echo("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows))
+
+
+def print_table(
+    world: Any, table: Iterable[Any], output: str | None, as_json: bool, **more: Any
+) -> None:
+    """Stream a table to a file, or to stdout as CSV or within one JSON object. Collective."""
+    from gridfactor.io.tables import write_csv, write_table
+
+    if output is not None:
+        made = {"output": output, "rows": write_table(world, table, output), **more}
+        return click.echo(json.dumps(made) if as_json else f"wrote {output}: {made['rows']:,} rows")
+    comma, aligned = "", sys.stdout.isatty()
+    for number, frame in enumerate(table):
+        if as_json:
+            opening = json.dumps(more | {"rows": []})[:-2] * (number == 0)
+            click.echo(opening + (comma + frame.write_json()[1:-1]) * bool(frame.height), nl=False)
+            comma = "," if frame.height else comma
+        elif aligned := aligned and (number > 0 or frame.height <= _ON_SCREEN):
+            _print_aligned(frame)
+        else:
+            write_csv(sys.stdout.buffer, frame, header=number == 0)
+    return click.echo("]}\n" * as_json, nl=False)

@@ -1,0 +1,50 @@
+"""The `update` command."""
+
+from typing import Any
+
+import click
+
+from gridfactor.cli.flags import as_json, checked, reading_flags, threads_flag
+from gridfactor.cli.output import print_summary
+from gridfactor.cli.progress import Progress
+from gridfactor.cli.use import opened
+from gridfactor.jobs.options import integer
+
+
+@click.command()
+@click.argument("model")
+@click.argument("new")
+@click.option(
+    "-o", "--output", required=True, metavar="FILE", help="The model file to write; may be MODEL."
+)
+@checked("--sweeps", integer(0), 0, "Further iterations over the whole model.")
+@reading_flags("columns", "header", "dataset")
+@threads_flag
+@as_json
+def update(
+    model: str,
+    new: str,
+    output: str,
+    sweeps: int,
+    threads: int | None,
+    as_json: bool,
+    **reading: Any,
+) -> None:
+    """Take new entries, users and items into an ALS or NMF model, without fitting again.
+
+    Users with new entries, and items that are new, are solved. The rest stay as they are.
+
+    \b
+    Example:
+      gridfactor update model.h5 today.csv -o model.h5
+    """
+    with opened(model, None, threads=threads) as use:
+        from gridfactor.io import model_file
+        from gridfactor.jobs import update
+        from gridfactor.jobs.fit import check_output
+
+        check_output(use.world, output, new)
+        with Progress(sweeps, use.world.rank == 0).watching() as watchers:
+            fitted = update.update(use, new, reading, sweeps, watchers)
+            model_file.save_once(use.world, fitted, output)
+    print_summary(fitted.summary | {"output": output}, as_json)

@@ -1,0 +1,344 @@
+"""The commands that put a fitted model to work."""
+
+import contextlib
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import click
+
+from gridfactor.cli.flags import as_json, checked, reading_flags, side_flag, threads_flag
+from gridfactor.cli.output import print_lines, print_table
+from gridfactor.errors import InputError
+from gridfactor.grid import launch
+from gridfactor.jobs.options import integer, side_number
+
+_model = click.argument("model")
+_output = click.option(
+    "-o", "--output", metavar="FILE", help="A .csv, .tsv or .parquet file, in place of stdout."
+)
+_names = click.option(
+    "--names",
+    metavar="FILE",
+    help="Names to show: (id, name) records, or a line for each id in order.",
+)
+_n = checked("-n", integer(1), 10, "Length of each list.")
+_include_seen = click.option(
+    "--include-seen", is_flag=True, help="Do not leave out the items that a user has."
+)
+
+
+@contextlib.contextmanager
+def opened(
+    model: str, output: str | None, *inputs: str | None, threads: int | None = None
+) -> Iterator[Any]:
+    """A `Use` of the model file, once it is known that the output can be written."""
+    comm = launch.connect()
+    from gridfactor.jobs.fit import check_output
+    from gridfactor.jobs.use import Use
+
+    with Use.open(model, comm, threads) as use:
+        if output is not None:
+            check_output(use.world, output, model, *inputs)
+        yield use
+
+
+def _valued(ids: Any, items: tuple[str, ...]) -> dict[str, float | None]:
+    """ID or ID=VALUE, unless the model has an id that is spelled so."""
+    from gridfactor.io.columns import as_number
+    from gridfactor.matrix.ids import positions
+
+    values: dict[str, float | None] = {}
+    for item, place in zip(items, positions(ids, items), strict=True):
+        name, _, value = item.rpartition("=")
+        split = place < 0 and name and as_number(value) is not None
+        values[name if split else item] = as_number(value) if split else None
+    return values
+
+
+@click.command()
+@_model
+@click.argument("more", nargs=-1, metavar="")
+@click.option("--user", multiple=True, metavar="ID ...", help="Users to advise.  [default: all]")
+@click.option("--users", metavar="FILE", help="A file of such users, one on each line.")
+@click.option(
+    "--item", multiple=True, metavar="ID[=VALUE] ...", help="Advise a new user who has these items."
+)
+@_n
+@_include_seen
+@click.option("--allow", metavar="FILE", help="Choose only among the items in this file.")
+@click.option("--deny", metavar="FILE", help="Never choose the items in this file.")
+@_names
+@click.option("--explain", is_flag=True, help="Add the past items that led to each advice.")
+@_output
+@threads_flag
+@as_json
+def recommend(
+    model: str,
+    more: tuple[str, ...],
+    user: tuple[str, ...],
+    users: str | None,
+    item: tuple[str, ...],
+    output: str | None,
+    threads: int | None,
+    as_json: bool,
+    **how: Any,
+) -> None:
+    """List the best items for users, best first.
+
+    A user whom the model does not know gets the most popular items, and a column `popular` says so.
+
+    \b
+    Examples:
+      gridfactor recommend model.h5 --user 1 7 --names movies.csv --explain
+      gridfactor recommend model.h5 --item 260 1196 -n 5
+      mpiexec -n 4 gridfactor recommend model.h5 -o everyone.parquet
+    """
+    if sum(map(bool, (user, users, item))) > 1 or (more and not (user or item)):
+        raise InputError("name the users with one of --user, --users and --item")
+    with opened(
+        model, output, users, how["allow"], how["deny"], how["names"], threads=threads
+    ) as use:
+        from gridfactor.analysis import recommend
+
+        items = _valued(use.fitted.side(1).ids, item + more) if item else None
+        who = user + more if user else users
+        table = recommend.recommend(use.world, use.team, use.fitted, who, items=items, **how)
+        print_table(use.world, table, output, as_json)
+
+
+@click.command()
+@_model
+@click.argument("more", nargs=-1, metavar="")
+@click.option(
+    "--item",
+    "--column",
+    "item",
+    multiple=True,
+    metavar="ID ...",
+    help="Items (columns) to start from.",
+)
+@click.option(
+    "--user",
+    "--row",
+    "user",
+    multiple=True,
+    metavar="ID ...",
+    help="Users (rows, vertices) to start from.",
+)
+@side_flag(None, "Without ids, list the neighbours of all of this side.  [default: columns]")
+@_n
+@_names
+@_output
+@threads_flag
+@as_json
+def similar(
+    model: str,
+    more: tuple[str, ...],
+    item: tuple[str, ...],
+    user: tuple[str, ...],
+    side: str | None,
+    output: str | None,
+    threads: int | None,
+    as_json: bool,
+    **how: Any,
+) -> None:
+    """List the nearest items or users, by the cosine of their factors.
+
+    \b
+    Examples:
+      gridfactor similar model.h5 --item 260 --names movies.csv
+      gridfactor similar model.h5 --side rows -o neighbours.csv
+    """
+    if sum(map(bool, (user, item, side))) > 1 or (more and not (user or item)):
+        raise InputError("say where to start with one of --item, --user and --side")
+    with opened(model, output, how["names"], threads=threads) as use:
+        from gridfactor.analysis import recommend
+
+        number, ids = 0 if user else side_number(side or "columns"), user + item + more or None
+        print_table(
+            use.world,
+            recommend.similar(use.world, use.team, use.fitted, number, ids, **how),
+            output,
+            as_json,
+        )
+
+
+@click.command()
+@_model
+@click.argument("pairs")
+@_output
+@reading_flags("columns", "header", "dataset")
+@threads_flag
+@as_json
+def predict(
+    model: str, pairs: str, output: str | None, threads: int | None, as_json: bool, **reading: Any
+) -> None:
+    """Score the (user, item) pairs in a file, in its order.
+
+    An unknown user or item has zeros for factors and bias, and a column `known` says so.
+
+    \b
+    Example:
+      gridfactor predict model.h5 pairs.csv -o scores.csv
+    """
+    with opened(model, output, pairs, threads=threads) as use:
+        print_table(use.world, use.predict(pairs, reading), output, as_json)
+
+
+@click.command()
+@_model
+@click.argument("test")
+@checked("-n", integer(1), None, "Length of the ranked lists.  [default: 10; none for ratings]")
+@_include_seen
+@side_flag(None, "What the labels are for.  [default: rows]")
+@reading_flags("columns", "header", "dataset", "min_value")
+@threads_flag
+@as_json
+def evaluate(
+    model: str,
+    test: str,
+    n: int | None,
+    include_seen: bool,
+    side: str | None,
+    threads: int | None,
+    as_json: bool,
+    **reading: Any,
+) -> None:
+    """Measure a recommender on test entries, or clusters against labels.
+
+    \b
+    Examples:
+      gridfactor evaluate model.h5 test.csv -n 20
+      gridfactor evaluate clusters.h5 labels.tsv --json
+    """
+    with opened(model, None, threads=threads) as use:
+        result = use.evaluate(
+            test, reading, n, include_seen, None if side is None else side_number(side)
+        )
+    if as_json:
+        return click.echo(json.dumps(result))
+    baseline = result.pop("popularity", {})
+    return print_lines(
+        {
+            name.replace("_", " "): (f"{value:.4f}" if isinstance(value, float) else f"{value:,}")
+            + (f"  (popular items: {baseline[name]:.4f})" if name in baseline else "")
+            for name, value in result.items()
+        }
+    )
+
+
+@click.command()
+@_model
+@side_flag("rows", "What to cluster.")
+@_names
+@_output
+@as_json
+def clusters(model: str, side: str, names: str | None, output: str | None, as_json: bool) -> None:
+    """List the cluster of each row, column or vertex, and its strength.
+
+    The clusters' sizes, and a graph's modularity and conductances, go to stderr or into the JSON.
+
+    \b
+    Example:
+      gridfactor clusters model.h5 -o clusters.csv
+    """
+    with opened(model, output, names) as use:
+        from gridfactor.analysis import clusters
+
+        with use.world.agree():
+            table = clusters.clusters(use.fitted, side_number(side), names)
+        about = clusters.cluster_summary(use.fitted, side_number(side))
+        print_table(use.world, table, output, as_json, **about)
+        if not as_json and use.world.rank == 0:
+            print_lines({name: _figures(value) for name, value in about.items()}, err=True)
+
+
+def _figures(value: Any) -> str:
+    if isinstance(value, list):
+        return " ".join(map(_figures, value))
+    return f"{value:.3f}" if isinstance(value, float) else "-" if value is None else str(value)
+
+
+@click.command()
+@_model
+@_n
+@side_flag("columns", "Which side holds the terms.")
+@_names
+@_output
+@as_json
+def topics(
+    model: str, n: int, side: str, names: str | None, output: str | None, as_json: bool
+) -> None:
+    """List the terms with the most weight in each component.
+
+    \b
+    Example:
+      gridfactor topics model.h5 --side rows --names terms.txt
+    """
+    with opened(model, output, names) as use:
+        from gridfactor.analysis import clusters
+
+        with use.world.agree():
+            table = clusters.topics(use.fitted, side_number(side), n, names)
+        print_table(use.world, [table], output, as_json)
+
+
+@click.command()
+@_model
+@side_flag("rows", "Which factor to write.")
+@click.option(
+    "-o",
+    "--output",
+    metavar="FILE",
+    help="A .parquet, .csv, .tsv or .npy file, in place of stdout.",
+)
+@as_json
+def export(model: str, side: str, output: str | None, as_json: bool) -> None:
+    """Write one factor with its ids and biases.
+
+    Beside NAME.npy go NAME.ids.npy and any NAME.biases.npy.
+
+    \b
+    Example:
+      gridfactor export model.h5 --side columns -o items.parquet
+    """
+    with opened(model, output) as use:
+        from gridfactor.analysis.clusters import factor_table
+        from gridfactor.jobs import results
+
+        if output is None:
+            return print_table(
+                use.world, factor_table(use.fitted, side_number(side)), None, as_json
+            )
+        files = results.export(use, side_number(side), output)
+    return click.echo(json.dumps({"files": files}) if as_json else f"wrote {', '.join(files)}")
+
+
+@click.command()
+@_model
+@click.option("-o", "--output", required=True, metavar="FILE", help="The page to write.")
+@click.option("--image-shape", metavar="HxW", help="Show the parts of an NMF model as images.")
+@click.option(
+    "--graph", metavar="FILE", help="The graph, to draw its edges and not only its blocks."
+)
+@side_flag("columns", "Which side holds the terms or pixels.")
+@_names
+@as_json
+def report(model: str, output: str, side: str, as_json: bool, **how: Any) -> None:
+    """Write one self-contained page about a model. Needs the extra [plot].
+
+    \b
+    Example:
+      gridfactor report model.h5 -o report.html --image-shape 28x28
+    """
+    with opened(model, output, how["names"], how["graph"]) as use:
+        from gridfactor.jobs import results
+
+        with use.world.agree():
+            if use.world.rank == 0:
+                results.report(use.alone(), output, side_number(side), **how)
+    click.echo(json.dumps({"output": output}) if as_json else f"wrote {output}")
+
+
+COMMANDS = recommend, similar, predict, evaluate, clusters, topics, export, report

@@ -1,0 +1,165 @@
+"""What estimators do with a fitted model. Tables are polars frames, as the commands print them."""
+
+from collections.abc import Iterable
+from typing import Any, Self
+
+import polars as pl
+
+from gridfactor.analysis import clusters, recommend
+from gridfactor.errors import InputError
+from gridfactor.estimators.base import Estimator
+from gridfactor.io.files import PathLike
+from gridfactor.io.read import is_path
+from gridfactor.jobs import results
+from gridfactor.jobs.fit import Watchers
+from gridfactor.jobs.options import converted, integer, side_number
+from gridfactor.jobs.update import update
+
+
+def _ids(given: Any) -> Any:
+    """One id as a list. A string is an id here, and only a Path is a file of them."""
+    return (
+        [given]
+        if isinstance(given, str)
+        or not (given is None or isinstance(given, Iterable) or is_path(given))
+        else given
+    )
+
+
+def _count(n: Any) -> int:
+    return converted("n", integer(1), n)
+
+
+class Inspectable(Estimator):
+    """Methods for every model. They run in this process, on the whole model."""
+
+    def similar(
+        self,
+        items: Any = None,
+        n: int = 10,
+        *,
+        users: Any = None,
+        side: str | None = None,
+        names: Any = None,
+    ) -> pl.DataFrame:
+        """The nearest columns to `items` or rows to `users`, or to each of a whole side."""
+        if sum(given is not None for given in (items, users, side)) > 1:
+            raise InputError("give one of items, users and side")
+        number, ids = (0, users) if users is not None else (side_number(side or "columns"), items)
+        with self._use() as use:
+            return pl.concat(
+                recommend.similar(
+                    use.world, use.team, use.fitted, number, _ids(ids), _count(n), names
+                )
+            )
+
+    def evaluate(
+        self,
+        test: Any,
+        n: int | None = None,
+        *,
+        include_seen: bool = False,
+        side: str | None = None,
+        **reading: Any,
+    ) -> dict[str, Any]:
+        """A recommender's metrics on test entries, or else those of the clusters against labels.
+
+        `reading` is `columns`, `header`, `dataset` or `min_value`, for the test entries.
+        """
+        with self._use() as use:
+            return use.evaluate(
+                test,
+                reading,
+                None if n is None else _count(n),
+                include_seen,
+                None if side is None else side_number(side),
+            )
+
+    def export(self, path: PathLike, side: str = "rows") -> None:
+        """Write one factor and its ids, as .parquet, .csv, .tsv or .npy."""
+        with self._use() as use:
+            results.export(use, side_number(side), path)
+
+    def report(
+        self,
+        path: PathLike,
+        *,
+        side: str = "columns",
+        names: Any = None,
+        image_shape: Any = None,
+        graph: Any = None,
+    ) -> None:
+        """Write one self-contained page about the model."""
+        with self._use() as use:
+            results.report(use, path, side_number(side), names, image_shape, graph)
+
+
+class Updatable(Inspectable):
+    """Models that can take in more data."""
+
+    def partial_fit(self, X: Any, y: Any = None, *, sweeps: int = 0, **reading: Any) -> Self:
+        """Take in new entries, rows and columns; or fit, if there is no model yet.
+
+        Rows with new entries and new columns are solved. The rest stay, unless `sweeps` asks for
+        further iterations. With `comm` it is collective, and leaves the model whole on every rank.
+        """
+        if not hasattr(self, "_fitted"):
+            return self.fit(X)
+        sweeps = converted("sweeps", integer(0), sweeps)
+        with self.gather()._use(self.comm) as use:
+            return self._adopt(
+                update(use, self._checked(X, reset=False), reading, sweeps, Watchers())
+            )
+
+
+class Recommending(Updatable):
+    """Models whose rows are users and whose columns are items."""
+
+    def recommend(
+        self,
+        users: Any = None,
+        n: int = 10,
+        *,
+        items: Any = None,
+        include_seen: bool = False,
+        allow: Any = None,
+        deny: Any = None,
+        names: Any = None,
+        explain: bool = False,
+    ) -> pl.DataFrame:
+        """The n best items for one user, several or all: columns user, item and score.
+
+        In place of users, `items` describes a new one: a list, or a mapping to values. `allow` and
+        `deny` are lists of items, and `names` is a mapping or a file.
+        """
+        lists = _ids(items), include_seen, allow, deny, names, explain
+        with self._use() as use:
+            return pl.concat(
+                recommend.recommend(use.world, use.team, use.fitted, _ids(users), _count(n), *lists)
+            )
+
+    def predict(self, pairs: Any, items: Any = None, **reading: Any) -> pl.DataFrame:
+        """The score of each pair in a frame or file, or of the users `pairs` with `items`."""
+        if items is not None:
+            pairs, reading = (
+                recommend.as_pairs(self._whole(), _ids(pairs), _ids(items)),
+                {"columns": (0, 1)},
+            )
+        with self._use() as use:
+            return pl.concat(use.predict(pairs, reading))
+
+
+class Clustering(Inspectable):
+    """Models with nonnegative factors."""
+
+    def clusters(self, side: str = "rows", *, names: Any = None) -> pl.DataFrame:
+        """Each row's or column's cluster: columns id, cluster and strength."""
+        return pl.concat(clusters.clusters(self._whole(), side_number(side), names))
+
+    def cluster_summary(self, side: str = "rows") -> dict[str, Any]:
+        """The clusters' sizes, and for a graph its modularity and their conductances."""
+        return clusters.cluster_summary(self._whole(), side_number(side))
+
+    def topics(self, n: int = 10, *, side: str = "columns", names: Any = None) -> pl.DataFrame:
+        """The n heaviest terms of each component: columns topic, term and weight."""
+        return clusters.topics(self._whole(), side_number(side), _count(n), names)

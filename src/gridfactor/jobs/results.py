@@ -1,0 +1,53 @@
+"""Writing a model's factors, and its report."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gridfactor.analysis.clusters import factor_table
+from gridfactor.analysis.report import page
+from gridfactor.io.files import PathLike
+from gridfactor.io.root import written_by_root
+from gridfactor.io.tables import write_table
+from gridfactor.jobs.options import GRID, converted
+from gridfactor.jobs.problem import read_entries
+from gridfactor.jobs.summary import facts
+from gridfactor.jobs.use import Use
+
+
+def _write(use: Use, path: PathLike, action: Any, content: Any) -> None:
+    with written_by_root(use.world, path, lambda name: name.open("wb")) as write:
+        write(action, content)
+
+
+def export(use: Use, side: int, path: PathLike) -> list[str]:
+    """Write one side as a table, or as .npy with its ids and biases beside it. Collective."""
+    if Path(path).suffix != ".npy":
+        write_table(use.world, factor_table(use.fitted, side), path)
+        return [str(path)]
+    known = use.fitted.side(side)
+    arrays = {
+        ".npy": known.factors,
+        ".ids.npy": known.ids.astype(str) if known.ids.dtype == object else known.ids,
+    }
+    arrays |= {".biases.npy": known.arrays["biases"]} if "biases" in known.arrays else {}
+    for suffix, array in arrays.items():
+        _write(use, Path(path).with_suffix(suffix), np.save, array)
+    return [str(Path(path).with_suffix(suffix)) for suffix in arrays]
+
+
+def report(use: Use, path: PathLike, side: int, names: Any, image_shape: Any, graph: Any) -> None:
+    """Write the page. For one process."""
+    fitted, shape, edges = use.fitted, None, None
+    if image_shape is not None:
+        height, width = map(int, converted("the image shape", GRID, image_shape).split("x"))
+        shape = height, width
+    if graph is not None:
+        fitted.require(fitted.links is not None, "showing a graph", "a symnmf model")
+        usual = fitted.options.get("columns")
+        edges = read_entries(
+            use.world, use.team, graph, use.recipe, use.options({}), usual_columns=usual
+        )
+    text = page(fitted, use.team, facts(fitted.summary), side, names, shape, edges)
+    _write(use, path, lambda file, data: file.write(data), text.encode(errors="replace"))

@@ -1,0 +1,116 @@
+"""Work on a fitted model that needs further data to be read."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gridfactor.errors import InputError
+from gridfactor.grid.group import Group
+from gridfactor.grid.team import Team
+from gridfactor.io import model_file
+from gridfactor.io.files import PathLike
+from gridfactor.io.fitted import Fitted
+from gridfactor.jobs.options import Options, converted, declared, of_model, variant_of
+from gridfactor.jobs.problem import laid_out, read_entries, read_source
+from gridfactor.jobs.recipes import RECIPES
+from gridfactor.jobs.session import session
+from gridfactor.kernels.arrays import Array
+from gridfactor.matrix.factor import Factor
+from gridfactor.matrix.source import Entries
+from gridfactor.models.nmf import Penalty, project
+
+
+@dataclass
+class Use:
+    """A whole model on every rank, and the ranks and threads that work on it. Collective."""
+
+    world: Group
+    team: Team
+    fitted: Fitted
+
+    def __post_init__(self) -> None:
+        self.variant = variant_of(self.fitted.model, self.fitted.options)
+        self.recipe = RECIPES[self.variant]
+
+    @classmethod
+    @contextlib.contextmanager
+    def open(cls, model: Fitted | PathLike, comm: Any, threads: int | None) -> Iterator["Use"]:
+        """Start work on a model. Of a file, each rank reads only the parts that it uses."""
+        with session(comm, threads) as (world, team):
+            with world.agree():
+                fitted = model if isinstance(model, Fitted) else model_file.load(model, mapped=True)
+            yield cls(world, team, fitted)
+
+    def alone(self) -> "Use":
+        """The same model, for this rank to work on by itself."""
+        return Use(Group(), self.team, self.fitted)
+
+    def options(self, reading: Options) -> Options:
+        """The model's options, with those that say how to read further data."""
+        known, options = declared(self.variant), of_model(self.fitted.model, self.fitted.options)
+        if unknown := set(reading) - {"columns", "header", "dataset", "min_value"}:
+            raise InputError(f"unknown option {min(unknown)!r}")
+        given = {name: value for name, value in reading.items() if value is not None}
+        return options | {
+            name: converted(name, known[name].kind, value) for name, value in given.items()
+        }
+
+    def entries(self, data: Any, options: Options, **asked: Any) -> Entries:
+        """Read further entries. Their columns are chosen as the model's were, unless given."""
+        fitted = self.fitted
+        asked["usual_columns"] = fitted.options.get("columns")
+        entries = read_entries(self.world, self.team, data, self.recipe, options, **asked)
+        sides = (fitted.rows.ids, fitted.side(1).ids)[not fitted.is_recommender :]
+        if entries.ids is None and not all(
+            np.array_equal(ids, np.arange(len(ids))) for ids in sides
+        ):
+            raise InputError(
+                f"the model has ids, and {entries.name} has only positions: give entries with ids"
+            )
+        return entries
+
+    def predict(self, pairs: Any, reading: Options) -> Any:
+        """The table of each pair's score."""
+        from gridfactor.analysis.recommend import predict, require_recommender
+
+        require_recommender(self.fitted, "predict")
+        entries = self.entries(pairs, self.options(reading), ids_only=True)
+        return predict(self.world, self.team, self.fitted, entries)
+
+    def evaluate(
+        self, test: Any, reading: Options, n: int | None, include_seen: bool, side: int | None
+    ) -> dict[str, Any]:
+        """A recommender's metrics on test entries, or any other model's against labels."""
+        from gridfactor.analysis import clusters, evaluate
+
+        fitted, options = self.fitted, self.options(reading)
+        if not fitted.is_recommender:
+            given = n is not None or include_seen or any(v is not None for v in reading.values())
+            fitted.require(not given, "ranking, or reading test entries,", "a recommender")
+            with self.world.agree():
+                return clusters.compare(fitted, side or 0, test)
+        fitted.require(side is None, "choosing a side", "clusters")
+        entries = self.entries(test, options)
+        truth = evaluate.Truth.spread(self.world, self.team, entries, self.recipe.merge(options))
+        return evaluate.evaluate(truth, fitted, n, include_seen)
+
+    def transform(self, data: Any, reading: Options) -> Array:
+        """The row factors that an NMF model gives to the rows of `data`. For one process."""
+        columns, options = self.fitted.side(1), self.options(reading)
+        usual = self.fitted.options.get("columns")
+        source = read_source(self.world, self.team, data, self.recipe, options, usual_columns=usual)
+        if isinstance(source, Entries) and source.ids is not None:
+            source.keep_columns(columns.ids)
+        if source.shape[1] != len(columns.ids):
+            raise InputError(
+                f"{source.name} has {source.shape[1]} columns, and the model {len(columns.ids)}"
+            )
+        with laid_out(self.world, self.team, source, self.recipe, options) as problem:
+            a = problem.matrix
+            h = Factor(a.columns, options["k"], a.dtype)
+            h.values[:] = columns.factors[a.columns.owned]
+            w = project(a, h, Penalty(options["reg"], options["l1"]))
+            return w.values[np.argsort(a.rows.owned)]

@@ -1,0 +1,101 @@
+"""The n largest inner products of each query with a set of items."""
+
+from typing import Any
+
+import numpy as np
+
+from gridfactor.kernels.arrays import Array
+from gridfactor.kernels.dense import add_tile
+from gridfactor.kernels.jit import inline, kernel, reordering_kernel
+from gridfactor.kernels.simd import Lanes, any_reaches, full, length, load, store
+
+NOTHING = 2**31 - 1  # the item in a place that is not filled
+
+
+@inline
+def _is_worse(score: float, item: int, other_score: float, other: int) -> bool:
+    return score < other_score or (score == other_score and item > other)
+
+
+@inline
+def _replace_worst(scores: Array, items: Array, size: int, score: float, item: int) -> None:
+    """Put an item in the place of the root of a heap that has its worst there."""
+    place = 0
+    while 2 * place + 1 < size:
+        child, right = 2 * place + 1, 2 * place + 2
+        if right < size and _is_worse(scores[right], items[right], scores[child], items[child]):
+            child = right
+        if not _is_worse(scores[child], items[child], score, item):
+            break
+        scores[place], items[place], place = scores[child], items[child], child
+    scores[place], items[place] = score, item
+
+
+@kernel
+def best(
+    queries: Array,
+    lengths: Array,
+    packed: Any,
+    barred: Any,
+    out: Any,
+    room: Any,
+    height: Lanes,
+    width: Lanes,
+) -> None:
+    """Fill `out` (items, scores) with each query's best, in order; of equals, the lower item.
+
+    `packed` is the items' vectors as columns, in strips from the longest down, with each strip's
+    longest length and its items. A query is done once no later item is long enough to matter.
+    `barred` lists items to leave out for each query. `room` is a tile of scores as wide as a strip,
+    and a byte of zeros for each item, whose bits bar it from the tile's queries.
+    """
+    strips, longest, members = packed
+    (indptr, indices), (items, scores), (tile, marks) = barred, out, room
+    n = items.shape[1]
+    for top in range(0, len(queries), length(height)):
+        count = min(length(height), len(queries) - top)
+        for t in range(count):
+            for e in range(indptr[top + t], indptr[top + t + 1]):
+                marks[indices[e]] |= 1 << t
+            for place in range(n):
+                scores[top + t, place], items[top + t, place] = -np.inf, NOTHING
+        for s in range(len(strips)):
+            hopeful = False
+            for t in range(count):
+                hopeful |= lengths[top + t] * longest[s] >= scores[top + t, 0]
+            if not hopeful:
+                break
+            for j in range(0, tile.shape[1], length(width)):
+                for t in range(count):
+                    store(tile, t, j, full(tile, 0, width))
+                add_tile(
+                    tile, 0, j, 1, queries[top:], strips[s], 0, strips.shape[1], (height, width)
+                )
+                for t in range(count):
+                    if not any_reaches(load(tile, t, j, width), scores[top + t, 0]):
+                        continue
+                    kept, which = scores[top + t], items[top + t]
+                    for c in range(j, j + length(width)):
+                        item, score = members[s, c], tile[t, c]
+                        better = item != NOTHING and _is_worse(kept[0], which[0], score, item)
+                        if better and not marks[item] >> t & 1:
+                            _replace_worst(kept, which, n, score, item)
+        for e in range(indptr[top], indptr[top + count]):
+            marks[indices[e]] = 0
+        for t in range(count):
+            kept, which = scores[top + t], items[top + t]
+            for last in range(n - 1, 0, -1):
+                score, item = kept[last], which[last]
+                kept[last], which[last] = kept[0], which[0]
+                _replace_worst(kept, which, last, score, item)
+
+
+@reordering_kernel
+def pair_products(x: Array, y: Array, rows: Array, columns: Array, out: Array) -> None:
+    """Add x[rows[e]] · y[columns[e]] to out[e], wherever neither number is negative."""
+    for e in range(len(out)):
+        if rows[e] >= 0 and columns[e] >= 0:
+            left, right, total = x[rows[e]], y[columns[e]], 0.0
+            for c in range(len(left)):
+                total += left[c] * right[c]
+            out[e] += total
