@@ -6,7 +6,7 @@ import os
 import tempfile
 from pathlib import Path
 
-from bench import als, nmf, serving
+from bench import als, nmf, quality, serving
 from bench.harness import Bench, machine
 
 WORKLOADS = {
@@ -14,6 +14,7 @@ WORKLOADS = {
     "nmf": nmf.images,
     "recommend": serving.recommend,
     "update": serving.update,
+    "quality": quality.real_data,
 }
 
 

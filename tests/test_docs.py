@@ -21,13 +21,17 @@ def blocks(page):
 
 
 def marks(page):
-    return [pytest.mark.slow] if "scripts/benchmark.py" in str(blocks(page)) else []
+    quick = page.name in ("README.md", "input.md", "model-file.md")
+    return [] if quick else [pytest.mark.slow]
 
 
 @pytest.mark.parametrize(
     "page", [pytest.param(p, id=p.name, marks=marks(p)) for p in PAGES if blocks(p)]
 )
-def test_the_examples_run(page, tmp_path):
+def test_the_examples_run(page, tmp_path, request):
+    if folder := {"films.md": "movielens-small", "citations.md": "cora"}.get(page.name):
+        for path in (request.getfixturevalue("real_data") / folder).iterdir():
+            (tmp_path / path.name).symlink_to(path)
     for name in ("configs", "scripts", "slurm"):
         (tmp_path / name).symlink_to(ROOT / name)
     for language, text in blocks(page):

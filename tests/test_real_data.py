@@ -92,3 +92,15 @@ def test_the_main_jobs_run_on_a_2x2_grid_when_installed_elsewhere(real_data, tmp
         )
         assert (done["shape"], done["grid"]) == (shape, "2x2")
     shutil.rmtree(tmp_path)
+
+
+@pytest.mark.slow
+def test_defaults_come_near_the_tuned_ranking_of_lastfm(real_data):
+    plays = pd.read_csv(real_data / "lastfm/user_artists.dat", sep="\t")
+    tested = np.random.default_rng(0).random(len(plays)) < 0.2
+    default, tuned = ImplicitALS(64), ImplicitALS(64)
+    tuned.tune(plays[~tested])
+    ndcg = [
+        model.fit(plays[~tested]).evaluate(plays[tested], 20)["ndcg"] for model in (default, tuned)
+    ]
+    assert ndcg[0] >= 0.9 * ndcg[1] > 0.2
