@@ -6,11 +6,12 @@ from gridfactor.errors import GridfactorError, InputError, OutputError
 from gridfactor.version import VERSION
 
 if TYPE_CHECKING:
-    from gridfactor.estimators import NMF, ExplicitALS, ImplicitALS, SymNMF, load
+    from gridfactor.estimators import NMF, SVD, ExplicitALS, ImplicitALS, SymNMF, load
 
 __version__ = VERSION
 __all__ = [
     "NMF",
+    "SVD",
     "ExplicitALS",
     "GridfactorError",
     "ImplicitALS",

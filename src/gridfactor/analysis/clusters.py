@@ -15,8 +15,9 @@ from gridfactor.matrix.source import BATCH
 from gridfactor.models.symnmf import cluster_labels
 
 
-def _nonnegative(fitted: Fitted, task: str) -> None:
-    fitted.require(fitted.model != "als", task, "nonnegative factors (nmf or symnmf)")
+def require_nonnegative(fitted: Fitted, task: str) -> None:
+    """Refuse a model whose components are not parts."""
+    fitted.require(fitted.model in ("nmf", "symnmf"), task, "nonnegative factors (nmf or symnmf)")
 
 
 def _runs(side: Side) -> list[slice]:
@@ -30,7 +31,7 @@ def _labels(side: Side) -> Array:
 
 def clusters(fitted: Fitted, side: int, names: Any = None) -> Iterator[pl.DataFrame]:
     """Each row's or column's largest component, and that component's value."""
-    _nonnegative(fitted, "clusters")
+    require_nonnegative(fitted, "clusters")
     known = fitted.side(side)
     titles = None if names is None else read_texts(names, known.ids, "names")[0]
 
@@ -48,7 +49,7 @@ def clusters(fitted: Fitted, side: int, names: Any = None) -> Iterator[pl.DataFr
 
 def cluster_summary(fitted: Fitted, side: int) -> dict[str, Any]:
     """The clusters' sizes, and for a graph its modularity and each cluster's conductance."""
-    _nonnegative(fitted, "clusters")
+    require_nonnegative(fitted, "clusters")
     counts = np.bincount(_labels(fitted.side(side)) + 1, minlength=fitted.options["k"] + 1).tolist()
     summary: dict[str, Any] = {"sizes": counts[1:], "unassigned": counts[0]}
     if fitted.links is not None:
@@ -68,7 +69,7 @@ def cluster_summary(fitted: Fitted, side: int) -> dict[str, Any]:
 
 def topics(fitted: Fitted, side: int, n: int, names: Any = None) -> pl.DataFrame:
     """The n rows or columns with the most weight in each component."""
-    _nonnegative(fitted, "topics")
+    require_nonnegative(fitted, "topics")
     known, frames = fitted.side(side), []
     try:
         titles = None if names is None else read_texts(names, known.ids, "names")[0]

@@ -36,7 +36,16 @@ class UserProblem:
         a = self._gram + y.T @ (weights[:, None] * y)
         ridge = self.options["reg"] * len(y) ** self.options["reg_exponent"]
         a += (ridge + 1e-12 * np.trace(a) + 1e-300) * np.eye(len(a))
-        return targets[:, None] * np.linalg.solve(a, y.T).T
+        pulls, free = targets[:, None] * y, np.ones(len(a), bool)
+        if self.options.get("masked"):  # the same holds among the components that are not zero
+            from scipy.optimize import nnls
+
+            pulls -= self.options["l1"] / 2 / max(len(y), 1)
+            lower = np.linalg.cholesky(a)
+            free = nnls(lower.T, np.linalg.solve(lower, pulls.sum(axis=0)))[0] > 0
+        shares = np.zeros_like(pulls)
+        shares[:, free] = np.linalg.solve(a[np.ix_(free, free)], pulls[:, free].T).T
+        return shares
 
     def reasons(self, items: Array, values: Array, advised: Array, count: int) -> Array:
         """For each advised item, the entries that add most to its score; −1 once none adds."""

@@ -108,6 +108,10 @@ def scores_of(fitted: Fitted, team: Team, rows: Array, columns: Array) -> Array:
         )
 
     team.map(run, team.spans(len(rows), users.factors.shape[1]))
+    if "fallback" in fitted.numbers:  # with no mean or biases, zeros would predict a rating of 0
+        scores[is_cold(fitted, rows) | (items.pick("counts", columns) == 0)] = fitted.numbers[
+            "fallback"
+        ]
     return scores
 
 

@@ -144,13 +144,11 @@ def page(
             summary,
         ),
     )
-    details = (
-        ""
-        if image_shape
-        else _neighbours(fitted, team, names)
-        if fitted.model == "als"
-        else _components(fitted, side, names)
-    )
+    details = ""
+    if fitted.is_recommender and not image_shape:
+        details = _neighbours(fitted, team, names)
+    elif fitted.model != "svd" and not image_shape:
+        details = _components(fitted, side, names)
     title = html.escape(f"gridfactor: {facts['model']}")
     return (
         '<!doctype html><html lang="en"><meta charset="utf-8">'

@@ -31,7 +31,8 @@ _HELP = {
     \b
     Examples:
       gridfactor nmf images.npy -k 32 -o model.h5
-      mpiexec -n 4 gridfactor nmf counts.mtx -k 20 -o model.h5 --l1 0.1
+      mpiexec -n 4 gridfactor nmf counts.mtx -k 20 -o model.h5 --loss kl
+      gridfactor nmf stars.csv -k 16 -o model.h5 --masked
     """,
     "symnmf": """Cluster a graph by symmetric nonnegative matrix factorisation.
 
@@ -41,7 +42,15 @@ _HELP = {
     \b
     Examples:
       gridfactor symnmf edges.tsv -k 16 -o model.h5
-      mpiexec -n 4 gridfactor symnmf similarity.npy -k 10 -o model.h5 --normalize none
+      mpiexec -n 4 gridfactor symnmf similarity.npy -k 10 -o model.h5 --sketch compress
+    """,
+    "svd": """Find the leading singular values and vectors: the best fit of width k, of any sign.
+
+    INPUT is as for nmf. The row factors are U·diag(s), and the column factors V.
+
+    \b
+    Example:
+      mpiexec -n 4 gridfactor svd counts.mtx -k 50 -o model.h5
     """,
 }
 
@@ -85,8 +94,8 @@ def _command(model: str) -> click.Command:
 def run(config: str, source: str | None, output: str | None, as_json: bool, **given: Any) -> None:
     """Fit the model that a TOML file describes.
 
-    CONFIG gives `model` (als, nmf or symnmf), `input`, `output`, and any options of that command.
-    Paths start from the current folder. That command's flags may follow, and override the file.
+    CONFIG gives `model` (als, nmf, symnmf or svd), `input`, `output`, and any options of that
+    command. Paths start from the current folder. Its flags may follow, and override the file.
 
     \b
     Examples:

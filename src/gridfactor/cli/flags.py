@@ -27,11 +27,13 @@ def default_text(options: Sequence[Option], variants: Sequence[str]) -> str:
         )
 
     shown = {v: text(o, o.defaults[v]) for o in options for v in variants if v in o.defaults}
-    if options[0].name == "feedback" or (
-        len(shown) == len(variants) and len(set(shown.values())) == 1
-    ):
+    if options[0].name in ("feedback", "loss", "masked") and len(variants) < len(EVERY):
         return next(iter(shown.values()))
-    return "; ".join(f"{variant}: {value}" for variant, value in shown.items())
+    groups = {value: [v for v in shown if shown[v] == value] for value in shown.values()}
+    return "; ".join(
+        f"{', '.join(group)}: " * (len(group) < len(variants)) + value
+        for value, group in groups.items()
+    )
 
 
 def fit_flags(variants: Sequence[str], hidden: bool = False) -> list[click.Option]:

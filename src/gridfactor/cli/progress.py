@@ -55,6 +55,7 @@ class Progress:
 
     def _iteration(self, _model: Any, history: Any) -> None:
         done, text = len(history.objective), f"objective {history.objective[-1]:.7g}"
+        text += " (sketch)" * history.sketched[-1]
         text += "".join(f"  held out {score:.4f}" for score in history.holdout[-1:])
         if self._bar is not None:
             self._bar.update(1, text)

@@ -23,7 +23,7 @@ class _Als(Recommending):
             name: values for name, values in lists.items() if values is not None
         }
         found = tune(X, *options.resolve_search(given, lambda option: option.parameter), self.comm)
-        known = options.declared(self._variant)
+        known = options.declared(*self._variants)
         self.set_params(**{known[name].parameter: found[name] for name in lists if name in found})
         return pl.DataFrame(found["trials"])
 
@@ -39,7 +39,7 @@ class ImplicitALS(_Als):
     Fitted: `row_factors_`, `col_factors_`, `row_ids_`, `col_ids_`, `history_`, `summary_`.
     """
 
-    _variant = options.IMPLICIT
+    _variants = (options.IMPLICIT,)
 
     def __init__(
         self,
@@ -82,7 +82,7 @@ class ExplicitALS(_Als):
     Fitted: as `ImplicitALS`, and `mean_`, `row_biases_`, `col_biases_`.
     """
 
-    _variant = options.EXPLICIT
+    _variants = (options.EXPLICIT,)
 
     def __init__(
         self,

@@ -1,5 +1,6 @@
 """What the estimators share."""
 
+import inspect
 import numbers
 from contextlib import AbstractContextManager
 from typing import Any, ClassVar, Self
@@ -15,7 +16,7 @@ from gridfactor.io import model_file
 from gridfactor.io.files import PathLike
 from gridfactor.io.fitted import Fitted
 from gridfactor.jobs.fit import fit
-from gridfactor.jobs.options import MODELS, Options, declared, resolve
+from gridfactor.jobs.options import MODELS, Options, declared, resolve, variant_of
 from gridfactor.jobs.use import Use
 from gridfactor.kernels.arrays import Array
 
@@ -27,7 +28,7 @@ class Estimator(BaseEstimator):
     this rank's rows only, and `row_ids_` and `col_ids_` say which those are.
     """
 
-    _variant: ClassVar[str]
+    _variants: ClassVar[tuple[str, ...]]
     comm: Any
     init: Any
     n_threads: Any
@@ -40,12 +41,19 @@ class Estimator(BaseEstimator):
 
     def _given(self) -> Options:
         """The parameters by their options' names. Collective, since a seed may be drawn."""
-        given = {}
-        for name, option in declared(self._variant).items():
-            default = option.defaults[self._variant]
-            value = getattr(self, option.parameter, default)
-            if option.needs is None or not np.array_equal(value, default):  # else not given
-                given[name] = value
+        values = {
+            o.name: getattr(self, o.parameter, o.defaults.get(self._variants[0]))
+            for o in declared(*self._variants).values()
+        }
+        applying = declared(variant_of(self._model(), values))
+        # A parameter that may not apply counts as given only if it is not at its default.
+        defaults = {name: p.default for name, p in inspect.signature(type(self)).parameters.items()}
+        given = {
+            name: values[name]
+            for name, option in declared(*self._variants).items()
+            if (name in applying and option.needs is None)
+            or not np.array_equal(values[name], defaults.get(option.parameter))
+        }
         if self.random_state is None or isinstance(self.random_state, np.random.RandomState):
             drawn = int(check_random_state(self.random_state).randint(2**31 - 1))
             given["seed"] = Group(self.comm).share(drawn)[0]
@@ -55,7 +63,7 @@ class Estimator(BaseEstimator):
 
     @classmethod
     def _model(cls) -> str:
-        return next(model for model, variants in MODELS.items() if cls._variant in variants)
+        return next(model for model, variants in MODELS.items() if cls._variants[0] in variants)
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Fit to a path, a SciPy sparse matrix, a NumPy array or a data frame. `X` is not changed.
@@ -79,6 +87,15 @@ class Estimator(BaseEstimator):
 
     def _adopt(self, fitted: Fitted) -> Self:
         """Set the fitted attributes."""
+        for name in (
+            "row_biases_",
+            "col_biases_",
+            "row_counts_",
+            "col_counts_",
+            "error_",
+            "relative_error_",
+        ):
+            self.__dict__.pop(name, None)  # an earlier fit may have had other options
         self._fitted = fitted
         for prefix, side in (("row", fitted.rows), ("col", fitted.columns)):
             if side is not None:
@@ -97,7 +114,7 @@ class Estimator(BaseEstimator):
         passing = {"grid", "threads", "feedback", "header", "dataset", "init"}
         parameters = {
             option.parameter: fitted.options[name]
-            for name, option in declared(cls._variant).items()
+            for name, option in declared(*cls._variants).items()
             if name in fitted.options and name not in passing
         }
         return cls(**parameters)._adopt(fitted)

@@ -20,7 +20,7 @@ class SymNMF(ClusterMixin, Clustering):
     `history_`, `summary_`.
     """
 
-    _variant = options.SYMNMF
+    _variants = (options.SYMNMF,)
 
     def __init__(
         self,
@@ -29,6 +29,10 @@ class SymNMF(ClusterMixin, Clustering):
         normalize: str = "degree",
         reg: float | None = None,
         solver: str = "hals",
+        cg_steps: int = 5,
+        restarts: int = 1,
+        sketch: str = "none",
+        hypergraph: bool = False,
         max_iter: int = 500,
         tol: float | None = None,
         init: Any = None,

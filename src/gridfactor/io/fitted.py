@@ -131,7 +131,7 @@ class Fitted:
     options: dict[str, Any]
     rows: Side
     columns: Side | None
-    numbers: dict[str, float]
+    numbers: dict[str, Any]
     history: dict[str, Array]
     summary: dict[str, Any]
     known: Known | None = None

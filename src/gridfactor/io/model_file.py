@@ -29,7 +29,7 @@ _DATASETS = {
     },
     "col": {"factors": "col_factors", "biases": "col_biases", "counts": "col_counts"},
 }
-_NUMBERS = ("mean", "liked_value", "error", "relative_error")
+_NUMBERS = ("mean", "liked_value", "fallback", "singular_values", "error", "relative_error")
 
 
 def _create(path: Path) -> h5py.File:

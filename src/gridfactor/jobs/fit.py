@@ -1,6 +1,6 @@
 """A whole fit."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,14 +14,14 @@ from gridfactor.io.files import PathLike, check_writable
 from gridfactor.io.fitted import Fitted, Known, Side
 from gridfactor.jobs.options import Options, variant_of
 from gridfactor.jobs.problem import Problem, laid_out, read_source, require_entries
-from gridfactor.jobs.recipes import RECIPES, Recipe
+from gridfactor.jobs.recipes import Recipe, recipe_for
 from gridfactor.jobs.session import session
 from gridfactor.matrix.ids import positions
 from gridfactor.matrix.source import Entries, Source
 from gridfactor.matrix.sparse import SparseMatrix, distribute
 from gridfactor.matrix.table import Table
 from gridfactor.models import als
-from gridfactor.models.loop import Callback, History, Solution, iterate
+from gridfactor.models.loop import Callback, History, Model, Solution, iterate
 from gridfactor.models.start import Earlier
 from gridfactor.version import VERSION
 
@@ -85,7 +85,7 @@ def _fitted(
     summary: dict[str, Any],
 ) -> Fitted:
     """Put a solution in canonical order, with its record. Collective."""
-    recipe, world, columns = RECIPES[variant_of(model, options)], a.grid.world, None
+    recipe, world, columns = recipe_for(model, options), a.grid.world, None
     known = _remember(a, solution, recipe, options) if recipe.recommender else None
     rows = Side.from_owned(source.labels(0), a.rows.owned, solution.rows)
     if solution.columns:
@@ -95,6 +95,7 @@ def _fitted(
     summary = {"model": model, "k": options["k"], **summary, "options": options, **solution.numbers}
     summary |= {
         "iterations": len(history.objective),
+        "sketched_iterations": sum(history.sketched),
         "converged": history.converged,
         "objective": history.objective[-1],
         "all_zero": not world.allreduce(int(rows.factors.any())),
@@ -106,6 +107,7 @@ def _fitted(
         "objective": np.array(history.objective),
         "seconds": world.allreduce(np.array(history.seconds), "max"),
     }
+    records |= {"sketched": np.array(history.sketched)} if any(history.sketched) else {}
     records |= {"holdout": np.array(history.holdout)} if history.holdout else {}
     return Fitted(
         model,
@@ -141,6 +143,20 @@ def _check_init(model: str, options: Options, init: Fitted) -> None:
         )
 
 
+def _best_of(
+    world: Group, models: Iterator[Model], options: Options, callbacks: list[Callback]
+) -> tuple[Solution, History]:
+    """Fit each start, and keep the lowest objective; of those equal but for rounding, the first."""
+    best = None
+    for model in models:
+        with world.clock("other"):
+            history = iterate(model, options["max_iter"], options["tol"], callbacks)
+            if best is None or history.objective[-1] < best[1].objective[-1] * (1 - 1e-12):
+                best = model.solution(), history
+    assert best is not None
+    return best
+
+
 def fit_source(
     world: Group,
     team: Team,
@@ -151,7 +167,7 @@ def fit_source(
     watchers: Watchers,
 ) -> Fitted:
     """Fit to an input that has been read, and use it up. Collective."""
-    recipe, options = RECIPES[variant_of(model, options)], dict(options)
+    recipe, options = recipe_for(model, options), dict(options)
     earlier = earlier_for(init, source) if init else None
     fitted_to, held_out, stopper = source, None, None
     if options.get("holdout") and isinstance(source, Entries):
@@ -169,13 +185,11 @@ def fit_source(
                 stopper = holdout.StopAtBest(
                     holdout.Validator(a, held_out, recipe.merge(options), recipe.ratings)
                 )
-            solver = recipe.build(a, options, earlier)
-        with world.clock("other"):
             callbacks: list[Callback] = [stopper] if stopper else []
-            callbacks += watchers.callbacks
-            history = iterate(solver, options["max_iter"], options["tol"], callbacks)
-            solution = stopper.solution if stopper else solver.solution()
-        del solver
+            solution, history = _best_of(
+                world, recipe.build(a, options, earlier), options, [*callbacks, *watchers.callbacks]
+            )
+            solution = stopper.solution if stopper else solution
         if stopper and isinstance(source, Entries):
             # The users have still seen what was held out, so the model remembers all of it.
             a, _ = distribute(a.grid, source, recipe.merge(options), axes=(a.rows, a.columns))
@@ -203,7 +217,7 @@ def fit(
                 init = model_file.load(options["init"], mapped=True)
             if init:
                 _check_init(model, options, init)
-        source = read_source(world, team, data, RECIPES[variant_of(model, options)], options)
+        source = read_source(world, team, data, recipe_for(model, options), options)
         return fit_source(world, team, model, source, options, init, watchers or Watchers())
 
 

@@ -16,10 +16,12 @@ from gridfactor.errors import InputError
 
 Options = dict[str, Any]
 
-IMPLICIT, EXPLICIT, NMF, SYMNMF = "implicit ALS", "explicit ALS", "NMF", "SymNMF"
+IMPLICIT, EXPLICIT = "implicit ALS", "explicit ALS"
+NMF, KL, MASKED, SYMNMF, SVD = "NMF", "KL NMF", "masked NMF", "SymNMF", "SVD"
 ALS = (IMPLICIT, EXPLICIT)
-EVERY = (*ALS, NMF, SYMNMF)
-MODELS = {"als": ALS, "nmf": (NMF,), "symnmf": (SYMNMF,)}
+RECOMMENDERS = (*ALS, MASKED)
+EVERY = (*ALS, NMF, KL, MASKED, SYMNMF, SVD)
+MODELS = {"als": ALS, "nmf": (NMF, KL, MASKED), "symnmf": (SYMNMF,), "svd": (SVD,)}
 
 
 @dataclass(frozen=True)
@@ -94,7 +96,7 @@ TEXT = Kind("text", "NAME", lambda value: _require(isinstance(value, str), value
 class Option:
     """`defaults` names the models that take the option. None is described by `automatic`.
 
-    `needs` is another option, and the value that it must have (None is any).
+    `needs` is another option, and the values that it must have one of, if any are listed.
     """
 
     name: str
@@ -102,7 +104,7 @@ class Option:
     defaults: Mapping[str, Any]
     help: str
     automatic: str = ""
-    needs: tuple[str, str | None] | None = None
+    needs: tuple[str, ...] | None = None
 
     @property
     def parameter(self) -> str:
@@ -122,19 +124,29 @@ def _for(models: tuple[str, ...], default: Any) -> dict[str, Any]:
 
 # fmt: off
 OPTIONS = (
-    Option("k", integer(1, 4096), {IMPLICIT: 64, EXPLICIT: 32, NMF: 16, SYMNMF: 8},
+    Option("k", integer(1, 4096), {IMPLICIT: 64, EXPLICIT: 32, NMF: 16, KL: 16, MASKED: 16, SYMNMF: 8,
+                                   SVD: 16},
            "Width of the factors."),
     Option("feedback", choice("implicit", "explicit"), {IMPLICIT: "implicit", EXPLICIT: "explicit"},
            "Implicit: values are strengths, such as plays, and absent cells count as no interest. "
            "Explicit: values are ratings, and absent cells are unknown."),
+    Option("loss", choice("frobenius", "kl"), {NMF: "frobenius", KL: "kl"},
+           "Squared error, or for counts the Kullback-Leibler divergence."),
+    Option("masked", FLAG, {NMF: False, KL: False, MASKED: True},
+           "Fit only the known cells: those stored, or in a dense matrix those that are not NaN."),
+    Option("hypergraph", FLAG, {SYMNMF: False},
+           "The input is (vertex, hyperedge[, weight]), or an incidence matrix."),
     Option("reg", real(0), {IMPLICIT: None},
            "Weight of the penalty on the factors' squares.", "from the data"),
     Option("reg", real(0), {EXPLICIT: None},
            "Weight of the penalty on the factors' squares.", "1.25 standard deviations"),
-    Option("reg", real(0), {NMF: 0.0}, "Weight of the penalty on the factors' squares."),
+    Option("reg", real(0), {NMF: 0.0, KL: 0.0}, "Weight of the penalty on the factors' squares."),
+    Option("reg", real(0), {MASKED: None},
+           "Weight of the penalty on the factors' squares.", "0.15 standard deviations"),
     Option("reg", real(0, above=True), {SYMNMF: None},
-           "Weight of the penalty that pulls W and H together (gamma).", "the largest entry"),
-    Option("reg_exponent", real(0, 2), {IMPLICIT: 0.0, EXPLICIT: 0.5},
+           "Weight of the penalty that pulls W and H together (gamma).", "the largest entry",
+           ("solver", "hals", "bpp")),
+    Option("reg_exponent", real(0, 2), {IMPLICIT: 0.0, EXPLICIT: 0.5, MASKED: 1.0},
            "A row's penalty is scaled by its number of entries to this power."),
     Option("alpha", real(0), {IMPLICIT: None},
            "How fast confidence grows with the value.", "from the data"),
@@ -143,20 +155,34 @@ OPTIONS = (
     Option("epsilon", real(0, above=True), {IMPLICIT: 1.0},
            "Scale of the values in log confidence.", needs=("confidence", "log")),
     Option("biases", FLAG, {EXPLICIT: True}, "Fit a bias for each row and column."),
-    Option("l1", real(0), {NMF: 0.0}, "Weight of the penalty on the factors' sums."),
-    Option("start", choice("nndsvd", "random"), {NMF: "nndsvd"}, "How the factors start."),
+    Option("l1", real(0), _for(MODELS["nmf"], 0.0), "Weight of the penalty on the factors' sums."),
+    Option("start", choice("nndsvd", "random"), _for((NMF, KL), "nndsvd"), "How the factors start."),
     Option("normalize", choice("degree", "none"), {SYMNMF: "degree"},
            "Degree: scale the graph on both sides by 1/sqrt(degree + mean degree)."),
     Option("solver", choice("cg", "cholesky"), _for(ALS, "cg"),
            "A few conjugate gradient steps for each row, or its exact solution."),
-    Option("solver", choice("hals"), _for((NMF, SYMNMF), "hals"), "The update rule."),
+    Option("solver", choice("hals", "bpp", "mu", "admm"), {NMF: "hals"},
+           "The update rule: coordinate descent, exact pivoting, multiplicative, or ADMM."),
+    Option("solver", choice("mu"), {KL: "mu"}, "The update rule."),
+    Option("solver", choice("hals"), {MASKED: "hals"}, "The update rule."),
+    Option("solver", choice("hals", "bpp", "gauss-newton"), {SYMNMF: "hals"}, "The update rule."),
+    Option("solver", choice("randomized"), {SVD: "randomized"}, "The method."),
     Option("cg_steps", integer(1), _for(ALS, 3),
            "Steps for each row in a half-step.", needs=("solver", "cg")),
-    Option("max_iter", integer(1), {IMPLICIT: 15, EXPLICIT: 15, NMF: 200, SYMNMF: 500},
+    Option("cg_steps", integer(1), {SYMNMF: 5},
+           "Conjugate gradient steps in each iteration.", needs=("solver", "gauss-newton")),
+    Option("sketch", choice("none", "compress", "sample", "auto"), {SYMNMF: "none"},
+           "Iterate first on a compressed matrix (if dense) or on sampled rows (if sparse)."),
+    Option("sketch", choice("none", "compress", "auto"), {NMF: "none"},
+           "Iterate first on a compressed matrix (if dense)."),
+    Option("restarts", integer(1), {SYMNMF: 1},
+           "Fit from this many seeds in a row, and keep the best objective."),
+    Option("max_iter", integer(1),
+           _for(ALS, 15) | _for(MODELS["nmf"], 200) | {SYMNMF: 500, SVD: 100},
            "Most iterations."),
-    Option("tol", real(0), {IMPLICIT: 1e-3, EXPLICIT: 1e-3, NMF: 1e-5, SYMNMF: None},
+    Option("tol", real(0), _for(RECOMMENDERS, 1e-3) | _for((NMF, KL, SYMNMF, SVD), None),
            "Stop when the relative gain in the objective is under this; 0 runs every iteration.",
-           "1e-5 of what is explained"),
+           "about 1e-5"),
     Option("dtype", choice("float32", "float64"), _for(EVERY, "float32"),
            "Precision of the matrix and the factors."),
     Option("seed", integer(0), _for(EVERY, 0), "Seed of the starting factors."),
@@ -170,16 +196,16 @@ OPTIONS = (
            "The matrix in an HDF5 file.", "the only one"),
     Option("min_value", real(), _for(EVERY, None),
            "Keep only entries that are at least this, after merging repeats.", "all"),
-    Option("holdout", real(0, 0.9, above=True), _for(ALS, None),
+    Option("holdout", real(0, 0.9, above=True), _for(RECOMMENDERS, None),
            "Share of the entries to hold out. The fit is scored on them, and stops at its best.",
            "none"),
-    Option("holdout_by", choice("random", "time"), _for(ALS, "random"),
-           "Hold out entries at random, or the latest.", needs=("holdout", None)),
-    Option("time_column", Kind("a name or position", "NAME", str), _for(ALS, None),
+    Option("holdout_by", choice("random", "time"), _for(RECOMMENDERS, "random"),
+           "Hold out entries at random, or the latest.", needs=("holdout",)),
+    Option("time_column", Kind("a name or position", "NAME", str), _for(RECOMMENDERS, None),
            "The column of times: numbers or ISO dates.", "by its name", ("holdout_by", "time")),
     Option("init", Kind("a model file", "MODEL", os.fspath), _for(EVERY, None),
            "Start from an earlier model's factors, matching rows by id.", "none"),
-    Option("keep_entries", FLAG, _for(ALS, True),
+    Option("keep_entries", FLAG, _for(RECOMMENDERS, True),
            "Store the training entries in the model."),
     Option("grid", GRID, _for(EVERY, None),
            "Shape of the grid of ranks.", "the cheapest"),
@@ -189,16 +215,21 @@ OPTIONS = (
 # fmt: on
 
 
-def declared(variant: str) -> dict[str, Option]:
-    """The options that a model takes."""
-    return {option.name: option for option in OPTIONS if variant in option.defaults}
+def declared(*variants: str) -> dict[str, Option]:
+    """The options that any of these models takes."""
+    return {option.name: option for option in OPTIONS if set(variants) & set(option.defaults)}
 
 
 def variant_of(model: str, options: Mapping[str, Any]) -> str:
-    """The model, with ALS told apart by its feedback."""
+    """The model, told apart from its kin by feedback, loss or mask."""
     if model not in MODELS:
         raise InputError(f"model must be {' or '.join(MODELS)}, not {model!r}")
-    return MODELS[model][-1 if options.get("feedback") == "explicit" else 0]
+    chosen = {
+        MASKED: options.get("masked") is True,
+        KL: options.get("loss") == "kl",
+        EXPLICIT: options.get("feedback") == "explicit",
+    }
+    return next((v for v, yes in chosen.items() if yes and v in MODELS[model]), MODELS[model][0])
 
 
 def converted(label: str, kind: Kind, value: Any) -> Any:
@@ -222,7 +253,10 @@ def resolve(
     options = {name: option.defaults[variant] for name, option in known.items()}
     for name, value in given.items():
         if name in known:
-            options[name] = converted(spell(known[name]), known[name].kind, value)
+            varies = len({option.kind.describe for option in OPTIONS if option.name == name}) > 1
+            options[name] = converted(
+                spell(known[name]) + f" of {variant}" * varies, known[name].kind, value
+            )
         elif name in anywhere:
             raise InputError(f"{spell(anywhere[name])} does not apply to {variant}")
         else:
@@ -231,10 +265,10 @@ def resolve(
                 f"unknown option {name!r}" + "".join(f"; did you mean {n!r}?" for n in near)
             )
     for name, option in known.items():
-        other, needed = option.needs or (name, None)
-        if option.needs and (options[other] is None or needed not in (None, options[other])):
+        other, *needed = option.needs or (name,)
+        if option.needs and (options[other] is None or (needed and options[other] not in needed)):
             if name in given:
-                setting = f"{spell(known[other])} {needed or ''}".strip()
+                setting = f"{spell(known[other])} {' or '.join(needed)}".strip()
                 raise InputError(f"{spell(option)} applies only with {setting}")
             options[name] = None
     if options["init"] is not None and "start" in options:

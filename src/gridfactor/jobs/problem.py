@@ -48,20 +48,21 @@ def read_source(
         check_shape(shape, world.size)
     floor = options["min_value"]
     negatives_go = floor is not None and floor >= 0
-    rule = ValueRule(np.dtype(options["dtype"]), not (recipe.recommender or negatives_go))
+    rule = ValueRule(np.dtype(options["dtype"]), not (recipe.signed or negatives_go))
+    asked.setdefault("triples", "feedback" in options)
     asked |= {name: options[name] for name in ("columns", "header", "dataset")}
     if options.get("holdout_by") == "time":
         asked["time_column"] = options["time_column"] or ""
     with world.clock("read"):
-        source = read(data, Request(world, team, rule, recipe.graph, recipe.recommender, **asked))
+        source = read(data, Request(world, team, rule, recipe.graph, **asked))
         if (
             recipe.ratings
             and len(source.understood.get("columns", "rcv")) < 3
             and "ids_only" not in asked
         ):
             raise InputError(f"{source.name} has only pairs of ids, and this model needs ratings")
-        if isinstance(source, Table) and (recipe.recommender or floor is not None):
-            return source.entries(world, keep_zeros=recipe.ratings)
+        if isinstance(source, Table) and (recipe.entries or floor is not None):
+            return source.entries(world, recipe.ratings, skip_nan=bool(options.get("masked")))
     return source
 
 

@@ -1,49 +1,79 @@
-"""How each model is put together from its options."""
+"""How each model is put together from its options.
+
+A builder is collective. It fills in the options that were left to the data, and yields a model
+for each start.
+"""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from gridfactor.errors import InputError
 from gridfactor.grid.cost import Traffic
-from gridfactor.jobs.options import EXPLICIT, IMPLICIT, NMF, SYMNMF, Options
-from gridfactor.kernels.sparse import LAST, SUM
+from gridfactor.jobs.options import (
+    EXPLICIT,
+    IMPLICIT,
+    KL,
+    MASKED,
+    NMF,
+    SVD,
+    SYMNMF,
+    Options,
+    variant_of,
+)
+from gridfactor.kernels.sparse import LARGEST, LAST, SUM
 from gridfactor.matrix import graph
+from gridfactor.matrix.dense import DenseMatrix
 from gridfactor.matrix.factor import Factor
-from gridfactor.matrix.operator import StoredMatrix
+from gridfactor.matrix.hypergraph import Hypergraph
+from gridfactor.matrix.operator import Operator, StoredMatrix, row_sums
+from gridfactor.matrix.sampled import Sampled
 from gridfactor.matrix.sparse import Merge, SparseMatrix
-from gridfactor.models import als, start
-from gridfactor.models.loop import Model
-from gridfactor.models.nmf import Nmf, Penalty
+from gridfactor.models import als, kl, nmf, start
+from gridfactor.models.loop import LeastSquares, Model
+from gridfactor.models.masked import MaskedNmf
+from gridfactor.models.sketched import Sketched, compressed
 from gridfactor.models.start import Earlier
-from gridfactor.models.symnmf import SymNmf
-from gridfactor.solvers.rows import Cholesky, ConjugateGradients
+from gridfactor.models.svd import Svd
+from gridfactor.models.symnmf import GaussNewton, SymNmf
+from gridfactor.solvers.rows import Cholesky, ConjugateGradients, Direct, NonnegativeSweeps
+
+Models = Iterator[Model]
 
 
-def _row_solver(options: Options) -> ConjugateGradients | Cholesky:
+def rounded(value: float) -> float:
+    """A value taken from the data, to as few digits as leave out the grid's rounding."""
+    return float(f"{value:.3g}")
+
+
+def _row_solver(options: Options, exact: bool = False) -> ConjugateGradients | Direct:
+    if options.get("masked"):
+        return NonnegativeSweeps(options["l1"], 2000 if exact else 10)
     return (
-        Cholesky() if options["solver"] == "cholesky" else ConjugateGradients(options["cg_steps"])
+        Cholesky()
+        if exact or options["solver"] == "cholesky"
+        else ConjugateGradients(options["cg_steps"])
     )
 
 
-def als_model(
-    a: SparseMatrix, options: Options, earlier: Earlier | None, mean: float = 0
+def recommender(
+    a: SparseMatrix, options: Options, earlier: Earlier | None, mean: float = 0, exact: bool = False
 ) -> als.Als:
-    """ALS with options that leave nothing to the data."""
+    """ALS or masked NMF, with options that leave nothing to the data."""
+    solver, penalty = _row_solver(options, exact), (options["reg"], options["reg_exponent"])
+    if isinstance(solver, NonnegativeSweeps):
+        return MaskedNmf(a, options["k"], *penalty, solver, options["seed"], earlier)
     if options["feedback"] == "implicit":
         feedback = als.implicit_feedback(options["alpha"], options["epsilon"])
     else:
         feedback = als.explicit_feedback(mean, options["biases"])
-    penalty = options["reg"], options["reg_exponent"]
-    return als.Als(
-        a, options["k"], feedback, *penalty, _row_solver(options), options["seed"], earlier
-    )
+    return als.Als(a, options["k"], feedback, *penalty, solver, options["seed"], earlier)
 
 
-def _implicit(a: SparseMatrix, options: Options, earlier: Earlier | None) -> Model:
+def _implicit(a: SparseMatrix, options: Options, earlier: Earlier | None) -> Models:
     if options["alpha"] is None or options["reg"] is None:
         count, cells = a.count(), a.shape[0] * a.shape[1]
         strength = als.mean_strength(a, options["epsilon"])
@@ -57,74 +87,142 @@ def _implicit(a: SparseMatrix, options: Options, earlier: Earlier | None) -> Mod
             pull = (1 + options["alpha"] * strength) * count / math.sqrt(cells)
             typical = (count / math.sqrt(cells)) ** options["reg_exponent"]
             options["reg"] = rounded(min(0.2 * pull, 2.5 * math.sqrt(pull)) / typical)
-    return als_model(a, options, earlier)
+    yield recommender(a, options, earlier)
 
 
-def _explicit(a: SparseMatrix, options: Options, earlier: Earlier | None) -> Model:
+def _ratings(a: SparseMatrix, options: Options, earlier: Earlier | None) -> Models:
     mean, deviation = als.moments(a)
     if options["reg"] is None:
-        options["reg"] = rounded(1.25 * deviation)
-    return als_model(a, options, earlier, mean)
+        options["reg"] = rounded((0.15 if options.get("masked") else 1.25) * deviation)
+    yield recommender(a, options, earlier, mean)
 
 
-def rounded(value: float) -> float:
-    """A value taken from the data, to as few digits as leave out the grid's rounding."""
-    return float(f"{value:.3g}")
-
-
-def _require_size(a: StoredMatrix) -> None:
-    largest = a.largest()
-    if largest == 0:
+def _require_size(size: float, dtype: np.dtype) -> None:
+    if size == 0:
         raise InputError("the matrix is all zeros")
-    if largest < (1e-15 if a.dtype == np.float32 else 1e-100):
-        raise InputError(
-            f"the largest value, {largest:g}, is too small for {a.dtype}: scale the data"
-        )
+    if size < (1e-15 if dtype == np.float32 else 1e-100):
+        raise InputError(f"the values, about {size:g}, are too small for {dtype}: scale the data")
 
 
-def _nmf(a: StoredMatrix, options: Options, earlier: Earlier | None) -> Model:
-    _require_size(a)
+def _checked_norm(a: Operator) -> float:
+    squared_norm = a.squared_norm()
+    _require_size(math.sqrt(squared_norm), a.dtype)
+    return squared_norm
+
+
+def _sketch(a: Operator, options: Options, symmetric: bool) -> Operator:
+    """What to iterate on first: a sketch, or the matrix itself."""
+    if options["sketch"] == "auto":
+        options["sketch"] = "none"
+        if isinstance(a, DenseMatrix) and min(a.shape) >= 20 * options["k"]:
+            options["sketch"] = "compress"
+        elif symmetric and isinstance(a, SparseMatrix) and a.shape[0] >= 10_000 * options["k"]:
+            options["sketch"] = "none" if options["solver"] == "gauss-newton" else "sample"
+    if options["sketch"] == "compress":
+        with a.grid.clock("sketch"):
+            return compressed(a, options["k"], options["seed"], symmetric)
+    if options["sketch"] == "sample":
+        if options["solver"] == "gauss-newton" or not isinstance(a, StoredMatrix):
+            other = "the solver gauss-newton" if isinstance(a, StoredMatrix) else "a hypergraph"
+            raise InputError(f"the sketch 'sample' does not work with {other}")
+        return Sampled(a, options["seed"])
+    return a
+
+
+def _finishing(model: LeastSquares, sketch: Operator, a: Operator, options: Options) -> Model:
+    noisy = isinstance(sketch, Sampled)
+    return model if sketch is a else Sketched(model, a, noisy, options["max_iter"], options["tol"])
+
+
+def _nonnegative_start(
+    a: Operator, options: Options, earlier: Earlier | None
+) -> tuple[Factor, Factor]:
     begin = start.random_start if earlier or options["start"] == "random" else start.nndsvd_start
-    w, h = begin(a, options["k"], options["seed"])
-    if earlier:
-        earlier.fill(0, a.rows, {"factors": w.values})
-        earlier.fill(1, a.columns, {"factors": h.values})
-    return Nmf(a, w, h, Penalty(options["reg"], options["l1"]), options["seed"])
+    factors = begin(a, options["k"], options["seed"])
+    for side, f in enumerate(factors):
+        if earlier:
+            earlier.fill(side, f.axis, {"factors": f.values})
+        elif options["solver"] == "mu":
+            start.fill_zeros(f, options["seed"] + side)
+    return factors
 
 
-def _symnmf(a: StoredMatrix, options: Options, earlier: Earlier | None) -> Model:
-    _require_size(a)
-    degree = graph.degrees(a)
-    a, scale = (
-        graph.normalised(a, degree)
-        if options["normalize"] == "degree"
-        else (a, np.ones_like(degree))
+def _penalty(options: Options) -> nmf.Penalty:
+    return nmf.Penalty(options["reg"], options["l1"])
+
+
+def _nmf(a: StoredMatrix, options: Options, earlier: Earlier | None) -> Models:
+    squared_norm, sketch = _checked_norm(a), _sketch(a, options, symmetric=False)
+    w, h = _nonnegative_start(sketch, options, earlier)
+    model = nmf.Nmf(
+        sketch, w, h, squared_norm, _penalty(options), options["solver"], options["seed"]
     )
-    if options["reg"] is None:
-        options["reg"] = a.largest()
-    h = Factor(a.rows, options["k"], a.dtype).randomise((options["seed"], 0), 0, 1)
-    h.owned[degree == 0] = 0
-    start.rescale(a, h, h)
+    yield _finishing(model, sketch, a, options)
+
+
+def _kl(a: SparseMatrix, options: Options, earlier: Earlier | None) -> Models:
+    _checked_norm(a)
+    yield kl.Kl(a, *_nonnegative_start(a, options, earlier), _penalty(options))
+
+
+def _svd(a: StoredMatrix, options: Options, earlier: Earlier | None) -> Models:
+    _checked_norm(a)
+    model = Svd(a, options["k"], options["seed"])
     if earlier:
-        earlier.fill(0, a.rows, {"factors": h.values})
-    return SymNmf(a, h, options["reg"], scale)
+        earlier.fill(1, a.columns, {"factors": model.subspace.v.values[:, : options["k"]]})
+    yield model
+
+
+def _symnmf(matrix: Any, options: Options, earlier: Earlier | None) -> Models:
+    a: graph.Graph = Hypergraph.from_incidence(matrix) if options["hypergraph"] else matrix
+    degree = row_sums(a)
+    _require_size(float(a.grid.world.allreduce(degree.max(initial=0), "max")), a.dtype)
+    scale = np.ones_like(degree)
+    if options["normalize"] == "degree":
+        a, scale = graph.normalised(a, degree)
+    if options["solver"] != "gauss-newton" and options["reg"] is None:
+        options["reg"] = a.largest()
+    squared_norm, sketch = a.squared_norm(), _sketch(a, options, symmetric=True)
+    for restart in range(options["restarts"]):
+        h = Factor(a.rows, options["k"], a.dtype).randomise((options["seed"] + restart, 0), 0, 1)
+        h.owned[degree == 0] = 0
+        start.rescale(sketch if options["sketch"] == "compress" else a, h, h)
+        if earlier and restart == 0:
+            earlier.fill(0, a.rows, {"factors": h.values})
+        if options["solver"] == "gauss-newton":
+            model: LeastSquares = GaussNewton(sketch, h, squared_norm, scale, options["cg_steps"])
+        else:
+            model = SymNmf(sketch, h, squared_norm, scale, options["reg"], options["solver"])
+        yield _finishing(model, sketch, a, options)
+
+
+def _project_masked(a: SparseMatrix, h: Factor, options: Options) -> Factor:
+    model = recommender(a, options, None, exact=True)
+    model.columns.factor = h
+    model.half_step(model.rows, model.columns)
+    return model.rows.factor
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """`build` is collective, and fills in the options that were left to the data.
+    """`project` finds the row factors for given column factors.
 
-    A `recommender` takes any input as entries. With `ratings`, a zero is an entry like any other.
+    `entries` takes any input as entries; `signed` allows negative values; `graph` gives rows and
+    columns the same ids. With `ratings`, a zero is an entry like any other.
     """
 
-    build: Callable[[Any, Options, Earlier | None], Model]
+    build: Callable[[Any, Options, Earlier | None], Models]
+    project: Callable[[Any, Factor, Options], Factor] | None = None
     recommender: bool = False
     ratings: bool = False
+    entries: bool = False
+    signed: bool = False
     graph: bool = False
+    repeats: int = SUM
 
     def merge(self, options: Options) -> Merge:
         """What becomes of repeated pairs, low values and zeros."""
-        return Merge(LAST if self.ratings else SUM, options["min_value"], self.ratings)
+        return Merge(self.repeats, options["min_value"], self.ratings)
 
     def traffic(self, options: Options) -> Traffic:
         """What a half-step moves."""
@@ -132,9 +230,20 @@ class Recipe:
         return _row_solver(options).traffic(k) if self.recommender else Traffic(k, k)
 
 
-RECIPES = {
-    IMPLICIT: Recipe(_implicit, recommender=True),
-    EXPLICIT: Recipe(_explicit, recommender=True, ratings=True),
-    NMF: Recipe(_nmf),
+_OF_RATINGS = Recipe(_ratings, recommender=True, ratings=True, entries=True, repeats=LAST)
+_RECIPES = {
+    IMPLICIT: Recipe(_implicit, recommender=True, entries=True, signed=True),
+    EXPLICIT: replace(_OF_RATINGS, signed=True),
+    MASKED: replace(_OF_RATINGS, project=_project_masked),
+    NMF: Recipe(_nmf, lambda a, h, options: nmf.project(a, h, _penalty(options))),
+    KL: Recipe(_kl, lambda a, h, options: kl.project(a, h, _penalty(options)), entries=True),
+    SVD: Recipe(_svd, lambda a, h, _: a.product(h), signed=True),
     SYMNMF: Recipe(_symnmf, graph=True),
 }
+
+
+def recipe_for(model: str, options: Options) -> Recipe:
+    """The recipe that these options choose."""
+    if options.get("hypergraph"):
+        return Recipe(_symnmf, entries=True, repeats=LARGEST)
+    return _RECIPES[variant_of(model, options)]

@@ -11,7 +11,17 @@ _CHANGES = {
     "loops": "{:,} loops dropped",
     "symmetrised": "not symmetric, so each pair took its larger weight",
 }
-_SHOWN_ELSEWHERE = {"k", "feedback", "grid", "threads", "keep_entries", "columns", "header"}
+_SHOWN_ELSEWHERE = {
+    "k",
+    "feedback",
+    "grid",
+    "threads",
+    "keep_entries",
+    "columns",
+    "header",
+    "loss",
+    "masked",
+}
 
 
 def _count(number: int, noun: str) -> str:
@@ -68,6 +78,9 @@ def facts(summary: dict[str, Any]) -> dict[str, str]:
     options, seconds = summary["options"], summary["seconds"]
     ending = "converged" if summary["converged"] else "the most allowed"
     ending = "the best on held-out entries" if "holdout" in summary else ending
+    ending += f"; {summary['sketched_iterations']} on a sketch" * bool(
+        summary["sketched_iterations"]
+    )
     error = (
         f", relative error {summary['relative_error']:.4g}" if "relative_error" in summary else ""
     )
@@ -86,6 +99,7 @@ def facts(summary: dict[str, Any]) -> dict[str, str]:
         "iterations": f"{summary['iterations']} ({ending})",
         "objective": f"{summary['objective']:.7g}{error}",
         "seconds": f"{sum(seconds.values()):.2f}" + f" ({phases})" * bool(phases),
+        "singular values": " ".join(f"{s:.5g}" for s in summary.get("singular_values", [])[:10]),
         "held out": _holdout(summary.get("holdout")),
         "updates": _updates(summary.get("updates", [])),
         "warning": "the factors are all zero: is the penalty too large?" * summary["all_zero"],

@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from gridfactor.analysis import holdout
-from gridfactor.jobs.options import Options, variant_of
+from gridfactor.jobs.options import Options
 from gridfactor.jobs.problem import laid_out, read_entries, require_entries
-from gridfactor.jobs.recipes import RECIPES, rounded
+from gridfactor.jobs.recipes import recipe_for, rounded
 from gridfactor.jobs.session import session
 from gridfactor.models.loop import iterate
 
@@ -47,7 +47,7 @@ def tune(
     Every combination in `lists` is tried. reg and alpha are searched, from their defaults, where
     they are not listed. The input is read and laid out once.
     """
-    recipe = RECIPES[variant_of("als", options)]
+    recipe = recipe_for("als", options)
     searched = [name for name in ("k", "reg", "alpha") if name in options]
     trials: dict[str, Trial] = {}
     with session(comm, options["threads"]) as (world, team):
@@ -64,7 +64,7 @@ def tune(
             def attempt(point: Options) -> Trial:
                 used = options | point
                 if (key := str([used[name] for name in searched])) not in trials:
-                    model = recipe.build(a, used, None)
+                    model = next(recipe.build(a, used, None))
                     iterate(model, used["max_iter"], used["tol"])
                     key = str([used[name] for name in searched])
                     trials[key] = {name: used[name] for name in searched}

@@ -11,7 +11,7 @@ from gridfactor.grid.grid import Grid
 from gridfactor.io.fitted import Fitted, Known, Side
 from gridfactor.jobs.fit import Watchers, fit_source
 from gridfactor.jobs.options import Options
-from gridfactor.jobs.recipes import als_model
+from gridfactor.jobs.recipes import recommender
 from gridfactor.jobs.use import Use
 from gridfactor.kernels.arrays import Array
 from gridfactor.matrix.block import Block
@@ -20,7 +20,7 @@ from gridfactor.matrix.ids import union
 from gridfactor.matrix.lowrank import LowRank
 from gridfactor.matrix.source import Batch, Entries
 from gridfactor.matrix.sparse import SparseMatrix, distribute
-from gridfactor.models import als, nmf
+from gridfactor.models import kl, nmf
 from gridfactor.models.loop import iterate
 from gridfactor.models.start import Earlier
 
@@ -75,9 +75,9 @@ class _Update:
     def _solve(self, a: SparseMatrix, side: Side, rows: Array, other: Side) -> None:
         """Solve exactly the rows of `side` whose entries `a` holds."""
         earlier = Earlier((rows, other.held), (side.arrays, other.arrays), fresh=0)
-        options = self.options | {"solver": "cholesky"}
-        model = als_model(a, options, earlier, self.use.fitted.numbers.get("mean", 0))
-        als.half_step(model.rows, model.columns, model.solver)
+        mean = self.use.fitted.numbers.get("mean", 0)
+        model = recommender(a, self.options, earlier, mean, exact=True)
+        model.half_step(model.rows, model.columns)
         self.store(side, rows, a.rows, model.rows.arrays())
 
     def recommender(self) -> Known | None:
@@ -128,6 +128,15 @@ class _Update:
             self.rows.factors[w.axis.owned],
             self.columns.factors[h.axis.owned],
         )
+        if self.options["loss"] == "kl":
+            if sweeps or len(self.fresh) or np.isin(self.touched, self.moved_rows).any():
+                raise InputError(
+                    "KL NMF can take in only new rows, in known columns, without sweeps"
+                )
+            places = np.where(np.isin(self.rows.held, self.touched), self.rows.held, -1)
+            return self.store(
+                self.rows, places, w.axis, {"factors": kl.project(delta, h, penalty).values}
+            )
         a = LowRank(nmf.unshrunk(w, h, penalty), h.copy(), delta)
         steps: list[tuple[LowRank, Factor, Factor, Array]] = [
             (a, h, w, self.touched),
@@ -137,7 +146,9 @@ class _Update:
             wanted = np.isin(updated.axis.owned, rows)
             updated.owned[wanted] = nmf.project(matrix, fixed, penalty).owned[wanted]
         if sweeps:
-            model = nmf.Nmf(a, w, h, penalty, self.options["seed"])
+            model = nmf.Nmf(
+                a, w, h, a.squared_norm(), penalty, self.options["solver"], self.options["seed"]
+            )
             iterate(model, sweeps, 0, watchers.callbacks)
             w, h = model.w, model.h
         for side, f in ((self.rows, w), (self.columns, h)):

@@ -15,12 +15,11 @@ from gridfactor.io.files import PathLike
 from gridfactor.io.fitted import Fitted
 from gridfactor.jobs.options import Options, converted, declared, of_model, variant_of
 from gridfactor.jobs.problem import laid_out, read_entries, read_source
-from gridfactor.jobs.recipes import RECIPES
+from gridfactor.jobs.recipes import recipe_for
 from gridfactor.jobs.session import session
 from gridfactor.kernels.arrays import Array
 from gridfactor.matrix.factor import Factor
 from gridfactor.matrix.source import Entries
-from gridfactor.models.nmf import Penalty, project
 
 
 @dataclass
@@ -33,7 +32,7 @@ class Use:
 
     def __post_init__(self) -> None:
         self.variant = variant_of(self.fitted.model, self.fitted.options)
-        self.recipe = RECIPES[self.variant]
+        self.recipe = recipe_for(self.fitted.model, self.fitted.options)
 
     @classmethod
     @contextlib.contextmanager
@@ -62,6 +61,7 @@ class Use:
         """Read further entries. Their columns are chosen as the model's were, unless given."""
         fitted = self.fitted
         asked["usual_columns"] = fitted.options.get("columns")
+        asked["triples"] = fitted.is_recommender
         entries = read_entries(self.world, self.team, data, self.recipe, options, **asked)
         sides = (fitted.rows.ids, fitted.side(1).ids)[not fitted.is_recommender :]
         if entries.ids is None and not all(
@@ -88,6 +88,7 @@ class Use:
 
         fitted, options = self.fitted, self.options(reading)
         if not fitted.is_recommender:
+            clusters.require_nonnegative(fitted, "evaluate")
             given = n is not None or include_seen or any(v is not None for v in reading.values())
             fitted.require(not given, "ranking, or reading test entries,", "a recommender")
             with self.world.agree():
@@ -98,7 +99,7 @@ class Use:
         return evaluate.evaluate(truth, fitted, n, include_seen)
 
     def transform(self, data: Any, reading: Options) -> Array:
-        """The row factors that an NMF model gives to the rows of `data`. For one process."""
+        """The row factors that the model gives to the rows of `data`. For one process."""
         columns, options = self.fitted.side(1), self.options(reading)
         usual = self.fitted.options.get("columns")
         source = read_source(self.world, self.team, data, self.recipe, options, usual_columns=usual)
@@ -112,5 +113,6 @@ class Use:
             a = problem.matrix
             h = Factor(a.columns, options["k"], a.dtype)
             h.values[:] = columns.factors[a.columns.owned]
-            w = project(a, h, Penalty(options["reg"], options["l1"]))
+            assert self.recipe.project is not None
+            w = self.recipe.project(a, h, options)
             return w.values[np.argsort(a.rows.owned)]

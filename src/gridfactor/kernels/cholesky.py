@@ -124,3 +124,42 @@ def correct(
         for j in range(n):
             xs[i, j] += work[1, j]
     return gain
+
+
+@kernel
+def descend(
+    matrices: Array,
+    diagonal: Any,
+    lo: int,
+    xs: Array,
+    rs: Array,
+    n: int,
+    l1: float,
+    sweeps: int,
+    width: Lanes,
+) -> float:
+    """As `correct`, but over x ≥ 0 and with l1·Σx added, by sweeps of coordinate descent.
+
+    Returns the fall in the loss less that term. A row stops once its sweeps gain next to nothing.
+    """
+    gain = 0.0
+    for t in range(len(matrices)):
+        a, i, first = matrices[t], lo + t, 0.0
+        for j in range(n):
+            a[j, j] += diagonal[1][i]
+            for c in range(j):
+                a[j, c] = cell(a, c, j)
+        for _ in range(sweeps):
+            moved = 0.0
+            for c in range(n):
+                r, curvature = cell(rs, i, c), cell(a, c, c)
+                step = max((r - l1 / 2) / curvature, -xs[i, c]) if curvature > 0 else -xs[i, c]
+                if step != 0:
+                    xs[i, c] = max(xs[i, c] + step, 0)
+                    store(rs, i, 0, load(rs, i, 0, width) - step * load(a, c, 0, width))
+                    gain += step * (2 * r - step * curvature)
+                    moved += step * step * curvature
+            first = max(first, moved)
+            if moved <= 1e-16 * first:
+                break
+    return gain

@@ -100,3 +100,28 @@ def inner(a: Array, b: Array) -> float:
     for i in range(len(a)):
         total += np.float64(a[i]) * np.float64(b[i])
     return total
+
+
+@kernel
+def add_multiple(factor: float, x: Array, out: Array, line: Lanes) -> None:
+    """out += factor·x, for padded rows."""
+    for i in range(len(x)):
+        for j in range(0, x.shape[1], length(line)):
+            store(out, i, j, load(out, i, j, line) + factor * load(x, i, j, line))
+
+
+@reordering_kernel
+def survey(a: Array, down: Array, across: Array, room: Array) -> tuple[float, float]:
+    """The sum of squares and the largest of a[i, j]·down[i]·across[j]. `room` is a row of zeros."""
+    squares = 0.0
+    for i in range(len(a)):
+        row, total = a[i], 0.0
+        for j in range(len(row)):
+            value = row[j] * across[j] * down[i]
+            total += np.float64(value) * np.float64(value)
+            room[j] = value if value > room[j] else room[j]
+        squares += total
+    largest = 0.0
+    for value in room:
+        largest = max(largest, value)
+    return squares, largest

@@ -3,13 +3,37 @@
 from typing import Any
 
 from gridfactor.kernels.arrays import Array
-from gridfactor.kernels.jit import kernel
-from gridfactor.kernels.simd import Lanes, cell, length, load, maximum, store
+from gridfactor.kernels.jit import inline, kernel
+from gridfactor.kernels.simd import Lanes, cell, each, length, load, maximum, store, transpose
+
+
+@inline
+def _load_row(row: int, a: Array, i: int, j: int, line: Lanes) -> Any:
+    return load(a, min(i + row, len(a) - 1), j, line)
+
+
+@inline
+def _store_row(row: int, square: Any, a: Array, i: int, j: int) -> int:
+    store(a, min(i + row, len(a) - 1), j, square[row])
+    return 0
+
+
+@inline
+def _turn(source: Array, i: int, j: int, target: Array, u: int, v: int, line: Lanes) -> None:
+    """Copy the square at (i, j) to (u, v), transposed. Rows past the end stand for the last."""
+    each(_store_row, line, (transpose(each(_load_row, line, (source, i, j, line))), target, u, v))
 
 
 @kernel
 def sweep(
-    system: Any, rhs: Array, start: Array, out: Array, sweeps: int, buffers: Any, tile: Lanes
+    system: Any,
+    rhs: Array,
+    start: Array,
+    out: Array,
+    sweeps: int,
+    buffers: Any,
+    tile: Lanes,
+    line: Lanes,
 ) -> None:
     """Lower xᵀGx − 2bᵀx over x ≥ 0 for each row b of `rhs`, from `start` into `out`.
 
@@ -21,26 +45,25 @@ def sweep(
     x, b = buffers
     k = len(coupling)
     for top in range(0, len(rhs), length(tile)):
-        count = min(length(tile), len(rhs) - top)
-        for t in range(length(tile)):
-            row = top + min(t, count - 1)
-            for c in range(k):
-                x[c, t], b[c, t] = cell(start, row, c), cell(rhs, row, c)
+        for t in range(0, length(tile), length(line)):
+            for c in range(0, len(x), length(line)):
+                _turn(start, top + t, c, x, c, t, line)
+                _turn(rhs, top + t, c, b, c, t, line)
         for _ in range(sweeps):
             for c in range(k):
                 target = inverse[c] * load(b, c, 0, tile)
                 for other in range(k):
                     target -= cell(coupling, c, other) * load(x, other, 0, tile)
                 store(x, c, 0, maximum(target, 0))
-        for t in range(count):
-            for c in range(k):
-                out[top + t, c] = cell(x, c, t)
+        for t in range(0, length(tile), length(line)):
+            for c in range(0, len(x), length(line)):
+                _turn(x, c, t, out, top + t, c, line)
 
 
 @kernel
-def extrapolate(new: Array, old: Array, beta: float, out: Array, line: Lanes) -> None:
-    """out = max(new + beta·(new − old), 0)."""
+def extrapolate(new: Array, old: Array, beta: float, keep: float, out: Array, line: Lanes) -> None:
+    """out = max(new + beta·(new − old), keep·new)."""
     for i in range(len(new)):
         for j in range(0, new.shape[1], length(line)):
             x = load(new, i, j, line)
-            store(out, i, j, maximum(x + beta * (x - load(old, i, j, line)), 0))
+            store(out, i, j, maximum(x + beta * (x - load(old, i, j, line)), keep * x))

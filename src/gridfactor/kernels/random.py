@@ -6,6 +6,7 @@ import numpy as np
 
 from gridfactor.kernels.arrays import Array
 from gridfactor.kernels.jit import inline, kernel
+from gridfactor.kernels.simd import Lanes, dot, load
 
 
 def key(*seed: int) -> np.uint64:
@@ -78,3 +79,18 @@ def pair_uniform(stream: Any, rows: Array, columns: Array, out: Array) -> None:
     """The number of each (row, column)."""
     for e in range(len(out)):
         out[e] = uniform(stream, rows[e], columns[e])
+
+
+@kernel
+def keep_by_leverage(
+    stream: Any, rows: Array, f: Array, turned: Array, kept: Array, chances: Array, width: Lanes
+) -> int:
+    """Keep row t with the chance f[t]·turned[t], up to 1. Returns how many are kept."""
+    count = 0
+    for t in range(len(f)):
+        kept[count], chances[count] = (
+            t,
+            min(1, dot(load(f, t, 0, width), load(turned, t, 0, width))),
+        )
+        count += uniform(stream, rows[t], 0) < chances[count]
+    return count

@@ -200,6 +200,26 @@ def each(typing: Any, function: Any, count: Any, arguments: Any) -> Any:
 
 
 @intrinsic
+def transpose(_typing: Any, square: Any) -> Any:
+    """The transpose of a tuple of n vectors of length n, where n is a power of two."""
+    n = square.count
+
+    def generate(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        rows, kind = cgutils.unpack_tuple(builder, args[0]), ir.VectorType(_I32, n)
+        halves = [[half + i // 2 + n * (i % 2) for i in range(n)] for half in (0, n // 2)]
+        for _ in range(n.bit_length() - 1):  # each riffle moves one bit of the row to the column
+            pairs = zip(rows[: n // 2], rows[n // 2 :], strict=True)
+            rows = [
+                builder.shuffle_vector(a, b, ir.Constant(kind, picks))
+                for a, b in pairs
+                for picks in halves
+            ]
+        return context.make_tuple(builder, square, rows)
+
+    return square(square), generate
+
+
+@intrinsic
 def any_reaches(_typing: Any, vector: Any, level: Any) -> Any:
     """Whether any lane is at least `level`."""
 

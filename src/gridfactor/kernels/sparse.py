@@ -6,7 +6,7 @@ import numpy as np
 
 from gridfactor.kernels.arrays import Array
 from gridfactor.kernels.jit import inline, kernel
-from gridfactor.kernels.simd import Lanes, at, full, load, prefetch, store
+from gridfactor.kernels.simd import Lanes, at, dot, full, load, prefetch, store
 
 SUM, LAST, LARGEST = range(3)  # what becomes of a repeated pair
 
@@ -27,6 +27,67 @@ def product(block: Any, panel: Array, out: Array, lo: int, hi: int, width: Lanes
         for e in range(indptr[i], indptr[i + 1]):
             total += at(values, e) * gathered(panel, indices, e, width)
         store(out, i, 0, total)
+
+
+@kernel
+def ratio_product(
+    block: Any, rows: Array, panel: Array, out: Array, ratios: Array, lo: int, hi: int, width: Lanes
+) -> None:
+    """out[lo:hi] = (block / (rows · panelᵀ))[lo:hi] · panel, keeping those rows' ratios."""
+    indptr, indices, values = block
+    for i in range(lo, hi):
+        x, total = load(rows, i, 0, width), full(out, 0, width)
+        for e in range(indptr[i], indptr[i + 1]):
+            y = gathered(panel, indices, e, width)
+            ratio = at(values, e) / (dot(x, y) + values.dtype.type(1e-12) * at(values, e))
+            ratios[np.uint64(e - indptr[lo])] = ratio
+            total += ratio * y
+        store(out, i, 0, total)
+
+
+@kernel
+def spread_product(
+    block: Any, rows: Array, panel: Array, out: Array, lo: int, hi: int, width: Lanes
+) -> None:
+    """out[lo:hi] = (block[rows]ᵀ · panel)[lo:hi], reading no other rows of the sorted block."""
+    indptr, indices, values = block
+    for i in range(lo, hi):
+        store(out, i, 0, full(out, 0, width))
+    for t in range(len(rows)):
+        first, last = indptr[rows[t]], indptr[rows[t] + 1]
+        later = rows[min(t + 8, len(rows) - 1)]
+        for e in range(indptr[later], min(indptr[later] + 16, indptr[later + 1])):
+            if lo <= at(indices, e) < hi:
+                prefetch(out, at(indices, e), 0, width)
+        y, end = load(panel, t, 0, width), last
+        while first < end:
+            middle = (first + end) // 2
+            first, end = (middle + 1, end) if at(indices, middle) < lo else (first, middle)
+        while first < last and at(indices, first) < hi:
+            prefetch(out, min(at(indices, min(first + 16, last - 1)), hi - 1), 0, width)
+            i = at(indices, first)
+            store(out, i, 0, load(out, i, 0, width) + at(values, first) * y)
+            first += 1
+
+
+@kernel
+def squared_overlaps(
+    block: Any, other: Any, sums: Array, touched: Array, lo: int, hi: int
+) -> float:
+    """‖block[lo:hi] · other‖², a row at a time, for positive entries. `sums` is a row of zeros."""
+    total = 0.0
+    for i in range(lo, hi):
+        count = 0
+        for e in range(block[0][i], block[0][i + 1]):
+            j, value = block[1][e], np.float64(block[2][e])
+            for f in range(other[0][j], other[0][j + 1]):
+                touched[count] = column = other[1][f]
+                count += sums[column] == 0
+                sums[column] += max(value * other[2][f], 1e-300)
+        for column in touched[:count]:
+            total += sums[column] ** 2
+            sums[column] = 0
+    return total
 
 
 @kernel

@@ -11,11 +11,22 @@ from gridfactor.matrix.table import Table
 
 
 class DenseMatrix(StoredMatrix):
-    """The block is `array`, or with `flipped` its transpose. `array` may be the caller's own."""
+    """The block is `array`, or with `flipped` its transpose, scaled by any `scales` on each side.
 
-    def __init__(self, rows: Axis, columns: Axis, array: Array, flipped: bool = False) -> None:
+    `array` may be the caller's own, and is never changed.
+    """
+
+    def __init__(
+        self,
+        rows: Axis,
+        columns: Axis,
+        array: Array,
+        flipped: bool = False,
+        scales: tuple[Array, Array] | None = None,
+    ) -> None:
         super().__init__(rows, columns, array.dtype)
-        self.array, self.flipped = array, flipped
+        self.array, self.flipped, self.scales = array, flipped, scales
+        self._surveyed: tuple[float, float] | None = None
 
     @classmethod
     def from_table(cls, grid: Grid, table: Table) -> "DenseMatrix":
@@ -28,12 +39,47 @@ class DenseMatrix(StoredMatrix):
         return self.array.ravel()
 
     def transposed(self) -> "DenseMatrix":
-        return DenseMatrix(self.columns, self.rows, self.array, not self.flipped)
+        return DenseMatrix(
+            self.columns, self.rows, self.array, not self.flipped, self.scales and self.scales[::-1]
+        )
 
     def work(self) -> float:
         return self.shape[0] * self.shape[1]
 
+    def _survey(self) -> tuple[float, float]:
+        """‖A‖² and the largest value, from one pass. Collective."""
+        if self._surveyed is None:
+            a, team, world = self.array, self.grid.team, self.grid.world
+            ones = np.ones(len(a), a.dtype), np.ones(a.shape[1], a.dtype)
+            down, across = self.scales[:: 1 - 2 * self.flipped] if self.scales else ones
+            parts = team.map(
+                lambda lo, hi: dense.survey(a[lo:hi], down[lo:hi], across, np.zeros_like(across)),
+                team.spans(len(a), a.shape[1] // 4),
+            )
+            squares, largest = np.array([(0.0, 0.0), *parts]).T
+            self._surveyed = (
+                float(world.allreduce(squares.sum())),
+                float(world.allreduce(largest.max(), "max")),
+            )
+        return self._surveyed
+
+    def squared_norm(self) -> float:
+        return self._survey()[0]
+
+    def largest(self) -> float:
+        return self._survey()[1]
+
+    def multiply_columns(self, places: Array, rows: Array, out: Array) -> None:
+        part = self.array.take(places, axis=int(not self.flipped))
+        scales = self.scales and (self.scales[0], self.scales[1][places])
+        DenseMatrix(self.rows, self.columns, part, self.flipped, scales)._multiply_block(rows, out)
+
     def _multiply_block(self, panel: Array, out: Array) -> None:
+        self._multiply_array(panel * self.scales[1][:, None] if self.scales else panel, out)
+        if self.scales:
+            out *= self.scales[0][:, None]
+
+    def _multiply_array(self, panel: Array, out: Array) -> None:
         a, team, width = self.array, self.grid.team, panel.shape[1]
         if not self.flipped:
             spans = team.spans(len(a), a.shape[1] // 4, multiple=8)
@@ -42,7 +88,7 @@ class DenseMatrix(StoredMatrix):
         # Threads share out the columns, and the rows as well if there are too few of those.
         strips = [(lo, min(lo + 1024, a.shape[1])) for lo in range(0, a.shape[1], 1024)]
         threads = team.size if a.size * width > 1 << 22 else 1
-        slabs = threads // np.gcd(threads, len(strips)) if len(strips) < 4 * threads else 1
+        slabs = threads // np.gcd(threads, len(strips)) if 0 < len(strips) < 4 * threads else 1
         cuts = np.linspace(0, len(a), slabs + 1).astype(int)
         out[:], tile = 0, dense.tile_shape(width, self.dtype)
         sums = [out] + [arrays.zeros(len(out), width, out.dtype) for _ in range(slabs - 1)]
@@ -56,12 +102,5 @@ class DenseMatrix(StoredMatrix):
             out += partial
 
     def scaled(self, by_row: Array, by_column: Array) -> "DenseMatrix":
-        down, across = (by_column, by_row) if self.flipped else (by_row, by_column)
-        out, team = np.empty_like(self.array), self.grid.team
-
-        def scale(lo: int, hi: int) -> None:
-            np.multiply(self.array[lo:hi], across, out=out[lo:hi])
-            out[lo:hi] *= down[lo:hi, None]
-
-        team.map(scale, team.spans(*out.shape))
-        return DenseMatrix(self.rows, self.columns, out, self.flipped)
+        assert self.scales is None
+        return DenseMatrix(self.rows, self.columns, self.array, self.flipped, (by_row, by_column))

@@ -6,6 +6,7 @@ from numpy.typing import DTypeLike
 from gridfactor.grid.axis import Axis
 from gridfactor.kernels import arrays, dense, random
 from gridfactor.kernels.arrays import Array
+from gridfactor.kernels.simd import lanes
 
 
 class Factor:
@@ -69,6 +70,14 @@ class Factor:
             return float(dense.inner(self.owned[lo:hi].ravel(), other.owned[lo:hi].ravel()))
 
         return float(self.world.allreduce(float(sum(self.team.map(partial, self.spans)))))
+
+    def add(self, factor: float, other: "Factor") -> None:
+        """F += factor · other."""
+        line = lanes(arrays.per_line(self.owned.dtype))
+        runs = [
+            (float(factor), other.owned[lo:hi], self.owned[lo:hi], line) for lo, hi in self.spans
+        ]
+        self.team.map(dense.add_multiple, runs)
 
     def times(self, small: Array, out: "Factor | None" = None) -> "Factor":
         """F · small, into `out` or a new factor."""

@@ -11,10 +11,13 @@ from gridfactor.kernels.arrays import Array
 from gridfactor.kernels.sparse import LARGEST
 from gridfactor.matrix.dense import DenseMatrix
 from gridfactor.matrix.factor import Factor
+from gridfactor.matrix.hypergraph import Hypergraph
 from gridfactor.matrix.operator import Operator, StoredMatrix
 from gridfactor.matrix.source import Entries
 from gridfactor.matrix.sparse import Merge, SparseMatrix, distribute
 from gridfactor.matrix.table import Table
+
+Graph = StoredMatrix | Hypergraph
 
 
 def undirected(
@@ -75,14 +78,7 @@ def _is_symmetric(a: Operator) -> bool:
     return not a.grid.world.allreduce(int(apart.any()))
 
 
-def degrees(a: Operator) -> Array:
-    """The sum of each owned row. Collective."""
-    ones = Factor(a.columns, 1, a.dtype)
-    ones.values[:] = 1
-    return a.product(ones).values[:, 0].astype(np.float64)
-
-
-def normalised(a: StoredMatrix, degree: Array) -> tuple[StoredMatrix, Array]:
+def normalised(a: Graph, degree: Array) -> tuple[Graph, Array]:
     """A scaled on both sides by (degree + mean degree)^−½, and that scale for the owned rows.
 
     Collective; uses up `a`.

@@ -28,5 +28,5 @@ class LowRank(Operator):
         with self.grid.clock("product"):
             self.u.times(small, out)
         if self.rest:
-            out.owned += self.rest.product(f).owned
+            out.add(1, self.rest.product(f))
         return out

@@ -5,7 +5,6 @@ from abc import ABC, abstractmethod
 import numpy as np
 
 from gridfactor.grid.axis import Axis
-from gridfactor.kernels import dense
 from gridfactor.kernels.arrays import Array
 from gridfactor.matrix.factor import Factor
 
@@ -35,11 +34,15 @@ class Operator(ABC):
     def multiply(self, f: Factor, out: Factor) -> Factor:
         """out = A·F. Collective."""
 
-    def product(self, f: Factor) -> Factor:
-        """A·F, in room that the next call uses again. Collective."""
+    def room_for(self, f: Factor) -> Factor:
+        """Room for A·F, which the next product uses again."""
         if self._rhs is None or self._rhs.k != f.k:
             self._rhs = Factor(self.rows, f.k, self.dtype)
-        return self.multiply(f, self._rhs)
+        return self._rhs
+
+    def product(self, f: Factor) -> Factor:
+        """A·F, in `room_for(f)`. Collective."""
+        return self.multiply(f, self.room_for(f))
 
     def normal_equations(self, f: Factor) -> tuple[Array, Factor]:
         """FᵀF and `product(f)`, which define min ‖A − XFᵀ‖ over X. Collective."""
@@ -59,6 +62,13 @@ class StoredMatrix(Operator):
         """out = block · panel."""
 
     @abstractmethod
+    def multiply_columns(self, places: Array, rows: Array, out: Array) -> None:
+        """out = block[:, places] · rows."""
+
+    @abstractmethod
+    def transposed(self) -> "StoredMatrix": ...
+
+    @abstractmethod
     def scaled(self, by_row: Array, by_column: Array) -> "StoredMatrix":
         """The matrix with its block's rows and columns scaled. This one may not be used again."""
 
@@ -75,11 +85,13 @@ class StoredMatrix(Operator):
         """How many values are stored on all ranks. Collective."""
         return int(self.grid.world.allreduce(len(self.stored)))
 
-    def squared_norm(self) -> float:
-        values, team = self.stored, self.grid.team
-        runs = [(values[lo:hi],) * 2 for lo, hi in team.spans(len(values), 1)]
-        return float(self.grid.world.allreduce(float(sum(team.map(dense.inner, runs)))))
-
+    @abstractmethod
     def largest(self) -> float:
         """The largest value, or 0. Collective."""
-        return float(self.grid.world.allreduce(float(self.stored.max(initial=0)), "max"))
+
+
+def row_sums(a: Operator) -> Array:
+    """The sum of each owned row. Collective."""
+    ones = Factor(a.columns, 1, a.dtype)
+    ones.values[:] = 1
+    return a.product(ones).values[:, 0].astype(np.float64)

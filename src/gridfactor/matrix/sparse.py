@@ -7,7 +7,7 @@ import numpy as np
 
 from gridfactor.grid.axis import Axis, deal
 from gridfactor.grid.grid import Grid
-from gridfactor.kernels import sparse
+from gridfactor.kernels import dense, sparse
 from gridfactor.kernels.arrays import Array
 from gridfactor.kernels.simd import lanes
 from gridfactor.matrix.block import Block, look_up
@@ -45,11 +45,37 @@ class SparseMatrix(StoredMatrix):
         spans = team.spans_by_entries(self.block.indptr, width)
         team.map(lambda lo, hi: sparse.product(block, panel, out, lo, hi, lanes(width)), spans)
 
+    def multiply_columns(self, places: Array, rows: Array, out: Array) -> None:
+        block, team, width = tuple(self.transposed().block), self.grid.team, rows.shape[1]
+        spans = team.spans_by_entries(self.block.indptr, width, each=1)
+        team.map(
+            lambda *span: sparse.spread_product(block, places, rows, out, *span, lanes(width)),
+            spans,
+        )
+
+    def squared_norm(self) -> float:
+        values, team = self.stored, self.grid.team
+        runs = [(values[lo:hi],) * 2 for lo, hi in team.spans(len(values), 1)]
+        return float(self.grid.world.allreduce(float(sum(team.map(dense.inner, runs)))))
+
+    def largest(self) -> float:
+        return float(self.grid.world.allreduce(float(self.stored.max(initial=0)), "max"))
+
     def scaled(self, by_row: Array, by_column: Array) -> "SparseMatrix":
-        block, team = tuple(self.block), self.grid.team
-        spans = team.spans_by_entries(self.block.indptr, 1)
-        team.map(lambda lo, hi: sparse.scale(block, by_row, by_column, lo, hi), spans)
-        return SparseMatrix(self.rows, self.columns, self.block)
+        team = self.grid.team
+        for block, scales in (
+            (self.block, (by_row, by_column)),
+            (self._transposed, (by_column, by_row)),
+        ):
+            if block:
+                team.map(
+                    sparse.scale,
+                    [
+                        (tuple(block), *scales, *span)
+                        for span in team.spans_by_entries(block.indptr, 1)
+                    ],
+                )
+        return self
 
     def sum_by_row(self, partial: Array) -> Array:
         """Add up a number for each row of the block into one for each owned row. Collective."""

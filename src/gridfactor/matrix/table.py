@@ -55,7 +55,7 @@ class Table(Source):
         m = self.shape[0]
         return m * world.rank // world.size, m * (world.rank + 1) // world.size
 
-    def entries(self, world: Group, keep_zeros: bool) -> Entries:
+    def entries(self, world: Group, keep_zeros: bool, skip_nan: bool = False) -> Entries:
         """The cells as entries. Collective."""
         out = Entries(
             name=self.name,
@@ -70,7 +70,9 @@ class Table(Source):
         with world.agree():
             for top in range(lo, hi, step):
                 part = np.asarray(self.array[top : min(top + step, hi)])
-                rows, columns = np.nonzero((part != 0) | keep_zeros)
+                rows, columns = np.nonzero(
+                    ((part != 0) | keep_zeros) & ((part == part) | (not skip_nan))
+                )
                 out.add(rows + (self.first + top), columns, part[rows, columns])
         return out
 

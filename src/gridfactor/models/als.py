@@ -103,36 +103,6 @@ class Side:
         return sum(self.factor.team.map(part, self.factor.spans))
 
 
-def half_step(updated: Side, fixed: Side, solver: RowSolver) -> float:
-    """Improve one factor given the other. Collective.
-
-    Returns this rank's part of the objective, less the fixed factor's penalty. The rows are solved
-    in the eigenbasis of the fixed factor's Gram matrix: there its product is a scaling, and so is
-    the inverse of what a row's matrix would be if its entries fell at random.
-    """
-    x, y, free = updated.factor, fixed.factor, updated.free
-    n, dtype, implicit = len(free), x.owned.dtype, updated.entries[3]
-    gram = np.nan_to_num(y.gram())  # an overflow is reported from the objective
-    eigenvalues, eigenvectors = np.linalg.eigh(gram[np.ix_(free, free)])
-    basis = np.zeros((x.k, x.k))
-    basis[free, :n] = eigenvectors
-    basis[np.setdiff1d(np.arange(x.k), free), n:] = 1
-    spectrum = arrays.zeros(3, x.k, dtype)
-    floored = np.maximum(eigenvalues, 0) + np.finfo(dtype).eps * eigenvalues[-1]
-    spectrum[0, :n], spectrum[1, :n], spectrum[2, :n] = implicit * floored, floored, 1
-
-    with x.world.clock("rotate"):
-        y.times(basis, out=fixed.rotated)
-        x.times(basis, out=updated.rotated)
-    panel = y.axis.allgather(fixed.rotated.owned)
-    diagonal = spectrum, updated.ridge, updated.weight
-    with x.world.clock("solve"):
-        loss = solver(RowProblems(updated.entries, panel, diagonal, updated.rotated, n))
-    with x.world.clock("rotate"):
-        updated.rotated.times(basis.T, out=x)
-    return loss
-
-
 class Als(Model):
     """Minimises the feedback's loss + reg · Σ count^exponent · ‖row‖² over both factors' rows."""
 
@@ -150,17 +120,49 @@ class Als(Model):
         self.feedback, self.solver = feedback, solver
         self.rows = Side(a, k, 0, feedback, reg, exponent)
         self.columns = Side(a.transposed(), k, 1, feedback, reg, exponent)
-        spread = 1.0 if feedback.implicit else math.sqrt(moments(a)[1])
-        start = Factor(a.columns, k, a.dtype).randomise((seed, 1), -1, 1).values
-        start *= (self.columns.counts > 0)[:, None] * (0.5 * spread / math.sqrt(k))
-        self.columns.factor.values[:, :k] = start
+        start = Factor(a.columns, k, a.dtype).randomise((seed, 1), *self.start_range(a, k)).values
+        self.columns.factor.values[:, :k] = start * (self.columns.counts > 0)[:, None]
         if earlier:
             earlier.fill(0, a.rows, self.rows.arrays())
             earlier.fill(1, a.columns, self.columns.arrays())
 
+    def start_range(self, a: SparseMatrix, k: int) -> tuple[float, float]:
+        """Between which numbers the column factors start. Collective."""
+        size = 0.5 * math.sqrt((1 if self.feedback.implicit else moments(a)[1]) / k)
+        return -size, size
+
+    def half_step(self, updated: Side, fixed: Side) -> float:
+        """Improve one factor given the other. Collective.
+
+        Returns this rank's part of the objective, less the fixed factor's penalty. The rows are
+        solved in the eigenbasis of the fixed factor's Gram matrix: there its product is a scaling,
+        and so is the inverse of what a row's matrix would be if its entries fell at random.
+        """
+        x, y, free = updated.factor, fixed.factor, updated.free
+        n, dtype, implicit = len(free), x.owned.dtype, updated.entries[3]
+        gram = np.nan_to_num(y.gram())  # an overflow is reported from the objective
+        eigenvalues, eigenvectors = np.linalg.eigh(gram[np.ix_(free, free)])
+        basis = np.zeros((x.k, x.k))
+        basis[free, :n] = eigenvectors
+        basis[np.setdiff1d(np.arange(x.k), free), n:] = 1
+        spectrum = arrays.zeros(3, x.k, dtype)
+        floored = np.maximum(eigenvalues, 0) + np.finfo(dtype).eps * eigenvalues[-1]
+        spectrum[0, :n], spectrum[1, :n], spectrum[2, :n] = implicit * floored, floored, 1
+
+        with x.world.clock("rotate"):
+            y.times(basis, out=fixed.rotated)
+            x.times(basis, out=updated.rotated)
+        panel = y.axis.allgather(fixed.rotated.owned)
+        diagonal = spectrum, updated.ridge, updated.weight
+        with x.world.clock("solve"):
+            loss = self.solver(RowProblems(updated.entries, panel, diagonal, updated.rotated, n))
+        with x.world.clock("rotate"):
+            updated.rotated.times(basis.T, out=x)
+        return loss
+
     def step(self) -> float:
-        half_step(self.rows, self.columns, self.solver)
-        loss = half_step(self.columns, self.rows, self.solver)
+        self.half_step(self.rows, self.columns)
+        loss = self.half_step(self.columns, self.rows)
         return float(self.rows.factor.world.allreduce(loss + self.rows.penalty()))
 
     def solution(self) -> Solution:

@@ -6,9 +6,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
+from typing import Any
 
 from gridfactor.errors import InputError
 from gridfactor.kernels.arrays import Array
+from gridfactor.matrix.operator import Operator
+from gridfactor.models.momentum import Momentum
 
 
 @dataclass
@@ -17,8 +20,19 @@ class Solution:
 
     rows: dict[str, Array]
     columns: dict[str, Array]
-    numbers: dict[str, float] = field(default_factory=dict)
+    numbers: dict[str, Any] = field(default_factory=dict)
     links: Array | None = None  # the weight between each two clusters of a graph
+
+
+@dataclass
+class History:
+    """For each iteration: the objective, this rank's seconds, and whether it was on a sketch."""
+
+    objective: list[float] = field(default_factory=list)
+    seconds: list[float] = field(default_factory=list)
+    sketched: list[bool] = field(default_factory=list)
+    holdout: list[float] = field(default_factory=list)  # the score on held-out entries, if any
+    converged: bool = False
 
 
 class Model(ABC):
@@ -27,13 +41,24 @@ class Model(ABC):
     patience = 1
     """For how many iterations in a row the gain must be small before the fit stops."""
 
+    on_sketch = False
+    """Whether the last objective is only an estimate."""
+
     @abstractmethod
     def step(self) -> float:
         """Update each factor once, and return the objective."""
 
-    def slack(self, objective: float) -> float:
-        """The gain that counts as none, where no `tol` is given."""
-        return 0.0
+    def is_idle(self, before: float, after: float) -> bool:
+        """Whether a change in the objective counts as none, where no `tol` is given."""
+        return abs(before - after) <= 1e-5 * before
+
+    def has_converged(self, history: History, tol: float | None) -> bool:
+        """Whether to stop."""
+        small = [
+            self.is_idle(before, after) if tol is None else abs(before - after) <= tol * before
+            for before, after in pairwise(history.objective[-self.patience - 1 :])
+        ]
+        return tol != 0 and len(small) == self.patience and all(small)
 
     def finish(self, objective: float) -> float:
         """Make the factors final, and return the objective."""
@@ -44,26 +69,20 @@ class Model(ABC):
         """The factors as they are now."""
 
 
-@dataclass
-class History:
-    """The objective after each iteration, and the seconds that each took on this rank."""
+class LeastSquares(Model):
+    """A model that knows its matrix only as an `Operator`, so that a sketch can stand in."""
 
-    objective: list[float] = field(default_factory=list)
-    seconds: list[float] = field(default_factory=list)
-    holdout: list[float] = field(default_factory=list)  # the score on held-out entries, if any
-    converged: bool = False
+    patience = 3
+    squared_norm: float  # of the true matrix
+    momentum: Momentum
+
+    @abstractmethod
+    def switch_to(self, a: Operator) -> float:
+        """Go on from the same factors with another matrix, and return the objective there."""
 
 
 Callback = Callable[[Model, History], bool | None]
 """Called on every rank after each iteration. True, which all ranks must agree on, ends the fit."""
-
-
-def _has_converged(model: Model, objective: list[float], tol: float | None) -> bool:
-    small = [
-        abs(before - after) <= (model.slack(before) if tol is None else tol * before)
-        for before, after in pairwise(objective[-model.patience - 1 :])
-    ]
-    return tol != 0 and len(small) == model.patience and all(small)
 
 
 def _checked(objective: float, iteration: int) -> float:
@@ -84,7 +103,8 @@ def iterate(
         began = time.perf_counter()
         history.objective.append(_checked(model.step(), iteration))
         history.seconds.append(time.perf_counter() - began)
-        history.converged = _has_converged(model, history.objective, tol)
+        history.sketched.append(model.on_sketch)
+        history.converged = model.has_converged(history, tol)
         verdicts = [callback(model, history) for callback in callbacks]
         if any(verdicts) or history.converged:
             break

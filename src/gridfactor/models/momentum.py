@@ -17,13 +17,17 @@ class Momentum:
     beta: float
     limit: float = 1.0
     afresh: bool = True
+    keep: float = 0.0  # the least share of an entry that is left, for rules that cannot leave zero
+    is_off: bool = False
 
     def carry(self, new: Factor, old: Factor, out: Factor) -> None:
-        """out = max(new + beta·(new − old), 0). `out` may be `old`."""
+        """out = max(new + beta·(new − old), keep·new). `out` may be `old`."""
         beta, line = 0.0 if self.afresh else self.beta, lanes(arrays.per_line(new.owned.dtype))
 
         def run(lo: int, hi: int) -> None:
-            hals.extrapolate(new.owned[lo:hi], old.owned[lo:hi], beta, out.owned[lo:hi], line)
+            hals.extrapolate(
+                new.owned[lo:hi], old.owned[lo:hi], beta, self.keep, out.owned[lo:hi], line
+            )
 
         with new.world.clock("solve"):
             new.team.map(run, new.spans)
@@ -31,7 +35,7 @@ class Momentum:
     def succeeded(self) -> None:
         """Note that the objective fell."""
         self.beta = min(1.05 * self.beta, self.limit)
-        self.limit, self.afresh = min(1.01 * self.limit, 1.0), False
+        self.limit, self.afresh = min(1.01 * self.limit, 1.0), self.is_off
 
     def overshot(self) -> None:
         """Note that the objective rose."""

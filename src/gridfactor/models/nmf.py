@@ -2,16 +2,17 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from gridfactor.kernels.arrays import Array
 from gridfactor.matrix.factor import Factor
 from gridfactor.matrix.operator import Operator
-from gridfactor.models.loop import Model, Solution
+from gridfactor.models.loop import LeastSquares, Solution
 from gridfactor.models.momentum import Momentum
 from gridfactor.solvers.bpp import block_pivoting
-from gridfactor.solvers.hals import Hals, Rule
+from gridfactor.solvers.rules import Rule, rule_for
 
 
 @dataclass(frozen=True)
@@ -41,25 +42,46 @@ def half_step(
     return gram, rhs
 
 
-class Nmf(Model):
+class Nmf(LeastSquares):
     """Minimises ‖A − WHᵀ‖² + penalty over W, H ≥ 0.
 
     Each half-step sees the other factor carried on past its update. An iteration that would raise
     the objective is undone, so `w` and `h` are always the best pair so far.
     """
 
-    patience = 3
-
-    def __init__(self, a: Operator, w: Factor, h: Factor, penalty: Penalty, seed: int) -> None:
-        self.a, self.at, self.penalty, self.seed = a, a.transposed(), penalty, seed
-        self.squared_norm = a.squared_norm()
-        self.rules = Hals.balanced(self.a, w.k), Hals.balanced(self.at, w.k)
+    def __init__(
+        self,
+        a: Operator,
+        w: Factor,
+        h: Factor,
+        squared_norm: float,
+        penalty: Penalty,
+        solver: str,
+        seed: int,
+    ) -> None:
+        self.squared_norm, self.penalty, self.solver, self.seed = (
+            squared_norm,
+            penalty,
+            solver,
+            seed,
+        )
         self.w, self.h = w, h
         self.w_solved, self.h_ahead = w.copy(), h.copy()  # W before, and H after, carrying on
-        self.objective = math.inf
-        self.momentum = Momentum(0.5)
-        self.iteration = 0
+        self.objective, self.iteration = math.inf, 0
         self._spare = w.blank(), w.blank(), h.blank()
+        self._work_on(a)
+
+    def _work_on(self, a: Operator) -> None:
+        self.a, self.at = a, a.transposed()
+        self.rules = [rule_for(self.solver, matrix, self.w.k) for matrix in (self.a, self.at)]
+        self.momentum = Momentum(0.5, keep=0.3 * (self.solver == "mu"))
+
+    def switch_to(self, a: Operator) -> float:
+        self._work_on(a)
+        self.h_ahead.owned[:] = self.h.owned
+        equations = half_step(a, self.h, self.penalty, self.rules[0], self.w, self.w)
+        self.objective = self._objective(self.h, *equations, self.w)
+        return self.objective
 
     def _objective(self, fixed: Factor, gram: Array, rhs: Factor, solved: Factor) -> float:
         """The objective, from what `half_step` returned and its result."""
@@ -111,7 +133,7 @@ class Nmf(Model):
         )
 
 
-def errors(misfit: float, squared_norm: float) -> dict[str, float]:
+def errors(misfit: float, squared_norm: float) -> dict[str, Any]:
     """The Frobenius error and its share of ‖A‖, from the squares of both."""
     error = math.sqrt(max(misfit, 0))
     return {"error": error, "relative_error": error / math.sqrt(squared_norm)}

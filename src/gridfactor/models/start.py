@@ -9,7 +9,7 @@ from gridfactor.grid.axis import Axis
 from gridfactor.kernels.arrays import Array
 from gridfactor.matrix.factor import Factor
 from gridfactor.matrix.operator import Operator
-from gridfactor.solvers.subspace import truncated_svd
+from gridfactor.solvers.subspace import Subspace
 
 
 def rescale(a: Operator, w: Factor, h: Factor) -> None:
@@ -34,7 +34,10 @@ def nndsvd_start(a: Operator, k: int, seed: int) -> tuple[Factor, Factor]:
 
     Components past the rank of A are zero. Collective.
     """
-    u, values, v = truncated_svd(a, k, seed, passes=2)
+    subspace = Subspace(a, k + 8, seed)
+    subspace.advance()
+    subspace.advance()
+    u, values, v = subspace.triples(k)
 
     def part_norms(f: Factor) -> Array:
         parts = np.maximum(f.values, 0), np.minimum(f.values, 0)
@@ -49,6 +52,12 @@ def nndsvd_start(a: Operator, k: int, seed: int) -> tuple[Factor, Factor]:
         f.values[:] *= ((1 - 2 * chosen[0]) * scale).astype(a.dtype)
         np.maximum(f.owned, 0, out=f.owned)
     return u, v
+
+
+def fill_zeros(f: Factor, seed: int) -> None:
+    """Put numbers below the mean in place of zeros, for rules that only multiply. Collective."""
+    mean = float(f.world.allreduce(f.owned.sum(dtype=np.float64))) / (f.axis.size * f.k)
+    np.maximum(f.owned, f.blank().randomise((seed, 8), 0.1 * mean, mean).owned, out=f.owned)
 
 
 @dataclass

@@ -1,9 +1,10 @@
-"""Least squares with a different system for each row, by conjugate gradients or by Cholesky.
+"""Least squares with a different system for each row, by conjugate gradients or directly.
 
 The arithmetic is in `kernels.cg` and `kernels.cholesky`. Where rows are split over ranks, each
 sum over a row's entries is followed by a reduce-scatter to the row's owner.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -93,12 +94,16 @@ class ConjugateGradients:
         return loss
 
 
-class Cholesky:
-    """The exact solution, found as a correction to the last one so that rounding does not stay."""
+class Direct(ABC):
+    """A solver that forms each row's matrix, and finds a correction to the last solution."""
 
     def traffic(self, k: int) -> Traffic:
         """What a half-step moves."""
         return Traffic(fixed=k, updated=k * (k + 2))
+
+    @abstractmethod
+    def correct(self, rows: RowProblems, problem: tuple[Any, ...], tile: tuple[Any, Any]) -> float:
+        """Update some rows, given the first arguments of `cholesky.correct`. Returns the gain."""
 
     def __call__(self, rows: RowProblems) -> float:
         x, n = rows.x, rows.unknowns
@@ -115,9 +120,8 @@ class Cholesky:
             cholesky.form(rows.entries, rows.panel, lo, out, n, buffers, rows.width, *tile)
 
         def correct(lo: int, matrices: Array) -> float:
-            problem = matrices, rows.diagonal, lo, x.owned, residuals.owned, n
-            return float(
-                cholesky.correct(*problem, arrays.zeros(4, width, dtype), 4 * rows.eps, *tile)
+            return self.correct(
+                rows, (matrices, rows.diagonal, lo, x.owned, residuals.owned, n), tile
             )
 
         def whole_rows(lo: int, hi: int) -> float:
@@ -153,3 +157,22 @@ class Cholesky:
             spans = team.spans(mine, width * width)
             loss -= sum(team.map(correct, [(top + lo, summed[lo:hi]) for lo, hi in spans]))
         return loss
+
+
+class Cholesky(Direct):
+    """The exact solution. Being found as a correction, its rounding does not stay."""
+
+    def correct(self, rows: RowProblems, problem: tuple[Any, ...], tile: tuple[Any, Any]) -> float:
+        work = arrays.zeros(4, rows.panel.shape[1], rows.panel.dtype)
+        return float(cholesky.correct(*problem, work, 4 * rows.eps, *tile))
+
+
+@dataclass(frozen=True)
+class NonnegativeSweeps(Direct):
+    """HALS with a matrix for each row: coordinate descent over x ≥ 0, with l1·Σx added."""
+
+    l1: float
+    sweeps: int
+
+    def correct(self, rows: RowProblems, problem: tuple[Any, ...], tile: tuple[Any, Any]) -> float:
+        return float(cholesky.descend(*problem, self.l1, self.sweeps, rows.width))

@@ -1,4 +1,4 @@
-"""The leading singular vectors of a matrix, from its products with random vectors."""
+"""The range finder: a basis for a matrix's leading singular vectors, from random vectors."""
 
 import numpy as np
 
@@ -7,13 +7,13 @@ from gridfactor.matrix.factor import Factor
 from gridfactor.matrix.operator import Operator
 
 
-def _directions(f: Factor) -> tuple[Array, Array, Array]:
-    """F's right singular vectors, singular values and their inverses, largest first. Collective.
+def directions(gram: Array, dtype: np.dtype) -> tuple[Array, Array, Array]:
+    """From FᵀF: F's right singular vectors, singular values and their inverses, largest first.
 
     A direction that is no more than rounding gets 0 for both.
     """
-    squares, vectors = np.linalg.eigh(f.gram(np.float64))
-    noise = max(1e-14, (8 * float(np.finfo(f.owned.dtype).eps)) ** 2) * squares[-1]
+    squares, vectors = np.linalg.eigh(np.nan_to_num(gram))
+    noise = max(1e-14, (8 * float(np.finfo(dtype).eps)) ** 2) * squares[-1]
     values = np.sqrt(np.where(squares > noise, squares, 0))[::-1]
     inverses = np.divide(1, values, out=np.zeros_like(values), where=values > 0)
     return vectors[:, ::-1], values, inverses
@@ -21,16 +21,37 @@ def _directions(f: Factor) -> tuple[Array, Array, Array]:
 
 def orthonormal(f: Factor) -> Factor:
     """An orthonormal basis of F's columns, with zeros for any that are dependent. Collective."""
-    vectors, _, inverses = _directions(f)
+    vectors, _, inverses = directions(f.gram(np.float64), f.owned.dtype)
     return f.times(vectors * inverses)
 
 
-def truncated_svd(a: Operator, k: int, seed: int, passes: int) -> tuple[Factor, Array, Factor]:
-    """U, s and V of width k with A ≈ U·diag(s)·Vᵀ. Collective; takes 2·`passes` products."""
-    at = a.transposed()
-    v = Factor(a.columns, k + 8, a.dtype).randomise((seed, 2), -1, 1)
-    for remaining in reversed(range(passes)):
-        q = orthonormal(a.product(v))
-        v = orthonormal(at.product(q)) if remaining else at.product(q)
-    vectors, values, inverses = _directions(v)
-    return q.times(vectors[:, :k]), values[:k], v.times((vectors * inverses)[:, :k])
+class Subspace:
+    """An orthonormal Q and V = AᵀQ, so that A ≈ QVᵀ. Until the first `advance`, V is Gaussian.
+
+    Every method is collective.
+    """
+
+    def __init__(self, a: Operator, width: int, seed: int, symmetric: bool = False) -> None:
+        self.a, self.at, self.symmetric = a, a if symmetric else a.transposed(), symmetric
+        self.v = Factor(a.columns, width, a.dtype).randomise((seed, 2), 0, 1)
+        angle = self.v.blank().randomise((seed, 5), 0, 2 * np.pi).values
+        self.v.values[:] = np.sqrt(-2 * np.log1p(-0.999999 * self.v.values)) * np.cos(angle)
+        self.q: Factor = self.v
+        self.values = np.zeros(0)
+
+    def advance(self) -> float:
+        """One power iteration: two products, or one if A is symmetric. Returns ‖QᵀA‖²."""
+        basis = orthonormal(self.v) if len(self.values) else self.v
+        self.q = (
+            basis if self.symmetric and len(self.values) else orthonormal(self.a.product(basis))
+        )
+        self.at.multiply(self.q, self.v)
+        self._vectors, self.values, self._inverses = directions(
+            self.v.gram(np.float64), self.a.dtype
+        )
+        return float(self.values @ self.values)
+
+    def triples(self, k: int) -> tuple[Factor, Array, Factor]:
+        """U, s and V of width k with A ≈ U·diag(s)·Vᵀ."""
+        vectors = self._vectors[:, :k]
+        return self.q.times(vectors), self.values[:k], self.v.times(vectors * self._inverses[:k])

@@ -1,0 +1,46 @@
+"""The unconstrained baseline."""
+
+from typing import Any
+
+import numpy as np
+
+from gridfactor.estimators.transformer import Transformer
+from gridfactor.io.fitted import Fitted
+from gridfactor.jobs import options
+
+
+class SVD(Transformer):
+    """Truncated singular value decomposition, by randomised power iterations. A is not centred.
+
+    Minimises ‖A − XYᵀ‖², with X = U·diag(s) and Y = V. The parameters are in docs/options.md.
+
+    Fitted: `row_factors_` (X), `col_factors_` (Y), `components_` (Yᵀ), `singular_values_`,
+    `relative_error_`, `row_ids_`, `col_ids_`, `history_`, `summary_`.
+    """
+
+    _variants = (options.SVD,)
+
+    def __init__(
+        self,
+        n_components: int = 16,
+        *,
+        solver: str = "randomized",
+        max_iter: int = 100,
+        tol: float | None = None,
+        init: Any = None,
+        dtype: Any = "float32",
+        random_state: Any = 0,
+        n_threads: int | None = None,
+        comm: Any = None,
+        grid: Any = None,
+        columns: Any = None,
+        header: bool | None = None,
+        dataset: str | None = None,
+        min_value: float | None = None,
+    ) -> None:
+        self._keep(locals())
+
+    def _adopt(self, fitted: Fitted) -> Any:
+        super()._adopt(fitted)
+        self.singular_values_ = np.array(fitted.numbers["singular_values"])
+        return self

@@ -1,0 +1,125 @@
+"""Nonnegative matrix factorisation of counts, by Kullback-Leibler divergence."""
+
+import math
+
+import numpy as np
+
+from gridfactor.kernels import dense, sparse
+from gridfactor.kernels.arrays import Array
+from gridfactor.kernels.simd import lanes
+from gridfactor.matrix.factor import Factor
+from gridfactor.matrix.sparse import SparseMatrix
+from gridfactor.models.loop import Model, Solution, iterate
+from gridfactor.models.momentum import Momentum
+from gridfactor.models.nmf import Penalty
+
+
+def _column_sums(f: Factor) -> Array:
+    return f.world.allreduce(np.ones(len(f.owned)) @ f.owned)
+
+
+def _pull(a: SparseMatrix, w: Factor, h: Factor, out: Factor, measure: bool) -> float:
+    """out = (A / WHᵀ)·H, and if asked Σ A·log(A / WHᵀ), over the stored entries. Collective."""
+    panel, rows, partial = (
+        a.columns.allgather(h.owned),
+        a.rows.allgather(w.owned),
+        a.rows.panel_for(out.owned),
+    )
+    block, width, team = tuple(a.block), panel.shape[1], a.grid.team
+
+    def run(lo: int, hi: int) -> float:
+        values = a.block.values[a.block.indptr[lo] : a.block.indptr[hi]]
+        ratios = np.empty_like(values)
+        sparse.ratio_product(block, rows, panel, partial, ratios, lo, hi, lanes(width))
+        return float(dense.inner(values, np.log(ratios, out=ratios))) if measure else 0.0
+
+    with a.grid.clock("product"):
+        total = float(sum(team.map(run, team.spans_by_entries(a.block.indptr, 2 * width))))
+    a.rows.reduce_scatter(partial, out.owned)
+    return float(a.grid.world.allreduce(total))
+
+
+class Kl(Model):
+    """Minimises Σ (A·log(A / WHᵀ) − A + WHᵀ) + penalty over W, H ≥ 0, by multiplicative updates.
+
+    The pass that W's update needs also gives the objective, and is kept for the next iteration.
+    Momentum is as in `Nmf`. With `frozen`, H stays as it is.
+    """
+
+    patience = 3
+
+    def __init__(
+        self, a: SparseMatrix, w: Factor, h: Factor, penalty: Penalty, frozen: bool = False
+    ) -> None:
+        self.a, self.at, self.penalty, self.frozen = a, a.transposed(), penalty, frozen
+        self.total = float(a.grid.world.allreduce(a.stored.sum(dtype=np.float64)))
+        self.factors, self.solved = [w, h], [w.copy(), h.copy()]
+        self.pulls = w.blank(), h.blank()
+        self.momentum = Momentum(0.5, keep=0.3)
+        self.objective = self._measure(w, h)
+
+    def _measure(self, w: Factor, h: Factor) -> float:
+        fit = (
+            _pull(self.a, w, h, self.pulls[0], True)
+            - self.total
+            + _column_sums(w) @ _column_sums(h)
+        )
+        penalties = [
+            self.penalty.of(f, f.gram() if self.penalty.reg else np.zeros((1, 1))) for f in (w, h)
+        ]
+        return float(fit + sum(penalties))
+
+    def _update(self, side: int, other: Factor) -> Factor:
+        """The minimiser of the usual majorant, carried on."""
+        x, pull, new = self.factors[side], self.pulls[side], self.factors[side].blank()
+        tiny, reg = np.finfo(x.owned.dtype).tiny, self.penalty.reg
+        cost = np.maximum(_column_sums(other) + self.penalty.l1, tiny).astype(x.owned.dtype)
+
+        def run(lo: int, hi: int) -> None:
+            gain = x.owned[lo:hi] * pull.owned[lo:hi]
+            rows = gain / (
+                cost / 2 + np.sqrt(cost * cost / 4 + 2 * reg * gain + tiny) if reg else cost
+            )
+            # An entry that is far below its row's sum could never come back in time.
+            floor = 1e-9 * (rows @ np.ones(rows.shape[1], rows.dtype))[:, None]
+            new.values[lo:hi] = np.maximum(rows, floor)[:, : x.k]
+
+        with x.world.clock("solve"):
+            x.team.map(run, x.spans)
+        carried, self.solved[side] = self.solved[side], new
+        self.momentum.carry(new, carried, carried)
+        return carried
+
+    def step(self) -> float:
+        h = self.factors[1]
+        w = self._update(0, h)
+        if not self.frozen:
+            _pull(self.at, h, w, self.pulls[1], False)
+            h = self._update(1, w)
+        objective = self._measure(w, h)
+        if not objective <= self.objective and not self.momentum.afresh:
+            self._measure(*self.factors)
+            self.momentum.overshot()
+        else:
+            self.factors, self.objective = [w, h], objective
+            self.momentum.succeeded()
+        return self.objective
+
+    def finish(self, objective: float) -> float:
+        """Settle W, so that it is near what projecting A on H gives."""
+        if self.frozen:
+            return objective
+        self.frozen = True
+        return iterate(self, 50, 1e-7).objective[-1]
+
+    def solution(self) -> Solution:
+        return Solution(*({"factors": f.values} for f in self.factors), {})
+
+
+def project(a: SparseMatrix, h: Factor, penalty: Penalty) -> Factor:
+    """The best W for a given H. Collective."""
+    w = Factor(a.rows, h.k, a.dtype)
+    w.values[:] = 1 / math.sqrt(h.k)
+    model = Kl(a, w, h, penalty, frozen=True)
+    iterate(model, 500, 1e-8)
+    return model.factors[0]

@@ -1,0 +1,47 @@
+"""Nonnegative matrix factorisation of the known cells alone."""
+
+import math
+
+import numpy as np
+
+from gridfactor.kernels import arrays
+from gridfactor.matrix.sparse import SparseMatrix
+from gridfactor.models.als import Als, Side, explicit_feedback, moments
+from gridfactor.models.loop import Solution
+from gridfactor.models.start import Earlier
+from gridfactor.solvers.rows import NonnegativeSweeps, RowProblems
+
+
+class MaskedNmf(Als):
+    """Minimises ‖M ∘ (A − WHᵀ)‖² + ALS's penalty + l1·(ΣW + ΣH) over W, H ≥ 0.
+
+    This is explicit ALS with no mean or biases, and a solver that keeps each row nonnegative.
+    """
+
+    def __init__(
+        self,
+        a: SparseMatrix,
+        k: int,
+        reg: float,
+        exponent: float,
+        solver: NonnegativeSweeps,
+        seed: int,
+        earlier: Earlier | None,
+    ) -> None:
+        self.l1, self.mean = solver.l1, moments(a)[0]
+        super().__init__(a, k, explicit_feedback(0, False), reg, exponent, solver, seed, earlier)
+
+    def start_range(self, a: SparseMatrix, k: int) -> tuple[float, float]:
+        return 0, 2 * math.sqrt(self.mean / k)
+
+    def half_step(self, updated: Side, fixed: Side) -> float:
+        x, y = updated.factor, fixed.factor
+        spectrum = arrays.zeros(3, x.k, x.owned.dtype)
+        spectrum[1:, : x.k] = 1
+        diagonal, panel = (spectrum, updated.ridge, updated.weight), y.axis.allgather(y.owned)
+        with x.world.clock("solve"):
+            loss = self.solver(RowProblems(updated.entries, panel, diagonal, x, x.k))
+        return loss + self.l1 * float(x.owned.sum(dtype=np.float64) + y.owned.sum(dtype=np.float64))
+
+    def solution(self) -> Solution:
+        return Solution(self.rows.arrays(), self.columns.arrays(), {"fallback": self.mean})

@@ -1,0 +1,74 @@
+"""Iterating on a sketch of the matrix first, and on the matrix itself to finish."""
+
+from gridfactor.matrix.lowrank import LowRank
+from gridfactor.matrix.operator import Operator
+from gridfactor.models.loop import History, LeastSquares, Model, Solution
+from gridfactor.solvers.subspace import Subspace
+
+_MOST_PASSES = 6
+_PATIENCE = 3  # iterations on a noisy sketch without a new best
+
+
+def compressed(a: Operator, k: int, seed: int, symmetric: bool) -> LowRank:
+    """Q·QᵀA, or Q·QᵀAQ·Qᵀ if A is symmetric, for a basis Q of 3k to 4k vectors. Collective.
+
+    Power iterations go on while they take a twentieth or more off ‖A‖² − ‖QᵀA‖², unless that is
+    already a twentieth of what k vectors leave.
+    """
+    lines = -(-3 * k // 16) * 16
+    subspace = Subspace(a, lines if lines <= 4 * k else 4 * k, seed, symmetric)
+    left = squared_norm = a.squared_norm()
+    for _ in range(_MOST_PASSES):
+        before, left = left, squared_norm - subspace.advance()
+        beyond_k = subspace.values[k:] @ subspace.values[k:]
+        if left > 0.95 * before or left < 0.05 * (left + beyond_k):
+            break
+    q, v = subspace.q, subspace.v
+    core = q.gram(other=v) if symmetric else None
+    return LowRank(q, v) if core is None else LowRank(q.times((core + core.T) / 2), q)
+
+
+class Sketched(Model):
+    """Runs a model on the sketch that it was given until that stops helping, and then on `a`.
+
+    At least the last iteration is on `a`. A `noisy` sketch is a new sample at each half-step.
+    """
+
+    def __init__(
+        self, model: LeastSquares, a: Operator, noisy: bool, max_iter: int, tol: float | None
+    ) -> None:
+        self.model, self.a, self.noisy, self.max_iter, self.tol = model, a, noisy, max_iter, tol
+        self.on_sketch, self.objectives = True, list[float]()
+        model.momentum.is_off = noisy
+
+    def _is_spent(self) -> bool:
+        seen = self.objectives
+        if self.noisy and seen:
+            return len(seen) - 1 - seen.index(min(seen)) >= _PATIENCE
+        return self.model.has_converged(History(seen), self.tol or None)
+
+    def step(self) -> float:
+        reserved = min(2, max(1, self.max_iter // 2))
+        if self.on_sketch and (
+            len(self.objectives) >= self.max_iter - reserved or self._is_spent()
+        ):
+            self.on_sketch = False
+            self.objectives.append(self.model.switch_to(self.a))
+        self.objectives.append(self.model.step())
+        return self.objectives[-1]
+
+    def has_converged(self, history: History, tol: float | None) -> bool:
+        """The sketch has done the slow work, so without `tol` a small gain is enough."""
+        if self.on_sketch or tol == 0:
+            return False
+        before, after = self.objectives[-2:]
+        enough = (
+            1e-3 * min(before, self.model.squared_norm - before) if tol is None else tol * before
+        )
+        return 0 < before - after <= enough or (before <= after and not self.model.momentum.afresh)
+
+    def finish(self, objective: float) -> float:
+        return self.model.finish(objective)
+
+    def solution(self) -> Solution:
+        return self.model.solution()

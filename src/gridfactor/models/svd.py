@@ -1,0 +1,44 @@
+"""Truncated singular value decomposition."""
+
+import numpy as np
+
+from gridfactor.kernels import arrays
+from gridfactor.matrix.factor import Factor
+from gridfactor.matrix.operator import Operator
+from gridfactor.models.loop import Model, Solution
+from gridfactor.models.nmf import errors
+from gridfactor.solvers.subspace import Subspace
+
+
+class Svd(Model):
+    """Minimises ‖A − XYᵀ‖² with no constraint: X = U·diag(s) and Y = V.
+
+    An iteration is one power iteration on a basis that is wider than k.
+    """
+
+    def __init__(self, a: Operator, k: int, seed: int) -> None:
+        line = arrays.per_line(np.float32)
+        self.k, self.seed, self.squared_norm = k, seed, a.squared_norm()
+        self.subspace = Subspace(a, -(-(k + int(np.clip(k, 8, 32))) // line) * line, seed)
+        self.values = self.before = np.zeros(k)
+
+    def step(self) -> float:
+        self.subspace.advance()
+        self.before, self.values = self.values, self.subspace.values[: self.k]
+        return self.squared_norm - float(self.values @ self.values)
+
+    def is_idle(self, before: float, after: float) -> bool:
+        """The objective hardly feels the small singular values, so ask each of them."""
+        noise = 4 * np.finfo(self.subspace.a.dtype).eps * self.values[0]
+        return bool((self.values - self.before <= 1e-6 * self.values + noise).all())
+
+    def solution(self) -> Solution:
+        # The pair (u, v) is as good as (−u, −v): take the one that leans towards positive.
+        u, values, v = self.subspace.triples(self.k)
+        lean = Factor(v.axis, 1, v.owned.dtype).randomise((0, 6), 0, 1).gram(other=v)[0]
+        signs = np.diag(np.where(lean < 0, -1, 1))
+        numbers = errors(self.squared_norm - float(values @ values), self.squared_norm)
+        rows, columns = u.times(signs * values).values, v.times(signs).values
+        return Solution(
+            {"factors": rows}, {"factors": columns}, numbers | {"singular_values": values.tolist()}
+        )

@@ -1,0 +1,27 @@
+"""The update rules for nonnegative least squares with one Gram matrix, by name."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from gridfactor.kernels.arrays import Array
+from gridfactor.matrix.factor import Factor
+from gridfactor.matrix.operator import Operator
+from gridfactor.solvers.bpp import block_pivoting
+from gridfactor.solvers.first_order import Admm, Multiplicative
+from gridfactor.solvers.hals import Hals
+
+Rule = Callable[[Array, Factor, Factor, Factor], None]
+"""rule(gram, rhs, start, out) lowers xᵀ·gram·x − 2·rhsᵀx over x ≥ 0 in each owned row."""
+
+
+def rule_for(solver: str, a: Operator, k: int) -> Rule:
+    """The rule for the rows of `a`, with as many sweeps as are cheap beside its product. Collective."""
+    sweeps = int(np.clip(1 + 0.15 * a.work() / (a.shape[0] * k), 2, 10))
+    rules: dict[str, Rule] = {
+        "hals": Hals(sweeps),
+        "bpp": block_pivoting,
+        "mu": Multiplicative(sweeps),
+        "admm": Admm(max(sweeps, 5)),
+    }
+    return rules[solver]
