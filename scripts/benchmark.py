@@ -6,12 +6,16 @@ import os
 import tempfile
 from pathlib import Path
 
-from bench import als, nmf, quality, serving
+from bench import als, graphs, nmf, quality, serving
 from bench.harness import Bench, machine
 
 WORKLOADS = {
     "implicit": als.implicit_als,
     "nmf": nmf.images,
+    "solvers": nmf.solvers,
+    "kl": nmf.counts,
+    "compress": graphs.compression,
+    "sample": graphs.sampling,
     "recommend": serving.recommend,
     "update": serving.update,
     "quality": quality.real_data,

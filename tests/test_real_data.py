@@ -8,10 +8,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.io
+import scipy.sparse.linalg
 from sklearn.metrics import normalized_mutual_info_score
 from support import ROOT, launch, summary
 
-from gridfactor import ExplicitALS, ImplicitALS, SymNMF
+from gridfactor import NMF, SVD, ExplicitALS, ImplicitALS, SymNMF
 
 FASHION = Path("/usr/share/datasets/fashion-mnist/train-images-idx3-ubyte.gz")
 
@@ -104,3 +106,24 @@ def test_defaults_come_near_the_tuned_ranking_of_lastfm(real_data):
         model.fit(plays[~tested]).evaluate(plays[tested], 20)["ndcg"] for model in (default, tuned)
     ]
     assert ndcg[0] >= 0.9 * ndcg[1] > 0.2
+
+
+def test_masked_defaults_predict_movielens(real_data):
+    model = NMF(16, masked=True).fit(real_data / "movielens-small/train.csv")
+    assert model.evaluate(real_data / "movielens-small/test.csv")["rmse"] <= 0.90
+
+
+def test_the_dblp_hypergraph_clusters_by_field(real_data):
+    folder = real_data / "hypergraph-dblp"
+    models = [
+        SymNMF(6, hypergraph=True, random_state=seed).fit(folder / "members.tsv")
+        for seed in range(5)
+    ]
+    assert np.mean([model.evaluate(folder / "labels.tsv")["nmi"] for model in models]) >= 0.19
+
+
+def test_svd_of_bbc_has_scipys_singular_values(real_data):
+    truth = scipy.sparse.linalg.svds(scipy.io.mmread(real_data / "bbc/bbc.mtx"), 20, rng=0)[1]
+    assert SVD(20).fit(real_data / "bbc/bbc.mtx").singular_values_ == pytest.approx(
+        sorted(truth)[::-1], rel=1e-4
+    )

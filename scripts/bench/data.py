@@ -1,6 +1,7 @@
 """Inputs, and the one way in which gridfactor is run on them."""
 
 import gzip
+import os
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,19 @@ def ratings(folder: Path, users: int, items: int, entries: int) -> Path:
     matrix = as_matrix(pl.read_csv(folder / "ratings.csv"), (users, items))
     scipy.sparse.save_npz(folder / "ratings.npz", matrix, compressed=False)
     return folder / "ratings.npz"
+
+
+def real(name: str) -> Path | None:
+    """A file of the real data, or None, having said so, if there is none."""
+    if "GRIDFACTOR_DATA" in os.environ:
+        return Path(os.environ["GRIDFACTOR_DATA"], name)
+    return print("\nGRIDFACTOR_DATA is not set, so a workload on real data is left out.")
+
+
+def fashion_labels(rows: int) -> np.ndarray:
+    return np.frombuffer(
+        gzip.decompress((FASHION / "train-labels-idx1-ubyte.gz").read_bytes()), np.uint8, rows, 8
+    )
 
 
 def fashion(rows: int) -> np.ndarray:

@@ -1,6 +1,5 @@
 """The quality of recommenders on the real data in GRIDFACTOR_DATA. Nothing here is timed."""
 
-import os
 import tomllib
 from pathlib import Path
 from typing import Any
@@ -32,9 +31,9 @@ def implicit_defaults(model: Any, train: pl.DataFrame) -> Any:
 
 
 def real_data(bench: Bench) -> None:
-    if "GRIDFACTOR_DATA" not in os.environ:
-        return print("\nGRIDFACTOR_DATA is not set, so quality on real data is not measured.")
-    folder, rows = Path(os.environ["GRIDFACTOR_DATA"]), 2000 if bench.smoke else None
+    if (folder := data.real("")) is None:
+        return None
+    rows = 2000 if bench.smoke else None
 
     def read(name: str) -> pl.DataFrame:
         return pl.read_csv(folder / name, separator="\t")[:rows]
@@ -66,6 +65,5 @@ def real_data(bench: Bench) -> None:
         if name not in ("model", "input", "output", "k")
     }
     model = ImplicitALS(64 if bench.smoke else config["k"], **options).fit(splits["Gowalla"][0])
-    return print(
-        f"\nconfigs/gowalla.toml: Recall@20 {model.evaluate(splits['Gowalla'][1], 20)['recall']:.4f}"
-    )
+    recall = model.evaluate(splits["Gowalla"][1], 20)["recall"]
+    return print(f"\nconfigs/gowalla.toml: Recall@20 {recall:.4f}")

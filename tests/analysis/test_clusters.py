@@ -7,7 +7,6 @@ from sklearn import metrics
 from support import power_law
 
 from gridfactor import NMF, ExplicitALS, InputError, SymNMF
-from gridfactor.io.lists import read_texts
 
 X = power_law(40, 40)
 
@@ -65,20 +64,37 @@ def test_cluster_metrics_equal_scikit_learns(classes):
         "1::A::x\n5::B b::y\n9::C, c::z\n",
         "% names\n1 A\n5 B b\n9 C, c\n",
         "A\nB b\nC, c\n",
+        'title,id\nA,1\nB b,5\n"C, c",9\n',
+        ',id,title\n1,9,"C, c"\n5,1,A\n9,5,B b\n',
         "name\nA\nB b\nC, c\n\n",
     ],
 )
 def test_names_come_by_id_or_by_line(tmp_path, content):
     (tmp_path / "n").write_text(content)
-    assert read_texts(tmp_path / "n", np.array([1, 5, 9]), "names")[0].tolist() == [
-        "A",
-        "B b",
-        "C, c",
+    model = NMF(1, columns=(0, 1)).fit(pl.DataFrame({"i": [1, 5, 9], "j": [0, 0, 0]}))
+    assert model.clusters(names=tmp_path / "n")["name"].to_list() == ["A", "B b", "C, c"]
+
+
+def test_labels_are_found_by_their_columns_name_and_may_be_missing(tmp_path):
+    model, truth = NMF(4).fit(X), [None if i < 5 else f"c{i % 3}" for i in range(40)]
+    frame = pl.DataFrame({"year": np.arange(40) + 1990, "category": truth, "paper": np.arange(40)})[
+        ::-1
     ]
+    frame.write_csv(tmp_path / "l.csv")
+    expected = model.evaluate(truth)
+    assert expected["unlabelled"] == 5
+    assert model.evaluate(frame) == model.evaluate(tmp_path / "l.csv") == expected
+    for labels, message in (
+        (frame.rename({"category": "x"}), "which column holds the labels"),
+        ([f"d{i},0" for i in range(40)], "cannot be classes"),
+        (dict(enumerate(truth, 1)), "counts from 1"),
+    ):
+        with pytest.raises(InputError, match=message):
+            model.evaluate(labels)
 
 
 def test_names_for_the_other_side_are_refused_with_a_hint():
-    with pytest.raises(InputError, match=r"does not fit.*name the rows"):
+    with pytest.raises(InputError, match="fits the model's rows"):
         NMF(2).fit(X[:7]).topics(names=list("abcdefg"))
 
 

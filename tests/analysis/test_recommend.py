@@ -56,8 +56,11 @@ def test_allow_and_deny_lists_make_shorter_lists(tmp_path):
     table = model.recommend(3, allow=range(1, 7), deny=tmp_path / "deny.csv")
     assert table["item"].to_list() == top(all_scores(model)[3], barred, 10)
     assert model.recommend(3, allow=[]).height == 0
-    with pytest.raises(InputError, match="none of the items in the deny list"):
-        model.recommend(3, deny=["x"])
+    (tmp_path / "empty").touch()
+    for nothing in (["x"], 9999, tmp_path / "empty"):
+        assert model.recommend(3, deny=nothing).equals(model.recommend(3))
+    with pytest.raises(InputError, match="none of the items in the allow list"):
+        model.recommend(3, allow=["x"])
 
 
 def test_a_user_without_history_gets_popular_items_marked_as_such():
@@ -75,6 +78,26 @@ def test_a_new_user_gets_what_an_update_would_give_them(estimator):
     model.partial_fit(pd.DataFrame({"user": 999, "item": items.keys(), "rating": items.values()}))
     assert table["item"].to_list() == model.recommend(999)["item"].to_list()
     assert_allclose(table["score"], model.recommend(999)["score"], atol=1e-7)
+
+
+def test_a_user_whose_items_say_nothing_gets_the_popular_ones_that_they_lack():
+    model = fitted(ImplicitALS)
+    table = model.recommend(items=[100], n=300, explain=True)
+    assert table["popular"].all() and table["because_1"].is_null().all()
+    assert table["item"].to_list() == top((R != 0).sum(axis=0), np.arange(300) == 100, 300)
+
+
+def test_a_list_file_has_whole_ids_and_our_own_csv_reads_back(tmp_path):
+    model = ImplicitALS(2).fit(
+        pd.DataFrame({"user": ["Ann", "Ann Smith", "@me"], "item": [1, 2, 3]})
+    )
+    (tmp_path / "users").write_text("Ann Smith\n'@me\n")
+    table = model.recommend(tmp_path / "users", 1)
+    assert table.columns == ["user", "item", "score"]
+    assert table["score"].equals(model.recommend(["Ann Smith", "@me"], 1)["score"])
+    (tmp_path / "users").write_text("Ann,@me\n")
+    with pytest.raises(InputError, match="one id on each line"):
+        model.recommend(tmp_path / "users")
 
 
 def test_explanations_are_the_largest_terms_of_the_score():

@@ -72,6 +72,14 @@ def test_a_new_rating_replaces_the_old_and_sweeps_lower_the_objective():
     assert objectives[1] < objectives[0]
 
 
+def test_an_item_that_had_no_entries_is_solved_once_it_has():
+    model = ImplicitALS(3).fit(X)
+    assert not model.col_factors_[6].any()
+    assert model.partial_fit(pd.DataFrame({"user": [0, 1], "item": 6})).col_factors_[6].any()
+    with pytest.raises(InputError, match="at least the model's shape"):
+        model.partial_fit(np.ones((2, 20)))
+
+
 def test_new_text_ids_join_integer_ones():
     model = precise(MODELS[0]).fit(OLD)
     before = model.recommend(4)

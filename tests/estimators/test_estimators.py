@@ -9,24 +9,33 @@ from sklearn.base import clone
 from sklearn.utils.estimator_checks import parametrize_with_checks
 from support import power_law, share_of
 
-from gridfactor import NMF, ExplicitALS, ImplicitALS, InputError, SymNMF, load
-from gridfactor.jobs.options import declared
+from gridfactor import NMF, SVD, ExplicitALS, ImplicitALS, InputError, SymNMF, load
+from gridfactor.jobs.options import OPTIONS, declared
 
 X = power_law(20, 20)
-EACH = pytest.mark.parametrize("estimator", [ImplicitALS, ExplicitALS, NMF, SymNMF])
+EACH = pytest.mark.parametrize("estimator", [ImplicitALS, ExplicitALS, NMF, SymNMF, SVD])
 
 
-@parametrize_with_checks([NMF(), NMF(2, dtype="float64", start="random")])
+@parametrize_with_checks([NMF(), NMF(2, dtype="float64", start="random"), SVD(2)])
 def test_nmf_passes_scikit_learns_checks(estimator, check):
     check(estimator)
 
 
 @EACH
 def test_parameters_are_the_declared_options(estimator):
-    options = declared(estimator._variant).values()
-    expected = {
-        o.parameter: o.defaults[estimator._variant] for o in options if o.name != "feedback"
-    }
+    expected = {}
+    for name, option in declared(*estimator._variants).items():
+        defaults = [
+            o.defaults[v]
+            for v in estimator._variants
+            for o in OPTIONS
+            if o.name == name and v in o.defaults
+        ]
+        # Where the variants differ, None takes each one's own, unless the option picks the variant.
+        expected[option.parameter] = (
+            defaults[0] if len(set(defaults)) == 1 or name in ("loss", "masked") else None
+        )
+    expected.pop("feedback", None)
     parameters = inspect.signature(estimator).parameters
     assert {name: p.default for name, p in parameters.items()} == expected | {"comm": None}
 
@@ -53,11 +62,18 @@ def test_a_spread_model_clones_and_pickles_once_gathered(comm):
     [
         (ImplicitALS(0), "n_components must be an integer from 1"),
         (ImplicitALS(2.5), "n_components must be"),
-        (ImplicitALS(reg=float("nan")), "reg must be a number ≥ 0"),
+        (ImplicitALS(reg=float("nan")), "reg of implicit ALS must be a number ≥ 0"),
         (ImplicitALS(epsilon=2), "epsilon applies only with confidence log"),
         (ExplicitALS(solver="cholesky", cg_steps=5), "cg_steps applies only with solver cg"),
-        (NMF(solver="cg"), "solver must be hals"),
+        (NMF(solver="cg"), "solver of NMF must be hals or"),
         (NMF(grid=(2, 2)), "a 2x2 grid needs 4 ranks, but there is 1"),
+        (NMF(loss="kl", solver="bpp"), "solver of KL NMF must be mu"),
+        (NMF(loss="kl", masked=True), "loss does not apply to masked NMF"),
+        (NMF(loss="kl", sketch="compress"), "sketch does not apply to KL NMF"),
+        (NMF(sketch="sample"), "sketch of NMF must be none or compress"),
+        (NMF(holdout=0.1), "holdout does not apply to NMF"),
+        (SymNMF(solver="gauss-newton", reg=1), "reg applies only with solver hals or bpp"),
+        (SymNMF(solver="gauss-newton", sketch="sample"), "does not work with the solver"),
         (NMF(header=True), "header does not apply"),
     ],
 )

@@ -9,7 +9,7 @@ import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 from support import power_law, share_of
 
-from gridfactor import NMF, ExplicitALS, ImplicitALS, InputError, OutputError, SymNMF, load
+from gridfactor import NMF, SVD, ExplicitALS, ImplicitALS, InputError, OutputError, SymNMF, load
 
 X = power_law(30, 30)
 
@@ -23,7 +23,7 @@ def contents(path):
         )
 
 
-@pytest.mark.parametrize("estimator", [ImplicitALS, ExplicitALS, NMF, SymNMF])
+@pytest.mark.parametrize("estimator", [ImplicitALS, ExplicitALS, NMF, SymNMF, SVD])
 def test_a_saved_model_loads_as_it_was(tmp_path, estimator):
     model = estimator(3, max_iter=4).fit(X)
     model.save(tmp_path / "m.h5")

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from sklearn.base import clone
 from support import power_law, share_of
 
-from gridfactor import NMF, ExplicitALS, ImplicitALS, SymNMF
+from gridfactor import NMF, SVD, ExplicitALS, ImplicitALS, SymNMF
 
 MODELS = [
     ImplicitALS(),
@@ -16,7 +16,14 @@ MODELS = [
     ExplicitALS(solver="cholesky"),
     NMF(),
     NMF(start="random", reg=0.1, l1=0.1),
-    SymNMF(),
+    *(NMF(solver=solver, reg=0.1) for solver in ("bpp", "mu", "admm")),
+    NMF(loss="kl", reg=0.1),
+    NMF(masked=True, l1=0.1),
+    NMF(sketch="compress"),
+    SVD(),
+    *(SymNMF(solver=solver) for solver in ("hals", "bpp", "gauss-newton")),
+    *(SymNMF(sketch=sketch) for sketch in ("compress", "sample")),
+    SymNMF(hypergraph=True, restarts=2),
 ]
 
 
@@ -36,8 +43,10 @@ def test_every_grid_gives_the_factors_of_one_process(
     comm, grids, model, shape, k, dense, monkeypatch
 ):
     monkeypatch.setattr("gridfactor.solvers.rows._BATCH_BYTES", 8000)
+    monkeypatch.setattr("gridfactor.matrix.sampled._LEAST", 3)
     x = power_law(*(shape[1:] * 2 if isinstance(model, SymNMF) else shape))
     x = x + scipy.sparse.eye_array(*x.shape, k=1)
+    x = x.sign() if getattr(model, "hypergraph", False) else x
     x = x.toarray() if dense else x
     model = clone(model).set_params(n_components=k, dtype="float64", max_iter=5, tol=0)
     truth = clone(model).fit(x)
@@ -50,8 +59,10 @@ def test_every_grid_gives_the_factors_of_one_process(
 
 @pytest.mark.parametrize("model", MODELS, ids=repr)
 @pytest.mark.parametrize("dense", [False, True])
-def test_threads_give_the_factors_of_one_thread(model, dense):
-    x = power_law(1100, 1100)
+def test_threads_give_the_factors_of_one_thread(model, dense, monkeypatch):
+    monkeypatch.setattr("gridfactor.grid.team._LEAST_WORK", 4000)
+    x = power_law(500, 500)
+    x = x.sign() if getattr(model, "hypergraph", False) else x
     x = np.asfortranarray(x.toarray()) if dense else x
     model = clone(model).set_params(n_components=5, dtype="float64", max_iter=3, tol=0)
     assert_same_fit(

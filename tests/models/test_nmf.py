@@ -19,7 +19,6 @@ from gridfactor.models import nmf
 from gridfactor.models.symnmf import SymNmf
 from gridfactor.solvers.bpp import block_pivoting
 from gridfactor.solvers.hals import Hals
-from gridfactor.solvers.subspace import truncated_svd
 
 A = power_law(90, 35).toarray()
 FORMS = pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_array])
@@ -48,30 +47,29 @@ def test_a_symmetric_step_is_hals_on_the_coupled_equations():
     s = A @ A.T
     a = operator(s)
     start = random_factor(a.rows, 4, 0)
-    h, model = start.values.copy(), SymNmf(a, start, gamma=9.0, scale=np.ones(len(s)))
+    h, model = start.values.copy(), SymNmf(a, start, (s**2).sum(), None, 9.0, "hals")
     w = reference.hals(h.T @ h + 9 * np.eye(4), s @ h + 9 * h, h, model.rule.sweeps)
     h = reference.hals(w.T @ w + 9 * np.eye(4), s @ w + 9 * w, h, model.rule.sweeps)
     assert model.step() == pytest.approx(((s - h @ h.T) ** 2).sum())
     assert_allclose(model.h.values, h, atol=1e-10)
 
 
-def test_the_range_finder_gives_the_leading_singular_triples():
-    u, values, v = truncated_svd(operator(A), 3, seed=0, passes=12)
-    assert_allclose(values, np.linalg.svd(A)[1][:3], rtol=1e-6)
-    assert_allclose(A.T @ u.values, v.values * values, atol=1e-8)
-
-
 @FORMS
-@pytest.mark.parametrize("start", ["nndsvd", "random"])
+@pytest.mark.parametrize(
+    ("start", "solver"),
+    [("random", "hals"), *(("nndsvd", s) for s in ("hals", "bpp", "mu", "admm"))],
+)
 @pytest.mark.parametrize(("reg", "l1"), [(0, 0), (2, 3)])
-def test_the_fit_descends_to_a_stationary_point_of_the_stated_objective(form, start, reg, l1):
-    model = NMF(4, reg=reg, l1=l1, start=start, dtype="float64", tol=1e-14, max_iter=3000).fit(
-        form(A)
-    )
+def test_the_fit_descends_to_a_stationary_point_of_the_stated_objective(
+    form, start, solver, reg, l1
+):
+    model = NMF(
+        4, reg=reg, l1=l1, start=start, solver=solver, dtype="float64", tol=1e-14, max_iter=3000
+    ).fit(form(A))
     w, h, history = model.row_factors_, model.col_factors_, model.history_["objective"]
     assert history[-1] == pytest.approx(reference.nmf_objective(A, w, h, reg, l1))
     assert model.reconstruction_err_ == pytest.approx(np.linalg.norm(A - w @ h.T))
-    assert (np.diff(history) <= 1e-9).all()
+    assert (np.diff(history) <= 1e-9).all() or solver == "admm"  # its steps may rise
     for f, gradient in ((w, (w @ h.T - A) @ h), (h, (h @ w.T - A.T) @ w)):
         assert_allclose(np.minimum(f, 2 * gradient + 2 * reg * f + l1), 0, atol=2e-3)
 
@@ -118,7 +116,7 @@ def test_a_dead_component_comes_back():
     a = operator(A)
     w, h = random_factor(a.rows, 4, 0), random_factor(a.columns, 4, 1)
     w.values[:, 2] = h.values[:, 2] = 0
-    model = nmf.Nmf(a, w, h, nmf.Penalty(0, 0), seed=0)
+    model = nmf.Nmf(a, w, h, a.squared_norm(), nmf.Penalty(0, 0), "hals", seed=0)
     for _ in range(10):
         model.step()
     assert model.w.values.any(axis=0).all()

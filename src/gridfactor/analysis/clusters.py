@@ -33,7 +33,7 @@ def clusters(fitted: Fitted, side: int, names: Any = None) -> Iterator[pl.DataFr
     """Each row's or column's largest component, and that component's value."""
     require_nonnegative(fitted, "clusters")
     known = fitted.side(side)
-    titles = None if names is None else read_texts(names, known.ids, "names")[0]
+    titles = None if names is None else read_texts(names, fitted, side)[0]
 
     def make(run: slice) -> pl.DataFrame:
         factors = known.factors[run]
@@ -71,13 +71,8 @@ def topics(fitted: Fitted, side: int, n: int, names: Any = None) -> pl.DataFrame
     """The n rows or columns with the most weight in each component."""
     require_nonnegative(fitted, "topics")
     known, frames = fitted.side(side), []
-    try:
-        titles = None if names is None else read_texts(names, known.ids, "names")[0]
-    except InputError as error:
-        hint = f". If they name the {('columns', 'rows')[side]}, choose that side" * (
-            "does not fit" in str(error)
-        )
-        raise InputError(f"{error}{hint}") from None
+    names = fitted.summary.get("feature_names") if names is None and side else names
+    titles = None if names is None else read_texts(names, fitted, side)[0]
     for topic, weights in enumerate(known.factors.T):
         weights = np.ascontiguousarray(weights)
         top = np.flatnonzero(
@@ -110,10 +105,10 @@ def compare(fitted: Fitted, side: int, labels: Any) -> dict[str, Any]:
     from scipy.optimize import linear_sum_assignment
 
     known = fitted.side(side)
-    classes, strangers = read_texts(labels, known.ids, "labels")
+    classes, strangers = read_texts(labels, fitted, side, "labels")
     labelled = np.not_equal(classes, np.array(None))
     if not labelled.any():
-        raise InputError("none of the labels is for an id of the model")
+        raise InputError("no id of the model has a label")
     truth = np.unique(classes[labelled].astype(str), return_inverse=True)[1]
     table = np.zeros((fitted.options["k"] + 1, truth.max() + 1))  # the last row is cluster −1
     np.add.at(table, (_labels(known)[labelled], truth), 1)

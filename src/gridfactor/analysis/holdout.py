@@ -80,23 +80,18 @@ class Validator:
         self.known = Known(
             block, *(np.arange(n, dtype=np.int32) for n in (len(self.users), a.shape[1]))
         )
-        self._counts = a.row_counts(), a.transposed().row_counts()
+        self._popularity = {"counts": a.transposed().row_counts()}
 
     def score(self, solution: Solution) -> float:
-        """RMSE, or NDCG at 20."""
+        """RMSE, or NDCG at 20, of the model that these factors make for the sample."""
         a, world = self.a, self.a.grid.world
         places = self._places[a.rows.owned]
-        arrays = {
-            name: array[places >= 0]
-            for name, array in (solution.rows | {"counts": self._counts[0]}).items()
-        }
+        arrays = {name: array[places >= 0] for name, array in solution.rows.items()}
         rows = Side(self.users.astype(np.int64), places[places >= 0], arrays).gathered(world)
-        columns = Side(
-            np.arange(a.shape[1]), a.columns.owned, solution.columns | {"counts": self._counts[1]}
-        )
-        options = {} if self.ratings else {"feedback": "implicit"}
+        columns = Side(np.arange(a.shape[1]), a.columns.owned, solution.columns | self._popularity)
+        options = {"feedback": "explicit" if self.ratings else "implicit"}
         fitted = Fitted(
-            "", options, rows, columns.gathered(world), solution.numbers, {}, {}, self.known
+            "als", options, rows, columns.gathered(world), solution.numbers, {}, {}, self.known
         )
         return (
             self.truth.errors(fitted)["rmse"]

@@ -66,15 +66,6 @@ class Ranker:
         self._scored = Candidates(vectors, allowed)
         self._counted = Candidates(items.arrays["counts"][:, None].astype(vectors.dtype), allowed)
 
-    def by_factors(
-        self, factors: Array, biases: Array | None, seen: Block, n: int
-    ) -> tuple[Array, Array]:
-        """The lists of users who have these factors and biases."""
-        queries = factors if biases is None else np.column_stack([factors, np.ones_like(biases)])
-        items, scores = self._scored.best(self.team, queries, seen, n)
-        scores += self.fitted.numbers.get("mean", 0)
-        return items, scores if biases is None else scores + biases[:, None]
-
     def by_popularity(self, seen: Block, n: int) -> tuple[Array, Array]:
         """For each row of `seen`, the other items with the most users, and those numbers."""
         return self._counted.best(self.team, np.ones((len(seen.indptr) - 1, 1)), seen, n)
@@ -82,17 +73,24 @@ class Ranker:
     def for_users(self, rows: Array, seen: Block, n: int) -> tuple[Array, Array]:
         """The lists of the model's users. Those of whom it knows nothing get popular items."""
         users, cold = self.fitted.rows, is_cold(self.fitted, rows)
-        biases = users.pick("biases", rows) if "biases" in users.arrays else None
-        factors = users.pick("factors", rows)
-        factors[cold] = 1  # zeros would tie everywhere, which is slow
-        items, scores = self.by_factors(factors, biases, seen, n)
-        items[cold], scores[cold] = self.by_popularity(Block.empty(1), n)
+        queries, offsets = (
+            users.pick("factors", rows),
+            np.full(len(rows), self.fitted.numbers.get("mean", 0.0)),
+        )
+        queries[cold] = 1  # zeros would tie everywhere, which is slow
+        if "biases" in users.arrays:
+            queries = np.column_stack([queries, np.ones(len(rows), queries.dtype)])
+            offsets += users.pick("biases", rows)
+        items, scores = self._scored.best(self.team, queries, seen, n)
+        scores += offsets[:, None]
+        theirs = seen.take(self.team, np.flatnonzero(cold), self.fitted.side(1).held)
+        items[cold], scores[cold] = self.by_popularity(theirs, n)
         return items, scores
 
 
 def is_cold(fitted: Fitted, rows: Array) -> Array:
-    """Which of these users the model has no entries of. Row −1 is an unknown user."""
-    return fitted.rows.pick("counts", rows) == 0
+    """Which of these users the model has learnt nothing of. Row −1 is an unknown user."""
+    return (rows < 0) | fitted.rows.is_blank(rows)
 
 
 def scores_of(fitted: Fitted, team: Team, rows: Array, columns: Array) -> Array:
@@ -109,7 +107,7 @@ def scores_of(fitted: Fitted, team: Team, rows: Array, columns: Array) -> Array:
 
     team.map(run, team.spans(len(rows), users.factors.shape[1]))
     if "fallback" in fitted.numbers:  # with no mean or biases, zeros would predict a rating of 0
-        scores[is_cold(fitted, rows) | (items.pick("counts", columns) == 0)] = fitted.numbers[
+        scores[is_cold(fitted, rows) | (columns < 0) | items.is_blank(columns)] = fitted.numbers[
             "fallback"
         ]
     return scores

@@ -1,6 +1,7 @@
 """Recommendations, neighbours and predictions, as tables in the user's own ids."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,8 @@ from gridfactor.analysis.ranking import (
 from gridfactor.errors import InputError
 from gridfactor.grid.group import Group
 from gridfactor.grid.team import Team
-from gridfactor.io.fitted import Fitted
+from gridfactor.io.columns import as_number
+from gridfactor.io.fitted import Fitted, Known, Side
 from gridfactor.io.lists import read_ids, read_texts
 from gridfactor.io.tables import Table, series, to_root
 from gridfactor.kernels.arrays import Array
@@ -51,7 +53,7 @@ def seen_by(fitted: Fitted, team: Team, rows: Array) -> Block:
     if fitted.known is None:
         raise InputError(
             "the model was saved without its training entries, so it does not know what its users "
-            "have seen. Fit it without --no-keep-entries, or give --include-seen"
+            "have seen. Fit it with keep-entries on, or give include-seen"
         )
     return fitted.known.of(team, rows)
 
@@ -62,7 +64,7 @@ def _allowed(ids: Array, allow: Any, deny: Any) -> Array:
     for name, given, value in (("allow", allow, True), ("deny", deny, False)):
         if given is not None:
             places = positions(ids, read_ids(given, ids))
-            if len(places) and (places < 0).all():
+            if value and len(places) and (places < 0).all():
                 raise InputError(f"the model has none of the items in the {name} list")
             kept[places] = value
     return np.flatnonzero(kept[:-1])
@@ -70,16 +72,48 @@ def _allowed(ids: Array, allow: Any, deny: Any) -> Array:
 
 def _new_user(fitted: Fitted, items: Any) -> Block:
     """The entries of a user who has these items, as a list or with their values as a mapping."""
-    given = dict(items) if isinstance(items, Mapping) else dict.fromkeys(items)
+    valued = (
+        hasattr(items, "items") and type(getattr(items, "index", None)).__name__ != "RangeIndex"
+    )
+    given = dict(items.items()) if valued else dict.fromkeys(read_ids(items, fitted.side(1).ids))
     if not given:
         raise InputError("a new user needs at least one item")
     columns, first = np.unique(required(fitted.side(1).ids, given, "item"), return_index=True)
     values = np.array(
-        [fitted.numbers["liked_value"] if v is None else v for v in given.values()], float
+        [fitted.numbers["liked_value"] if v is None else as_number(str(v)) for v in given.values()],
+        float,
     )
     if fault := ValueRule(fitted.rows.factors.dtype).first_fault(values):
         raise InputError(f"item {list(given)[fault[0]]!r}: {fault[1]}")
-    return Block(np.array([0, len(columns)]), columns, values[first])
+    return Block(
+        np.array([0, len(columns)]), columns, values[first].astype(fitted.rows.factors.dtype)
+    )
+
+
+def _with_reasons(
+    frame: pl.DataFrame, problem: UserProblem, past: Block, best: Array, shown: Array
+) -> pl.DataFrame:
+    """Add the past items that led to each row of the table."""
+    reasons = [
+        problem.reasons(*past.row(t), items[items >= 0], _REASONS) for t, items in enumerate(best)
+    ]
+    for number, why in enumerate(np.vstack([np.empty((0, _REASONS), int), *reasons]).T, 1):
+        column = series(shown[why]).scatter(np.flatnonzero(why < 0), None)
+        frame = frame.with_columns(column.alias(f"because_{number}"))
+    return frame
+
+
+def _with_newcomer(fitted: Fitted, entries: Block) -> Fitted:
+    """The model with one user, called `new`, who has these entries."""
+    row = UserProblem(fitted).shares(entries.indices, entries.values).sum(axis=0)[None]
+    k, one = fitted.options["k"], np.zeros(1, np.int32)
+    arrays = {"factors": row[:, :k], "counts": np.diff(entries.indptr)}
+    arrays |= {"biases": row[:, k]} if "biases" in fitted.rows.arrays else {}
+    return replace(
+        fitted,
+        rows=Side(np.array(["new"], object), one, arrays),
+        known=Known(entries, one, fitted.side(1).held),
+    )
 
 
 def recommend(
@@ -101,22 +135,16 @@ def recommend(
     with world.agree():
         if users is not None and items is not None:
             raise InputError("give either users or the items of a new user, not both")
-        if explain and items is None and fitted.known is None:
+        titles = None if names is None else read_texts(names, fitted, 1)[0]
+        fitted = fitted if items is None else _with_newcomer(fitted, _new_user(fitted, items))
+        if explain and fitted.known is None:
             raise InputError(
                 "explaining needs the training entries, and the model was saved without"
             )
-        ranker = Ranker(fitted, team, _allowed(ids, allow, deny))
-        titles = None if names is None else read_texts(names, ids, "names")[0]
-        stranger = None if items is None else _new_user(fitted, items)
-        labels = (
-            fitted.rows.ids
-            if users is None
-            else like(fitted.rows.ids, read_ids(users, fitted.rows.ids))
-        )
-        labels = np.array(["new"], object) if stranger else labels
-        rows = fitted.rows.held if users is None else positions(fitted.rows.ids, labels)
-    cold = np.zeros(1, bool) if stranger else is_cold(fitted, rows)
-    problem = UserProblem(fitted) if explain or stranger else None
+        ranker, known = Ranker(fitted, team, _allowed(ids, allow, deny)), fitted.rows
+        labels = known.ids if users is None else like(known.ids, read_ids(users, known.ids))
+        rows = known.held if users is None else positions(known.ids, labels)
+    cold, problem = is_cold(fitted, rows), UserProblem(fitted) if explain else None
     shown = (
         ids
         if titles is None
@@ -124,44 +152,20 @@ def recommend(
     )
 
     def make(part: slice) -> pl.DataFrame:
-        count = len(labels[part])
-        if stranger:
-            past = stranger if count else Block.empty(0)
-        else:
-            past = (
-                seen_by(fitted, team, rows[part])
-                if explain or not include_seen
-                else Block.empty(count)
-            )
-        barred = Block.empty(count) if include_seen else past
-        if stranger and problem:
-            row = problem.shares(stranger.indices, stranger.values).sum(axis=0)[None][:count]
-            k = fitted.options["k"]
-            best, scores = ranker.by_factors(
-                row[:, :k], row[:, k] if problem.biased else None, barred, n
-            )
-        else:
-            best, scores = ranker.for_users(rows[part], barred, n)
+        these = rows[part]
+        seen = Block.empty(len(these)) if include_seen else seen_by(fitted, team, these)
+        best, scores = ranker.for_users(these, seen, n)
         who, place = np.nonzero(best >= 0)
         chosen = best[who, place]
-        columns = {
-            "user": labels[part][who],
-            "item": ids[chosen],
-            "score": scores[who, place].astype(fitted.rows.factors.dtype),
-        }
-        if titles is not None:
-            columns["title"] = titles[chosen]
-        if cold.any():
-            columns["popular"] = cold[part][who]
+        columns = {"user": labels[part][who], "item": ids[chosen], "score": scores[who, place]}
+        columns |= {} if titles is None else {"title": titles[chosen]}
+        columns |= {"popular": cold[part][who]} if cold.any() else {}
         frame = pl.DataFrame({name: series(values) for name, values in columns.items()})
-        if explain and problem:
-            reasons = [
-                problem.reasons(*past.row(t), best[t][best[t] >= 0], _REASONS) for t in range(count)
-            ]
-            for number, why in enumerate(np.vstack([np.empty((0, _REASONS), int), *reasons]).T, 1):
-                column = series(shown[why]).scatter(np.flatnonzero(why < 0), None)
-                frame = frame.with_columns(column.alias(f"because_{number}"))
-        return frame
+        if problem is None:
+            return frame
+        return _with_reasons(
+            frame, problem, seen_by(fitted, team, np.where(cold[part], -1, these)), best, shown
+        )
 
     return in_turns(world, len(labels), run_length(fitted, n), make)
 
@@ -177,12 +181,11 @@ def similar(
 ) -> Table:
     """The n rows or columns with the largest cosine to each of `ids`. Collective."""
     known = fitted.side(side)
-    what = (("user", "item") if fitted.is_recommender else ("row", "column"))[
-        side and bool(fitted.columns)
-    ]
+    nouns = ("user", "item") if fitted.is_recommender else ("row", "column")
+    what = nouns[side] if fitted.columns else "vertex"
     with world.agree():
         rows = known.held if ids is None else required(known.ids, read_ids(ids, known.ids), what)
-        titles = None if names is None else read_texts(names, known.ids, "names")[0]
+        titles = None if names is None else read_texts(names, fitted, side)[0]
     sizes = lengths(known.factors)
     unit = known.factors / np.where(sizes > 0, sizes, 1)[:, None]
     candidates, rows = Candidates(unit, np.flatnonzero(sizes)), rows[sizes[rows] > 0]
@@ -219,7 +222,10 @@ def predict(world: Group, team: Team, fitted: Fitted, pairs: Entries) -> Iterato
 
 def as_pairs(fitted: Fitted, users: Any, items: Any) -> pl.DataFrame:
     """A frame of pairs, from two lists of one length or from one id and a list."""
-    sides = like(fitted.rows.ids, list(users)), like(fitted.side(1).ids, list(items))
+    sides = [
+        like(ids, read_ids(given, ids))
+        for ids, given in ((fitted.rows.ids, users), (fitted.side(1).ids, items))
+    ]
     if len(sides[0]) != len(sides[1]) and 1 not in map(len, sides):
         raise InputError(f"there are {len(sides[0])} users and {len(sides[1])} items to pair")
     return pl.DataFrame(

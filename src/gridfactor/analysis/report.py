@@ -71,7 +71,7 @@ def _neighbours(fitted: Fitted, team: Team, names: Any) -> str:
         "similar",
         "title",
     )
-    titles = items.ids if names is None else read_texts(names, items.ids, "names")[0]
+    titles = items.ids if names is None else read_texts(names, fitted, 1)[0]
     rows = [
         (titles[j] or items.ids[j], items.arrays["counts"][j], near.get(items.ids[j], ""))
         for j in top

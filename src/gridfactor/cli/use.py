@@ -43,6 +43,17 @@ def opened(
         yield use
 
 
+def _listed(ids: Any, given: tuple[str, ...]) -> list[str]:
+    """The ids, with `1,2` as two where the model has those and not that."""
+    from gridfactor.matrix.ids import positions
+
+    def parts(text: str) -> list[str]:
+        whole, *each = positions(ids, [text, *text.split(",")])
+        return text.split(",") if whole < 0 <= min(each) else [text]
+
+    return [part for text in given for part in parts(text)]
+
+
 def _valued(ids: Any, items: tuple[str, ...]) -> dict[str, float | None]:
     """ID or ID=VALUE, unless the model has an id that is spelled so."""
     from gridfactor.io.columns import as_number
@@ -102,7 +113,7 @@ def recommend(
         from gridfactor.analysis import recommend
 
         items = _valued(use.fitted.side(1).ids, item + more) if item else None
-        who = user + more if user else users
+        who = _listed(use.fitted.rows.ids, user + more) if user else users
         table = recommend.recommend(use.world, use.team, use.fitted, who, items=items, **how)
         print_table(use.world, table, output, as_json)
 

@@ -41,13 +41,15 @@ class Estimator(BaseEstimator):
 
     def _given(self) -> Options:
         """The parameters by their options' names. Collective, since a seed may be drawn."""
-        values = {
+        values: Options = {
             o.name: getattr(self, o.parameter, o.defaults.get(self._variants[0]))
             for o in declared(*self._variants).values()
         }
         applying = declared(variant_of(self._model(), values))
         # A parameter that may not apply counts as given only if it is not at its default.
-        defaults = {name: p.default for name, p in inspect.signature(type(self)).parameters.items()}
+        defaults: Any = {
+            name: p.default for name, p in inspect.signature(type(self)).parameters.items()
+        }
         given = {
             name: values[name]
             for name, option in declared(*self._variants).items()

@@ -1,6 +1,5 @@
 """What estimators do with a fitted model. Tables are polars frames, as the commands print them."""
 
-from collections.abc import Iterable
 from typing import Any, Self
 
 import polars as pl
@@ -9,7 +8,6 @@ from gridfactor.analysis import clusters, recommend
 from gridfactor.errors import InputError
 from gridfactor.estimators.base import Estimator
 from gridfactor.io.files import PathLike
-from gridfactor.io.read import is_path
 from gridfactor.jobs import results
 from gridfactor.jobs.fit import Watchers
 from gridfactor.jobs.options import converted, integer, side_number
@@ -18,12 +16,7 @@ from gridfactor.jobs.update import update
 
 def _ids(given: Any) -> Any:
     """One id as a list. A string is an id here, and only a Path is a file of them."""
-    return (
-        [given]
-        if isinstance(given, str)
-        or not (given is None or isinstance(given, Iterable) or is_path(given))
-        else given
-    )
+    return [given] if isinstance(given, str) else given
 
 
 def _count(n: Any) -> int:
@@ -107,9 +100,8 @@ class Updatable(Inspectable):
             return self.fit(X)
         sweeps = converted("sweeps", integer(0), sweeps)
         with self.gather()._use(self.comm) as use:
-            return self._adopt(
-                update(use, self._checked(X, reset=False), reading, sweeps, Watchers())
-            )
+            X = X if use.fitted.is_recommender else self._checked(X, reset=False)
+            return self._adopt(update(use, X, reading, sweeps, Watchers()))
 
 
 class Recommending(Updatable):

@@ -29,7 +29,7 @@ _VALUE = _names(
 _TIME = re.compile(
     r"(?i:(.*[ _-])?(timestamp|datetime|time|date|ts)([ _-].*)?|.*_at)|.*[a-z](Time|Date)"
 )
-_INDEX = re.compile(r"|index|Unnamed: 0(\.\d+)?")
+INDEX = re.compile(r"|index|Unnamed: 0(\.\d+)?")
 _WIDEST = 8  # columns in a list of entries that has no header
 THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
@@ -124,7 +124,7 @@ def _guess(
     empty = [
         j for j in range(count) if not (names and names[j]) and not any(row[j] for row in sample)
     ]
-    unused = {time, *empty, *(named(_INDEX) if count > 2 else ())}
+    unused = {time, *empty, *(named(INDEX) if count > 2 else ())}
     value = [j for j in named(_VALUE) if count > 2]
     others = [j for j in range(count) if j not in unused and j not in value]
     free = [j for j in others if j not in _times(names, sample)]

@@ -45,6 +45,12 @@ class Side:
         picked[rows < 0] = 0
         return picked
 
+    def is_blank(self, rows: Array) -> Array:
+        """Which of these rows of a whole model have only zeros for factors and bias."""
+        blank = self.factors[rows, 0] == 0  # this spares most rows a look at the rest
+        blank[blank] = ~self.factors[rows[blank]].any(axis=1)
+        return blank & (self.arrays["biases"][rows] == 0) if "biases" in self.arrays else blank
+
     def in_order(self, world: Group, name: str) -> Iterator[tuple[int, Array]]:
         """Bounded runs of an array's rows with the number of the first, on rank 0. Collective."""
         array = self.arrays[name]
@@ -146,7 +152,7 @@ class Fitted:
     @property
     def is_recommender(self) -> bool:
         """Whether its rows are users and its columns items."""
-        return "counts" in self.rows.arrays
+        return "counts" in self.side(1).arrays
 
     @property
     def has_ratings(self) -> bool:

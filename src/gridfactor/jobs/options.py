@@ -124,8 +124,7 @@ def _for(models: tuple[str, ...], default: Any) -> dict[str, Any]:
 
 # fmt: off
 OPTIONS = (
-    Option("k", integer(1, 4096), {IMPLICIT: 64, EXPLICIT: 32, NMF: 16, KL: 16, MASKED: 16, SYMNMF: 8,
-                                   SVD: 16},
+    Option("k", integer(1, 4096), _for(EVERY, 16) | {IMPLICIT: 64, EXPLICIT: 32, SYMNMF: 8},
            "Width of the factors."),
     Option("feedback", choice("implicit", "explicit"), {IMPLICIT: "implicit", EXPLICIT: "explicit"},
            "Implicit: values are strengths, such as plays, and absent cells count as no interest. "
@@ -155,8 +154,10 @@ OPTIONS = (
     Option("epsilon", real(0, above=True), {IMPLICIT: 1.0},
            "Scale of the values in log confidence.", needs=("confidence", "log")),
     Option("biases", FLAG, {EXPLICIT: True}, "Fit a bias for each row and column."),
-    Option("l1", real(0), _for(MODELS["nmf"], 0.0), "Weight of the penalty on the factors' sums."),
-    Option("start", choice("nndsvd", "random"), _for((NMF, KL), "nndsvd"), "How the factors start."),
+    Option("l1", real(0), _for(MODELS["nmf"], 0.0),
+           "Weight of the penalty on the factors' sums."),
+    Option("start", choice("nndsvd", "random"), _for((NMF, KL), "nndsvd"),
+           "How the factors start."),
     Option("normalize", choice("degree", "none"), {SYMNMF: "degree"},
            "Degree: scale the graph on both sides by 1/sqrt(degree + mean degree)."),
     Option("solver", choice("cg", "cholesky"), _for(ALS, "cg"),

@@ -98,10 +98,8 @@ def _ratings(a: SparseMatrix, options: Options, earlier: Earlier | None) -> Mode
 
 
 def _require_size(size: float, dtype: np.dtype) -> None:
-    if size == 0:
-        raise InputError("the matrix is all zeros")
     if size < (1e-15 if dtype == np.float32 else 1e-100):
-        raise InputError(f"the values, about {size:g}, are too small for {dtype}: scale the data")
+        raise InputError(f"the matrix is all zeros, or its values are too small for {dtype}")
 
 
 def _checked_norm(a: Operator) -> float:
@@ -110,13 +108,18 @@ def _checked_norm(a: Operator) -> float:
     return squared_norm
 
 
+def _suits_sampling(a: SparseMatrix, k: int) -> bool:
+    """Whether the graph is large, and its rows so long that a sample of each still says enough."""
+    return a.shape[0] >= 2000 * k and a.count() >= 150 * a.shape[0]
+
+
 def _sketch(a: Operator, options: Options, symmetric: bool) -> Operator:
     """What to iterate on first: a sketch, or the matrix itself."""
     if options["sketch"] == "auto":
         options["sketch"] = "none"
         if isinstance(a, DenseMatrix) and min(a.shape) >= 20 * options["k"]:
             options["sketch"] = "compress"
-        elif symmetric and isinstance(a, SparseMatrix) and a.shape[0] >= 10_000 * options["k"]:
+        elif symmetric and isinstance(a, SparseMatrix) and _suits_sampling(a, options["k"]):
             options["sketch"] = "none" if options["solver"] == "gauss-newton" else "sample"
     if options["sketch"] == "compress":
         with a.grid.clock("sketch"):
@@ -177,9 +180,9 @@ def _symnmf(matrix: Any, options: Options, earlier: Earlier | None) -> Models:
     a: graph.Graph = Hypergraph.from_incidence(matrix) if options["hypergraph"] else matrix
     degree = row_sums(a)
     _require_size(float(a.grid.world.allreduce(degree.max(initial=0), "max")), a.dtype)
-    scale = np.ones_like(degree)
+    degrees = graph.Degrees(degree, np.ones_like(degree))
     if options["normalize"] == "degree":
-        a, scale = graph.normalised(a, degree)
+        a, degrees = graph.normalised(a, degree)
     if options["solver"] != "gauss-newton" and options["reg"] is None:
         options["reg"] = a.largest()
     squared_norm, sketch = a.squared_norm(), _sketch(a, options, symmetric=True)
@@ -190,9 +193,9 @@ def _symnmf(matrix: Any, options: Options, earlier: Earlier | None) -> Models:
         if earlier and restart == 0:
             earlier.fill(0, a.rows, {"factors": h.values})
         if options["solver"] == "gauss-newton":
-            model: LeastSquares = GaussNewton(sketch, h, squared_norm, scale, options["cg_steps"])
+            model: LeastSquares = GaussNewton(sketch, h, squared_norm, degrees, options["cg_steps"])
         else:
-            model = SymNmf(sketch, h, squared_norm, scale, options["reg"], options["solver"])
+            model = SymNmf(sketch, h, squared_norm, degrees, options["reg"], options["solver"])
         yield _finishing(model, sketch, a, options)
 
 

@@ -63,8 +63,8 @@ def _holdout(held: dict[str, Any] | None) -> str:
 
 def _updates(updates: list[dict[str, Any]]) -> str:
     text = (
-        "{input}: {entries:,} entries, {new_rows:,} new rows, {new_columns:,} new columns, "
-        "{solved_rows:,} rows solved, {sweeps} sweeps"
+        "{input} (entries {entries:,}, new rows {new_rows:,}, new columns {new_columns:,}, "
+        "rows solved {solved_rows:,}, sweeps {sweeps})"
     )
     return (
         f"{len(updates)} since the fit above; the last from {text.format(**updates[-1])}"

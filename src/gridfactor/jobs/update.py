@@ -53,11 +53,13 @@ class _Update:
         self.shape = len(self.rows.ids), len(self.columns.ids)
         batches = [Batch(i[b.rows], j[b.columns], b.values) for b in new.batches]
         self.new = replace(new, shape=self.shape, ids=None, batches=batches)
-        touched = np.zeros(self.shape[0], np.int32)
+        marks = [np.zeros(size, np.int32) for size in self.shape]
         for batch in batches:
-            touched[batch.rows] = 1
-        self.touched = np.flatnonzero(grid.world.allreduce(touched, "max")).astype(np.int32)
-        self.fresh = np.flatnonzero(_numbered(self.moved_columns, self.shape[1]) < 0)
+            marks[0][batch.rows], marks[1][batch.columns] = 1, 1
+        self.touched, columns = (
+            np.flatnonzero(grid.world.allreduce(m, "max")).astype(np.int32) for m in marks
+        )
+        self.fresh = columns[self.columns.is_blank(columns)]  # new, or until now without entries
         if len(self.touched) == 0:
             raise InputError(f"{new.name} has no entries")
 
@@ -184,6 +186,11 @@ def update(use: Use, data: Any, reading: Options, sweeps: int, watchers: Watcher
     new = use.entries(data, options)
     if new.ids is None and not old.is_recommender:
         _appended(old, new)
+    elif new.ids is None and (new.shape[0] < old.shape[0] or new.shape[1] < old.shape[1]):
+        raise InputError(
+            f"{new.name} has the shape {new.shape}. Its row i is user i, so it needs at least the "
+            f"model's shape, {old.shape}"
+        )
     count = int(world.allreduce(sum(len(batch.rows) for batch in new.batches)))
     with Grid.open(world, use.team, (world.size, 1)) as grid:
         work, known = _Update(use, grid, new, options), None
@@ -202,7 +209,7 @@ def update(use: Use, data: Any, reading: Options, sweeps: int, watchers: Watcher
         "input": new.name,
         "entries": count,
         "new_rows": work.shape[0] - old.shape[0],
-        "new_columns": len(work.fresh),
+        "new_columns": work.shape[1] - old.shape[1],
         "solved_rows": len(work.touched),
         "sweeps": sweeps,
     }

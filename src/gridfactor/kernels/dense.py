@@ -10,7 +10,7 @@ from typing import Any
 import llvmlite.binding
 import numpy as np
 
-from gridfactor.kernels.arrays import Array, per_line
+from gridfactor.kernels.arrays import Array, per_line, zeros
 from gridfactor.kernels.jit import inline, kernel, reordering_kernel
 from gridfactor.kernels.simd import Lanes, cell, each, full, lanes, length, load, prefetch, store
 
@@ -93,6 +93,15 @@ def add_transposed_product(
                 add_tile(c, i, j, 1, a.T, b, lo, hi, (height, width))
 
 
+def cross(a: Array, b: Array) -> Array:
+    """aᵀ · b for padded rows. BLAS is the quicker only once they are wide."""
+    if a.dtype != b.dtype or b.shape[1] > 64:
+        return a.T @ b
+    out = zeros(a.shape[1], b.shape[1], b.dtype)
+    add_transposed_product(a, b, out, 0, a.shape[1], *tile_shape(b.shape[1], b.dtype))
+    return out
+
+
 @reordering_kernel
 def inner(a: Array, b: Array) -> float:
     """Σ a·b over two flat arrays, in float64."""
@@ -115,10 +124,10 @@ def survey(a: Array, down: Array, across: Array, room: Array) -> tuple[float, fl
     """The sum of squares and the largest of a[i, j]·down[i]·across[j]. `room` is a row of zeros."""
     squares = 0.0
     for i in range(len(a)):
-        row, total = a[i], 0.0
+        row, total, by_row = a[i], a.dtype.type(0), down[i]
         for j in range(len(row)):
-            value = row[j] * across[j] * down[i]
-            total += np.float64(value) * np.float64(value)
+            value = row[j] * across[j] * by_row
+            total += value * value
             room[j] = value if value > room[j] else room[j]
         squares += total
     largest = 0.0

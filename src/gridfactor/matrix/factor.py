@@ -50,12 +50,15 @@ class Factor:
 
         Collective; allreduces k² numbers.
         """
+        right = other or self
 
         def partial(*spans: tuple[int, int]) -> Array:
-            total = np.zeros((self.k, (other or self).k))
+            total = np.zeros((self.k, right.k))
             for lo, hi in spans:
-                rows = np.asarray(self.values[lo:hi], dtype)
-                total += rows.T @ (other.values[lo:hi] if other else rows)
+                rows = np.asarray(self.owned[lo:hi], dtype)
+                total += dense.cross(rows, right.owned[lo:hi] if other else rows)[
+                    : self.k, : right.k
+                ]
             return total
 
         with self.world.clock("gram"):

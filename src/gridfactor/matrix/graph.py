@@ -1,7 +1,7 @@
 """Turning an edge list or a square matrix into a symmetric, normalised one."""
 
 import dataclasses
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -73,25 +73,39 @@ def _is_symmetric(a: Operator) -> bool:
     This moves no entry, where comparing each with its mirror image would move them all.
     """
     probe = Factor(a.columns, 8, a.dtype).randomise((0,), -1, 1)
+    probe.values[:, 0] = 1
     forward, backward = a.product(probe).values, a.transposed().product(probe).values
+    a.known_row_sums = forward[:, 0].astype(np.float64)  # spares a pass over the matrix
+    forward, backward = forward[:, 1:], backward[:, 1:]
     apart = np.abs(forward - backward).max(axis=1) > 5e-5 * np.abs(forward).max(axis=1)
     return not a.grid.world.allreduce(int(apart.any()))
 
 
-def normalised(a: Graph, degree: Array) -> tuple[Graph, Array]:
-    """A scaled on both sides by (degree + mean degree)^−½, and that scale for the owned rows.
+class Degrees(NamedTuple):
+    """For each owned vertex, its degree, and what it has been scaled by since."""
 
-    Collective; uses up `a`.
-    """
+    total: Array
+    scale: Array
+
+
+def normalised(a: Graph, degree: Array) -> tuple[Graph, Degrees]:
+    """A scaled on both sides by (degree + mean degree)^−½. Collective; uses up `a`."""
     scale = ((degree + a.grid.world.allreduce(degree.sum()) / a.shape[0]) ** -0.5).astype(a.dtype)
-    return a.scaled(a.rows.allgather(scale), a.columns.allgather(scale)), scale
+    return a.scaled(a.rows.allgather(scale), a.columns.allgather(scale)), Degrees(degree, scale)
 
 
-def cluster_links(a: Operator, scale: Array, labels: Array, k: int) -> Array:
+def cluster_links(a: Operator, degrees: Degrees, labels: Array, k: int) -> Array:
     """The weight between each two clusters before A was scaled. Collective.
 
     The last row and column are for the vertices that are in no cluster.
     """
-    members = Factor(a.rows, k + 1, a.dtype)
-    members.values[np.arange(len(labels)), labels] = 1 / scale
-    return members.gram(np.float64, a.product(members))
+    members, links = Factor(a.rows, k, a.dtype), np.zeros((k + 1, k + 1))
+    members.values[np.arange(len(labels)), labels] = (labels >= 0) / degrees.scale
+    links[:k, :k] = members.gram(other=a.product(members))
+    volumes = a.grid.world.allreduce(
+        np.bincount(labels % (k + 1), degrees.total, k + 1).astype(float)
+    )
+    if volumes[k] > 0:
+        links[k, :k] = links[:k, k] = np.maximum(volumes[:k] - links[:k].sum(axis=1), 0)
+        links[k, k] = max(volumes[k] - links[k].sum(), 0)
+    return links

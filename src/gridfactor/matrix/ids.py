@@ -38,7 +38,11 @@ def positions(known: Array, wanted: Any) -> Array:
         valid = np.not_equal(np.array(numbers, object), np.array(None))
         wanted = np.array([number or 0 for number in numbers], np.int64)
     places = np.searchsorted(known, wanted).clip(max=len(known) - 1)
-    return np.where(valid & (known[places] == wanted), places, -1).astype(np.int32)
+    places = np.where(valid & (known[places] == wanted), places, -1).astype(np.int32)
+    if known.dtype == object:  # our own CSV files put an apostrophe before these
+        marked = [i for i in np.flatnonzero(places < 0) if re.match(r"'[=+\-@]", wanted[i])]
+        places[marked] = positions(known, [wanted[i][1:] for i in marked]) if marked else []
+    return places
 
 
 def union(known: Array, others: Array) -> tuple[Array, Array, Array]:

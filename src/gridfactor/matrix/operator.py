@@ -17,6 +17,7 @@ class Operator(ABC):
         self.grid = rows.grid
         self.shape = (rows.size, columns.size)
         self._rhs: Factor | None = None
+        self.known_row_sums: Array | None = None
 
     @abstractmethod
     def transposed(self) -> "Operator":
@@ -92,6 +93,8 @@ class StoredMatrix(Operator):
 
 def row_sums(a: Operator) -> Array:
     """The sum of each owned row. Collective."""
+    if a.known_row_sums is not None:
+        return a.known_row_sums
     ones = Factor(a.columns, 1, a.dtype)
     ones.values[:] = 1
     return a.product(ones).values[:, 0].astype(np.float64)

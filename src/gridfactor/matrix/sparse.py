@@ -62,7 +62,7 @@ class SparseMatrix(StoredMatrix):
         return float(self.grid.world.allreduce(float(self.stored.max(initial=0)), "max"))
 
     def scaled(self, by_row: Array, by_column: Array) -> "SparseMatrix":
-        team = self.grid.team
+        team, self.known_row_sums = self.grid.team, None
         for block, scales in (
             (self.block, (by_row, by_column)),
             (self._transposed, (by_column, by_row)),

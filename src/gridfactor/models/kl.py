@@ -113,7 +113,8 @@ class Kl(Model):
         return iterate(self, 50, 1e-7).objective[-1]
 
     def solution(self) -> Solution:
-        return Solution(*({"factors": f.values} for f in self.factors), {})
+        w, h = self.factors
+        return Solution({"factors": w.values}, {"factors": h.values})
 
 
 def project(a: SparseMatrix, h: Factor, penalty: Penalty) -> Factor:

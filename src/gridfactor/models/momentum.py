@@ -18,7 +18,6 @@ class Momentum:
     limit: float = 1.0
     afresh: bool = True
     keep: float = 0.0  # the least share of an entry that is left, for rules that cannot leave zero
-    is_off: bool = False
 
     def carry(self, new: Factor, old: Factor, out: Factor) -> None:
         """out = max(new + beta·(new − old), keep·new). `out` may be `old`."""
@@ -35,7 +34,7 @@ class Momentum:
     def succeeded(self) -> None:
         """Note that the objective fell."""
         self.beta = min(1.05 * self.beta, self.limit)
-        self.limit, self.afresh = min(1.01 * self.limit, 1.0), self.is_off
+        self.limit, self.afresh = min(1.01 * self.limit, 1.0), False
 
     def overshot(self) -> None:
         """Note that the objective rose."""

@@ -1,18 +1,20 @@
 """Iterating on a sketch of the matrix first, and on the matrix itself to finish."""
 
+from statistics import fmean
+
 from gridfactor.matrix.lowrank import LowRank
 from gridfactor.matrix.operator import Operator
 from gridfactor.models.loop import History, LeastSquares, Model, Solution
 from gridfactor.solvers.subspace import Subspace
 
 _MOST_PASSES = 6
-_PATIENCE = 3  # iterations on a noisy sketch without a new best
+_WINDOW = 4  # estimates of a noisy sketch that are averaged
 
 
 def compressed(a: Operator, k: int, seed: int, symmetric: bool) -> LowRank:
     """Q·QᵀA, or Q·QᵀAQ·Qᵀ if A is symmetric, for a basis Q of 3k to 4k vectors. Collective.
 
-    Power iterations go on while they take a twentieth or more off ‖A‖² − ‖QᵀA‖², unless that is
+    Power iterations go on while they take a fifth or more off ‖A‖² − ‖QᵀA‖², unless that is
     already a twentieth of what k vectors leave.
     """
     lines = -(-3 * k // 16) * 16
@@ -21,7 +23,7 @@ def compressed(a: Operator, k: int, seed: int, symmetric: bool) -> LowRank:
     for _ in range(_MOST_PASSES):
         before, left = left, squared_norm - subspace.advance()
         beyond_k = subspace.values[k:] @ subspace.values[k:]
-        if left > 0.95 * before or left < 0.05 * (left + beyond_k):
+        if left > 0.8 * before or left < 0.05 * (left + beyond_k):
             break
     q, v = subspace.q, subspace.v
     core = q.gram(other=v) if symmetric else None
@@ -39,12 +41,14 @@ class Sketched(Model):
     ) -> None:
         self.model, self.a, self.noisy, self.max_iter, self.tol = model, a, noisy, max_iter, tol
         self.on_sketch, self.objectives = True, list[float]()
-        model.momentum.is_off = noisy
 
     def _is_spent(self) -> bool:
         seen = self.objectives
-        if self.noisy and seen:
-            return len(seen) - 1 - seen.index(min(seen)) >= _PATIENCE
+        if self.noisy:
+            if len(seen) < 3 * _WINDOW:
+                return False
+            before, now = fmean(seen[-2 * _WINDOW : -_WINDOW]), fmean(seen[-_WINDOW:])
+            return before - now <= 0.2 * (fmean(seen[:_WINDOW]) - now)
         return self.model.has_converged(History(seen), self.tol or None)
 
     def step(self) -> float:
@@ -58,14 +62,13 @@ class Sketched(Model):
         return self.objectives[-1]
 
     def has_converged(self, history: History, tol: float | None) -> bool:
-        """The sketch has done the slow work, so without `tol` a small gain is enough."""
-        if self.on_sketch or tol == 0:
-            return False
-        before, after = self.objectives[-2:]
-        enough = (
-            1e-3 * min(before, self.model.squared_norm - before) if tol is None else tol * before
-        )
-        return 0 < before - after <= enough or (before <= after and not self.model.momentum.afresh)
+        """Without `tol`, a small gain is enough after compression, which did the slow work."""
+        exact = self.objectives[sum(history.sketched) :]
+        if tol is None and not self.noisy and len(exact) > 1:
+            before, after = exact[-2:]
+            if 0 < before - after <= 1e-3 * min(before, self.model.squared_norm - before):
+                return True
+        return self.model.has_converged(History(exact), tol)
 
     def finish(self, objective: float) -> float:
         return self.model.finish(objective)

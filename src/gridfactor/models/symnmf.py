@@ -4,12 +4,15 @@ import numpy as np
 
 from gridfactor.kernels.arrays import Array
 from gridfactor.matrix.factor import Factor
-from gridfactor.matrix.graph import cluster_links
+from gridfactor.matrix.graph import Degrees, cluster_links
 from gridfactor.matrix.operator import Operator
+from gridfactor.matrix.sampled import Sampled
 from gridfactor.models.loop import LeastSquares, Solution
 from gridfactor.models.momentum import Momentum
 from gridfactor.models.nmf import errors
 from gridfactor.solvers.rules import rule_for
+
+_DAMPING = 2  # times the mean of the Gram matrix's diagonal
 
 
 def cluster_labels(factors: Array) -> Array:
@@ -19,18 +22,18 @@ def cluster_labels(factors: Array) -> Array:
 
 
 class Symmetric(LeastSquares):
-    """Minimises ‖A − HHᵀ‖² over H ≥ 0. `scale` is what A was normalised by.
+    """Minimises ‖A − HHᵀ‖² over H ≥ 0.
 
     A·H gives the objective, and is kept for the next iteration. A is symmetric and a vertex has
     one owner, so no transpose is needed.
     """
 
-    def __init__(self, a: Operator, h: Factor, squared_norm: float, scale: Array) -> None:
-        self.h, self.squared_norm, self.scale = h, squared_norm, scale
+    def __init__(self, a: Operator, h: Factor, squared_norm: float, degrees: Degrees) -> None:
+        self.h, self.squared_norm, self.degrees = h, squared_norm, degrees
         self.switch_to(a)
 
     def switch_to(self, a: Operator) -> float:
-        self.a, self.momentum = a, Momentum(0.7)
+        self.a, self.momentum, self.noisy = a, Momentum(0.7), isinstance(a, Sampled)
         self.equations = a.normal_equations(self.h)
         self.objective = self.measure(self.h)
         return self.objective
@@ -46,7 +49,7 @@ class Symmetric(LeastSquares):
 
     def solution(self) -> Solution:
         labels = cluster_labels(self.h.values)
-        links = cluster_links(self.a, self.scale, labels, self.h.k)
+        links = cluster_links(self.a, self.degrees, labels, self.h.k)
         rows = {"factors": self.h.values, "labels": labels}
         return Solution(rows, {}, errors(self.objective, self.squared_norm), links)
 
@@ -59,12 +62,18 @@ class SymNmf(Symmetric):
     """
 
     def __init__(
-        self, a: Operator, h: Factor, squared_norm: float, scale: Array, gamma: float, solver: str
+        self,
+        a: Operator,
+        h: Factor,
+        squared_norm: float,
+        degrees: Degrees,
+        gamma: float,
+        solver: str,
     ) -> None:
         self.gamma, self.solver = gamma, solver
         self.w, self._spare = h.copy(), h.blank()
         self.solved = [h.copy(), h.copy()]  # W and H before carrying on
-        super().__init__(a, h, squared_norm, scale)
+        super().__init__(a, h, squared_norm, degrees)
 
     def switch_to(self, a: Operator) -> float:
         self.rule = rule_for(self.solver, a, self.h.k)
@@ -76,10 +85,12 @@ class SymNmf(Symmetric):
         Forms the result's own equations. `_spare` is then `start`, as it was.
         """
         gram, rhs = self.equations
-        rhs.add(self.gamma, fixed)
+        # A sample's noise would swamp the factor, so each of its steps is held nearer the last.
+        gamma = self.gamma + self.noisy * _DAMPING * np.trace(gram) / fixed.k
+        rhs.add(gamma, fixed)
         solved, carried = self._spare, self.solved[side]
-        self.rule(gram + self.gamma * np.eye(fixed.k), rhs, start, solved)
-        if self.momentum.is_off:
+        self.rule(gram + gamma * np.eye(fixed.k), rhs, start, solved)
+        if self.noisy:
             solved, carried = carried, solved
         else:
             self.momentum.carry(solved, carried, carried)
@@ -91,7 +102,7 @@ class SymNmf(Symmetric):
         self.w = self.half_step(0, self.w, self.h)
         self.h = self.half_step(1, self.h, self.w)
         objective = self.measure(self.h)
-        if objective > self.objective and not self.momentum.afresh:
+        if objective > self.objective and not (self.momentum.afresh or self.noisy):
             self.h, self._spare = self._spare, self.h
             self.w.owned[:] = self.h.owned
             self.equations = self.a.normal_equations(self.h)
@@ -110,10 +121,10 @@ class GaussNewton(Symmetric):
     """
 
     def __init__(
-        self, a: Operator, h: Factor, squared_norm: float, scale: Array, steps: int
+        self, a: Operator, h: Factor, squared_norm: float, degrees: Degrees, steps: int
     ) -> None:
         self.steps, self.length = steps, 1.0
-        super().__init__(a, h, squared_norm, scale)
+        super().__init__(a, h, squared_norm, degrees)
 
     def _direction(self) -> Factor:
         """X with X·HᵀH + H·XᵀH ≈ A·H − H·HᵀH."""
