@@ -49,7 +49,7 @@ def test_a_symmetric_step_is_hals_on_the_coupled_equations():
     start = random_factor(a.rows, 4, 0)
     h, model = start.values.copy(), SymNmf(a, start, (s**2).sum(), None, 9.0, "hals")
     w = reference.hals(h.T @ h + 9 * np.eye(4), s @ h + 9 * h, h, model.rule.sweeps)
-    h = reference.hals(w.T @ w + 9 * np.eye(4), s @ w + 9 * w, h, model.rule.sweeps)
+    h = (w + reference.hals(w.T @ w + 9 * np.eye(4), s @ w + 9 * w, h, model.rule.sweeps)) / 2
     assert model.step() == pytest.approx(((s - h @ h.T) ** 2).sum())
     assert_allclose(model.h.values, h, atol=1e-10)
 

@@ -112,11 +112,11 @@ def inner(a: Array, b: Array) -> float:
 
 
 @kernel
-def add_multiple(factor: float, x: Array, out: Array, line: Lanes) -> None:
-    """out += factor·x, for padded rows."""
+def add_multiple(factor: float, x: Array, keep: float, out: Array, line: Lanes) -> None:
+    """out = keep·out + factor·x, for padded rows."""
     for i in range(len(x)):
         for j in range(0, x.shape[1], length(line)):
-            store(out, i, j, load(out, i, j, line) + factor * load(x, i, j, line))
+            store(out, i, j, keep * load(out, i, j, line) + factor * load(x, i, j, line))
 
 
 @reordering_kernel

@@ -74,11 +74,12 @@ class Factor:
 
         return float(self.world.allreduce(float(sum(self.team.map(partial, self.spans)))))
 
-    def add(self, factor: float, other: "Factor") -> None:
-        """F += factor · other."""
+    def add(self, factor: float, other: "Factor", keep: float = 1) -> None:
+        """F = keep·F + factor·other."""
         line = lanes(arrays.per_line(self.owned.dtype))
         runs = [
-            (float(factor), other.owned[lo:hi], self.owned[lo:hi], line) for lo, hi in self.spans
+            (float(factor), other.owned[lo:hi], float(keep), self.owned[lo:hi], line)
+            for lo, hi in self.spans
         ]
         self.team.map(dense.add_multiple, runs)
 

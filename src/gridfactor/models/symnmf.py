@@ -33,7 +33,7 @@ class Symmetric(LeastSquares):
         self.switch_to(a)
 
     def switch_to(self, a: Operator) -> float:
-        self.a, self.momentum, self.noisy = a, Momentum(0.7), isinstance(a, Sampled)
+        self.a, self.momentum = a, Momentum(0.7)
         self.equations = a.normal_equations(self.h)
         self.objective = self.measure(self.h)
         return self.objective
@@ -55,10 +55,11 @@ class Symmetric(LeastSquares):
 
 
 class SymNmf(Symmetric):
-    """Alternates on ‖A − WHᵀ‖² + gamma·‖W − H‖².
+    """Alternates on ‖A − WHᵀ‖² + gamma·‖W − H‖², from W = H.
 
-    Both factors are carried on past their updates, and an iteration in which that raises the
-    objective is undone.
+    Where gamma is small, W and H can stay far apart for hundreds of iterations while WHᵀ is good
+    and HHᵀ is not. So an iteration ends on their mean. That is carried on past its update, and
+    undone if this raises the objective.
     """
 
     def __init__(
@@ -71,44 +72,39 @@ class SymNmf(Symmetric):
         solver: str,
     ) -> None:
         self.gamma, self.solver = gamma, solver
-        self.w, self._spare = h.copy(), h.blank()
-        self.solved = [h.copy(), h.copy()]  # W and H before carrying on
+        self.mean = h.copy()  # H before carrying on
+        self._spare = h.blank(), h.blank()
         super().__init__(a, h, squared_norm, degrees)
 
     def switch_to(self, a: Operator) -> float:
-        self.rule = rule_for(self.solver, a, self.h.k)
+        self.rule, self.noisy = rule_for(self.solver, a, self.h.k), isinstance(a, Sampled)
         return super().switch_to(a)
 
-    def half_step(self, side: int, start: Factor, fixed: Factor) -> Factor:
-        """Improve W (side 0) or H from `start`, given the other's equations. Collective.
-
-        Forms the result's own equations. `_spare` is then `start`, as it was.
-        """
-        gram, rhs = self.equations
+    def half_step(self, equations: tuple[Array, Factor], fixed: Factor, out: Factor) -> None:
+        """Improve one factor from H, given the other and its equations. Collective."""
+        gram, rhs = equations
         # A sample's noise would swamp the factor, so each of its steps is held nearer the last.
         gamma = self.gamma + self.noisy * _DAMPING * np.trace(gram) / fixed.k
         rhs.add(gamma, fixed)
-        solved, carried = self._spare, self.solved[side]
-        self.rule(gram + gamma * np.eye(fixed.k), rhs, start, solved)
-        if self.noisy:
-            solved, carried = carried, solved
-        else:
-            self.momentum.carry(solved, carried, carried)
-        self.solved[side], self._spare = solved, start
-        self.equations = self.a.normal_equations(carried)
-        return carried
+        self.rule(gram + gamma * np.eye(fixed.k), rhs, self.h, out)
 
     def step(self) -> float:
-        self.w = self.half_step(0, self.w, self.h)
-        self.h = self.half_step(1, self.h, self.w)
-        objective = self.measure(self.h)
-        if objective > self.objective and not (self.momentum.afresh or self.noisy):
-            self.h, self._spare = self._spare, self.h
-            self.w.owned[:] = self.h.owned
+        w, h = self._spare
+        self.half_step(self.equations, self.h, w)
+        self.half_step(self.a.normal_equations(w), w, h)
+        if self.noisy:
+            self.h, self._spare, self.equations = h, (w, self.h), self.a.normal_equations(h)
+            self.objective = self.measure(h)
+            return self.objective
+        w.add(0.5, h, keep=0.5)
+        self.momentum.carry(w, self.mean, h)
+        self.mean, self._spare, self.equations = w, (self.mean, h), self.a.normal_equations(h)
+        objective = self.measure(h)
+        if objective > self.objective and not self.momentum.afresh:
             self.equations = self.a.normal_equations(self.h)
             self.momentum.overshot()
         else:
-            self.objective = objective
+            self.h, self._spare, self.objective = h, (self._spare[0], self.h), objective
             self.momentum.succeeded()
         return self.objective
 
@@ -142,19 +138,18 @@ class GaussNewton(Symmetric):
             x.add(size / curvature, p)
             r.add(-size / curvature, q)
             before, size = size, r.inner(r)
-            p.add(size / before - 1, p)
-            p.add(1, r)
+            p.add(1, r, keep=size / before)
         return x
 
     def step(self) -> float:
         with self.a.grid.clock("solve"):
             x = self._direction()
-        for _ in range(8):
+        for _ in range(5):
             h = self.h.copy()
             h.add(self.length, x)
             np.maximum(h.owned, 0, out=h.owned)
             self.equations = self.a.normal_equations(h)
-            if (objective := self.measure(h)) <= self.objective:
+            if (objective := self.measure(h)) < self.objective - 1e-13 * self.squared_norm:
                 self.h, self.objective, self.length = h, objective, min(1.0, 2 * self.length)
                 break
             self.length /= 2
