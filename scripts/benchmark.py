@@ -6,7 +6,7 @@ import os
 import tempfile
 from pathlib import Path
 
-from bench import als, graphs, nmf, quality, serving
+from bench import als, graphs, nmf, quality, reading, serving
 from bench.harness import Bench, machine
 
 WORKLOADS = {
@@ -18,6 +18,9 @@ WORKLOADS = {
     "sample": graphs.sampling,
     "recommend": serving.recommend,
     "update": serving.update,
+    "read": reading.speed,
+    "memory": reading.memory,
+    "largest": reading.largest,
     "quality": quality.real_data,
 }
 

@@ -84,7 +84,7 @@ def triples(data, comm=None, nonnegative=False, **choices):
         Request(world, Team(), ValueRule(np.dtype(float), nonnegative), triples=True, **choices),
     )
     if isinstance(source, Table):
-        source = source.entries(world, keep_zeros=False)
+        source = source.entries(world, keep_zeros=False, skip_nan=source.has_gaps(world))
     rows, columns = source.labels(0), source.labels(1)
     mine = [
         (

@@ -61,9 +61,7 @@ def implicit_loss(matrix: Any, factors: Any) -> float:
 
 
 def big_ratings(bench: Bench) -> Any:
-    """The shape of MovieLens 20M."""
-    shape = (600, 300, 9_000) if bench.smoke else (138_493, 26_744, 20_000_000)
-    return data.ratings(bench.folder, *shape)
+    return data.ratings(bench.folder, *data.twenty_million(bench.smoke))
 
 
 def implicit_als(bench: Bench) -> None:

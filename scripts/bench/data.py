@@ -21,6 +21,11 @@ def as_matrix(triples: pl.DataFrame, shape: tuple[int, int]) -> Any:
     return scipy.sparse.csr_matrix((values.astype(np.float32), where), shape)
 
 
+def twenty_million(smoke: bool) -> tuple[int, int, int]:
+    """The users, items and entries of MovieLens 20M."""
+    return (600, 300, 9_000) if smoke else (138_493, 26_744, 20_000_000)
+
+
 def ratings(folder: Path, users: int, items: int, entries: int) -> Path:
     """Generated power-law ratings, as ratings.csv and as the .npz file that is returned."""
     generate.ratings(None, str(folder / "ratings.csv"), users, items, entries, 20, 0.3, seed=1)

@@ -178,7 +178,7 @@ def test_a_fit_is_scored_on_the_latest_entries_and_stops_at_its_best(
     truth = estimator(8, max_iter=model.n_iter_, **settings).fit(ratings[:2000])
     assert_allclose(model.row_factors_, truth.row_factors_, atol=1e-8)
     assert held["score"] == pytest.approx(truth.evaluate(ratings[2000:], 20)[metric])
-    assert model.row_counts_.sum() == 2500
+    assert model.recommend(n=99).height == 150 * 60 - 2500
 
 
 @pytest.mark.mpi

@@ -68,7 +68,7 @@ def test_a_spread_model_clones_and_pickles_once_gathered(comm):
         (NMF(solver="cg"), "solver of NMF must be hals or"),
         (NMF(grid=(2, 2)), "a 2x2 grid needs 4 ranks, but there is 1"),
         (NMF(loss="kl", solver="bpp"), "solver of KL NMF must be mu"),
-        (NMF(loss="kl", masked=True), "loss does not apply to masked NMF"),
+        (NMF(loss="kl", masked=True), "loss of masked NMF must be frobenius"),
         (NMF(loss="kl", sketch="compress"), "sketch does not apply to KL NMF"),
         (NMF(sketch="sample"), "sketch of NMF must be none or compress"),
         (NMF(holdout=0.1), "holdout does not apply to NMF"),

@@ -143,7 +143,7 @@ def test_a_frame_is_triples_with_its_own_ids(frame):
     data = frame({"who": ["b", "12", "b"], "what": [5.0, 3.0, 3.0], "plays": [1, 2, 3]})
     assert triples(data) == [("b", 5, 1), ("12", 3, 2), ("b", 3, 3)]
     assert triples(data, columns=["what", "who"])[0] == (5, "b", 1)
-    with pytest.raises(InputError, match="'who' has a missing id"):
+    with pytest.raises(InputError, match="row 1: an id is missing"):
         triples(frame({"who": ["a", None], "what": [1, 2]}))
 
 

@@ -88,7 +88,7 @@ def test_a_full_disk_is_heard_on_all_ranks_and_leaves_the_old_model(comm, shared
     def full(*_):
         raise OSError(errno.ENOSPC, "")
 
-    for target in ("gridfactor.io.model_file._put", "os.fsync"):
+    for target in ("gridfactor.io.model_file.put", "os.fsync"):
         with monkeypatch.context() as patch, pytest.raises(OutputError, match="no space left"):
             patch.setattr(target, full)
             model.save(shared_path / "m.h5")

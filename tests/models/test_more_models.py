@@ -90,6 +90,31 @@ def test_masked_nmf_is_a_recommender(tmp_path):
     assert not hasattr(NMF(), "predict")
 
 
+def test_masked_nmf_tells_a_fit_of_zeros_from_no_fit():
+    table = np.where(np.arange(60)[:, None] == 2, 0, A + 1)
+    model = NMF(3, masked=np.True_).fit(table)
+    assert model.predict(2, 0)["score"][0] == 0
+    assert not model.transform(np.full((2, 35), np.nan)).any()
+    with pytest.raises(InputError, match="lists entries"):
+        model.fit(pd.DataFrame({"user": [1], "item": [1], "rating": [1]}))
+
+
+def test_svd_settles_small_values_beside_a_dominant_one():
+    a = (np.random.default_rng(0).normal(size=(300, 200)) + 100).astype(np.float32)
+    assert_allclose(
+        SVD(8).fit(a).singular_values_, np.linalg.svd(a.astype(float))[1][:8], rtol=1e-4
+    )
+
+
+def test_a_poor_compression_hands_over_to_a_full_exact_fit():
+    rng, labels = np.random.default_rng(0), np.arange(1500) % 5
+    a = np.triu(rng.random((1500, 1500)) < np.where(labels[:, None] == labels, 0.06, 0.02), 1)
+    errors = [
+        SymNMF(5, sketch=sketch).fit(a | a.T).relative_error_ for sketch in ("compress", "none")
+    ]
+    assert errors[0] == pytest.approx(errors[1], rel=1e-5)
+
+
 @FORMS
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize("k", [4, 50])

@@ -80,15 +80,17 @@ class Validator:
         self.known = Known(
             block, *(np.arange(n, dtype=np.int32) for n in (len(self.users), a.shape[1]))
         )
-        self._popularity = {"counts": a.transposed().row_counts()}
+        self._counts = {"counts": a.row_counts()}, {"counts": a.transposed().row_counts()}
 
     def score(self, solution: Solution) -> float:
         """RMSE, or NDCG at 20, of the model that these factors make for the sample."""
         a, world = self.a, self.a.grid.world
         places = self._places[a.rows.owned]
-        arrays = {name: array[places >= 0] for name, array in solution.rows.items()}
+        arrays = {
+            name: array[places >= 0] for name, array in (solution.rows | self._counts[0]).items()
+        }
         rows = Side(self.users.astype(np.int64), places[places >= 0], arrays).gathered(world)
-        columns = Side(np.arange(a.shape[1]), a.columns.owned, solution.columns | self._popularity)
+        columns = Side(np.arange(a.shape[1]), a.columns.owned, solution.columns | self._counts[1])
         options = {"feedback": "explicit" if self.ratings else "implicit"}
         fitted = Fitted(
             "als", options, rows, columns.gathered(world), solution.numbers, {}, {}, self.known

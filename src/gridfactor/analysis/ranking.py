@@ -90,7 +90,7 @@ class Ranker:
 
 def is_cold(fitted: Fitted, rows: Array) -> Array:
     """Which of these users the model has learnt nothing of. Row −1 is an unknown user."""
-    return (rows < 0) | fitted.rows.is_blank(rows)
+    return fitted.rows.is_unlearnt(rows, fitted.has_ratings)
 
 
 def scores_of(fitted: Fitted, team: Team, rows: Array, columns: Array) -> Array:
@@ -107,7 +107,7 @@ def scores_of(fitted: Fitted, team: Team, rows: Array, columns: Array) -> Array:
 
     team.map(run, team.spans(len(rows), users.factors.shape[1]))
     if "fallback" in fitted.numbers:  # with no mean or biases, zeros would predict a rating of 0
-        scores[is_cold(fitted, rows) | (columns < 0) | items.is_blank(columns)] = fitted.numbers[
+        scores[is_cold(fitted, rows) | items.is_unlearnt(columns, True)] = fitted.numbers[
             "fallback"
         ]
     return scores

@@ -9,7 +9,7 @@ from typing import NoReturn
 
 import click
 
-from gridfactor.cli import fit, generate, info, tune, update, use
+from gridfactor.cli import convert, fit, generate, info, tune, update, use
 from gridfactor.errors import GridfactorError, InputError
 from gridfactor.grid import launch
 from gridfactor.version import VERSION
@@ -36,6 +36,7 @@ for command in (
     *use.COMMANDS,
     update.update,
     tune.tune,
+    convert.convert,
     generate.generate,
     info.info,
 ):

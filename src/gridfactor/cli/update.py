@@ -8,7 +8,7 @@ from gridfactor.cli.flags import as_json, checked, reading_flags, threads_flag
 from gridfactor.cli.output import print_summary
 from gridfactor.cli.progress import Progress
 from gridfactor.cli.use import opened
-from gridfactor.jobs.options import integer
+from gridfactor.jobs.options import READING, integer
 
 
 @click.command()
@@ -18,7 +18,7 @@ from gridfactor.jobs.options import integer
     "-o", "--output", required=True, metavar="FILE", help="The model file to write; may be MODEL."
 )
 @checked("--sweeps", integer(0), 0, "Further iterations over the whole model.")
-@reading_flags("columns", "header", "dataset")
+@reading_flags(*READING)
 @threads_flag
 @as_json
 def update(

@@ -11,7 +11,7 @@ from gridfactor.cli.flags import as_json, checked, reading_flags, side_flag, thr
 from gridfactor.cli.output import print_lines, print_table
 from gridfactor.errors import InputError
 from gridfactor.grid import launch
-from gridfactor.jobs.options import integer, side_number
+from gridfactor.jobs.options import READING, integer, side_number
 
 _model = click.argument("model")
 _output = click.option(
@@ -179,7 +179,7 @@ def similar(
 @_model
 @click.argument("pairs")
 @_output
-@reading_flags("columns", "header", "dataset")
+@reading_flags(*READING)
 @threads_flag
 @as_json
 def predict(
@@ -203,7 +203,7 @@ def predict(
 @checked("-n", integer(1), None, "Length of the ranked lists.  [default: 10; none for ratings]")
 @_include_seen
 @side_flag(None, "What the labels are for.  [default: rows]")
-@reading_flags("columns", "header", "dataset", "min_value")
+@reading_flags(*READING, "min_value")
 @threads_flag
 @as_json
 def evaluate(
@@ -304,8 +304,11 @@ def topics(
     metavar="FILE",
     help="A .parquet, .csv, .tsv or .npy file, in place of stdout.",
 )
+@click.option(
+    "--planc", is_flag=True, help="Write both factors as PLANC does, to FILE_W and FILE_H."
+)
 @as_json
-def export(model: str, side: str, output: str | None, as_json: bool) -> None:
+def export(model: str, side: str, output: str | None, planc: bool, as_json: bool) -> None:
     """Write one factor with its ids and biases.
 
     Beside NAME.npy go NAME.ids.npy and any NAME.biases.npy.
@@ -318,11 +321,17 @@ def export(model: str, side: str, output: str | None, as_json: bool) -> None:
         from gridfactor.analysis.clusters import factor_table
         from gridfactor.jobs import results
 
+        if output is None and planc:
+            raise InputError("--planc needs -o, for the start of the files' names")
         if output is None:
             return print_table(
                 use.world, factor_table(use.fitted, side_number(side)), None, as_json
             )
-        files = results.export(use, side_number(side), output)
+        files = (
+            results.export_planc(use, output)
+            if planc
+            else results.export(use, side_number(side), output)
+        )
     return click.echo(json.dumps({"files": files}) if as_json else f"wrote {', '.join(files)}")
 
 

@@ -67,6 +67,11 @@ class ImplicitALS(_Als):
         columns: Any = None,
         header: bool | None = None,
         dataset: str | None = None,
+        layout: str | None = None,
+        missing: float | None = None,
+        shape: Any = None,
+        encoding: str | None = None,
+        transpose: bool = False,
         min_value: float | None = None,
     ) -> None:
         self._keep(locals())
@@ -108,6 +113,11 @@ class ExplicitALS(_Als):
         columns: Any = None,
         header: bool | None = None,
         dataset: str | None = None,
+        layout: str | None = None,
+        missing: float | None = None,
+        shape: Any = None,
+        encoding: str | None = None,
+        transpose: bool = False,
         min_value: float | None = None,
     ) -> None:
         self._keep(locals())

@@ -16,7 +16,7 @@ from gridfactor.io import model_file
 from gridfactor.io.files import PathLike
 from gridfactor.io.fitted import Fitted
 from gridfactor.jobs.fit import fit
-from gridfactor.jobs.options import MODELS, Options, declared, resolve, variant_of
+from gridfactor.jobs.options import MODELS, READING, Options, declared, resolve, variant_of
 from gridfactor.jobs.use import Use
 from gridfactor.kernels.arrays import Array
 
@@ -113,7 +113,7 @@ class Estimator(BaseEstimator):
     @classmethod
     def _from_fitted(cls, fitted: Fitted) -> Self:
         """An estimator with the model's options, less those of its ranks and of its files."""
-        passing = {"grid", "threads", "feedback", "header", "dataset", "init"}
+        passing = {"grid", "threads", "feedback", "init", *READING} - {"columns"}
         parameters = {
             option.parameter: fitted.options[name]
             for name, option in declared(*cls._variants).items()

@@ -57,7 +57,7 @@ class Inspectable(Estimator):
     ) -> dict[str, Any]:
         """A recommender's metrics on test entries, or else those of the clusters against labels.
 
-        `reading` is `columns`, `header`, `dataset` or `min_value`, for the test entries.
+        `reading` is options for reading the test entries, such as `columns` or `min_value`.
         """
         with self._use() as use:
             return use.evaluate(
@@ -135,7 +135,7 @@ class Recommending(Updatable):
         if items is not None:
             pairs, reading = (
                 recommend.as_pairs(self._whole(), _ids(pairs), _ids(items)),
-                {"columns": (0, 1)},
+                {"columns": (0, 1), "transpose": False},
             )
         with self._use() as use:
             return pl.concat(use.predict(pairs, reading))

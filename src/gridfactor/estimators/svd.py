@@ -36,6 +36,11 @@ class SVD(Transformer):
         columns: Any = None,
         header: bool | None = None,
         dataset: str | None = None,
+        layout: str | None = None,
+        shape: Any = None,
+        encoding: str | None = None,
+        transpose: bool = False,
+        scale: str | None = None,
         min_value: float | None = None,
     ) -> None:
         self._keep(locals())

@@ -44,6 +44,10 @@ class SymNMF(ClusterMixin, Clustering):
         columns: Any = None,
         header: bool | None = None,
         dataset: str | None = None,
+        layout: str | None = None,
+        shape: Any = None,
+        encoding: str | None = None,
+        transpose: bool = False,
         min_value: float | None = None,
     ) -> None:
         self._keep(locals())

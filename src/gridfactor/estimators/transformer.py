@@ -22,6 +22,7 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Inspectable
     columns: Any
     dtype: Any
     min_value: Any
+    transpose: bool
 
     def _checked(self, X: Any, reset: bool) -> Any:
         """Check a table as scikit-learn does. A rank's share is checked with the others'."""
@@ -31,6 +32,8 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Inspectable
             is_path(X)
             or (self.columns is not None and hasattr(X, "columns"))
             or self.comm is not None
+            or self.transpose
+            or getattr(self, "missing", None) is not None
         ):
             return X
         takes = self.__sklearn_tags__().input_tags

@@ -47,17 +47,20 @@ def fair_share(world: Group) -> int:
 
 
 class Team:
-    """Runs tasks that release the GIL on `size` threads, the calling one among them."""
+    """Runs tasks that release the GIL on `size` threads, the calling one among them.
 
-    def __init__(self, size: int = 1) -> None:
-        self.size = size
+    `memory` is the bytes that their rank may use.
+    """
+
+    def __init__(self, size: int = 1, memory: float = math.inf) -> None:
+        self.size, self.memory = size, memory
         self._pool = ThreadPoolExecutor(max(1, size - 1))
 
     @classmethod
     @contextlib.contextmanager
-    def open(cls, size: int) -> Iterator["Team"]:
+    def open(cls, size: int, memory: float = math.inf) -> Iterator["Team"]:
         """A team, with BLAS held to one thread meanwhile since each task calls it by itself."""
-        team = cls(size)
+        team = cls(size, memory)
         with _blas().limit(limits=1, user_api="blas"), team._pool:
             yield team
 

@@ -106,7 +106,7 @@ def _guess(
     def refuse(why: str) -> InputError:
         return InputError(
             f"{source}: {why}. Choose with --columns ROW,COLUMN[,VALUE], by name or from 0; "
-            "or if it is a dense table, save it as .npy"
+            "or if it is a dense table, give --layout table"
         )
 
     def label(*these: int) -> str:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from gridfactor.errors import InputError
-from gridfactor.io.columns import as_number, is_column_name
+from gridfactor.io.columns import THOUSANDS, as_number, is_column_name
 from gridfactor.io.files import PathLike, open_bytes
 
 LONGEST_LINE = 1 << 20
@@ -88,8 +88,8 @@ def head(path: PathLike, count: int = _SAMPLE) -> list[str]:
         while count and (line := file.readline(LONGEST_LINE)):
             if "\0" in line:
                 raise InputError(
-                    f"{path} is not UTF-8 text (it may be UTF-16, or a binary format other than "
-                    ".npy, .npz and HDF5)"
+                    f"{path} is not UTF-8 text, nor a binary format that can be told by its "
+                    "contents. Give --encoding utf-16, or --layout planc, if it is that"
                 )
             if len(line) == LONGEST_LINE:
                 raise InputError(
@@ -107,7 +107,8 @@ def start_of(lines: Sequence[str], number: int) -> int:
 
 def newline_of(lines: Sequence[str]) -> bytes:
     """The byte that ends lines."""
-    return b"\n" if any(line.endswith("\n") for line in lines) else b"\r"
+    ends = {line[-1:] for line in lines}
+    return b"\r" if "\r" in ends and "\n" not in ends else b"\n"
 
 
 def _best_split(path: PathLike, lines: list[str]) -> Dialect:
@@ -222,3 +223,26 @@ def sniff(path: PathLike, header: bool | None) -> tuple[Dialect, list[str] | Non
         rest, begin = [first, *rest], top if titled else records[0][0]
     start = start_of(stored, begin) + 3 * stored[begin].startswith("\ufeff")
     return replace(dialect, start=start, newline=newline_of(lines), header=names), names, rest
+
+
+def sniff_table(path: PathLike) -> tuple[Dialect, list[tuple[int, list[str]]]]:
+    """The dialect of a dense table, and its first records below any title, each with its byte."""
+    stored = head(path, 50)
+    lines = [line.lstrip("\ufeff") for line in stored]
+    dialect = replace(_best_split(path, lines), newline=newline_of(lines))
+    rows = [
+        (start_of(stored, n) + 3 * (stored[n] != lines[n]), row)
+        for n, row in dialect.records(lines)
+        if row
+    ]
+    while len(rows) > 1 and not any(rows[0][1][1:]) and as_number(rows[0][1][0]) is None:
+        del rows[0]
+    return dialect, rows
+
+
+def with_decimal_mark(dialect: Dialect, values: list[str]) -> Dialect:
+    """The dialect, with a decimal comma if some value can only be read so."""
+    comma = dialect.separator != "," and any(
+        "," in v and not THOUSANDS.fullmatch(v) for v in values
+    )
+    return replace(dialect, decimal_comma=comma)

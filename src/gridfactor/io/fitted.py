@@ -45,11 +45,13 @@ class Side:
         picked[rows < 0] = 0
         return picked
 
-    def is_blank(self, rows: Array) -> Array:
-        """Which of these rows of a whole model have only zeros for factors and bias."""
+    def is_unlearnt(self, rows: Array, ratings: bool) -> Array:
+        """Of which of these rows a whole model knows nothing. Row −1 is an unknown one."""
+        if ratings:  # a fit to ratings may rightly be zeros
+            return self.pick("counts", rows) == 0
         blank = self.factors[rows, 0] == 0  # this spares most rows a look at the rest
         blank[blank] = ~self.factors[rows[blank]].any(axis=1)
-        return blank & (self.arrays["biases"][rows] == 0) if "biases" in self.arrays else blank
+        return blank | (rows < 0)
 
     def in_order(self, world: Group, name: str) -> Iterator[tuple[int, Array]]:
         """Bounded runs of an array's rows with the number of the first, on rank 0. Collective."""

@@ -1,21 +1,17 @@
 """Numbering ids across ranks. Only distinct ids travel, never entries."""
 
-import numpy as np
 import polars as pl
 
 from gridfactor.grid.group import Group
-from gridfactor.grid.team import Team
 from gridfactor.io.tables import pack, unpack
 from gridfactor.kernels.arrays import Array
-from gridfactor.matrix.block import look_up
-from gridfactor.matrix.source import Batch
 
 
-def as_integers(world: Group, labels: pl.Series) -> pl.Series:
-    """Text ids as int64, if that loses nothing on any rank: `007` stays text. Collective."""
+def as_integers(world: Group, labels: pl.Series, may: bool) -> pl.Series:
+    """Text ids as int64, if all ranks allow it and none is like `007`. Collective."""
     for suffix in ("", ".0"):  # pandas writes integers so once a column has had a missing value
         numbers = labels.str.strip_suffix(suffix).cast(pl.Int64, strict=False)
-        exact = (numbers.cast(pl.String) + suffix).eq_missing(labels).all()
+        exact = (numbers.cast(pl.String) + suffix).eq_missing(labels).all() and may
         if not world.allreduce(int(not exact)):
             return numbers
     return labels
@@ -23,7 +19,7 @@ def as_integers(world: Group, labels: pl.Series) -> pl.Series:
 
 def _union(world: Group, labels: pl.Series) -> pl.Series:
     """Every rank's labels, once each and sorted. Each is weeded on one rank before all get it."""
-    frame = labels.drop_nulls().unique().to_frame("id")
+    frame = labels.unique().to_frame("id")
     if world.size > 1:
         homes = frame["id"].hash(0) % world.size
         mine = unpack(
@@ -34,34 +30,22 @@ def _union(world: Group, labels: pl.Series) -> pl.Series:
 
 
 def number_ids(
-    world: Group, team: Team, batches: list[Batch], labels: list[pl.Series], graph: bool
-) -> tuple[Array, Array]:
-    """Turn positions in this rank's row and column `labels` into canonical numbers, in place.
+    world: Group, labels: list[pl.Series], graph: bool
+) -> tuple[tuple[Array, Array], list[Array]]:
+    """The sorted ids of the rows and columns, and the place among them of this rank's `labels`.
 
-    Returns the sorted ids, which for a graph are one list. Collective.
+    For a graph the two are one list. Collective.
     """
-    is_text = world.allreduce(
-        np.array([side.dtype == pl.String and side.count() > 0 for side in labels], int)
-    )
-    as_text = [is_text.any()] * 2 if graph else is_text
-    labels = [
-        side.cast(pl.String if text else pl.Int64)
-        for side, text in zip(labels, as_text, strict=True)
-    ]
+    if graph and labels[0].dtype != labels[1].dtype:
+        labels = [side.cast(pl.String) for side in labels]
+    labels = [side.alias("id") for side in labels]
     ids = (
         [_union(world, pl.concat(labels))] * 2
         if graph
         else [_union(world, side) for side in labels]
     )
-    rows, columns = (
-        known.search_sorted(side).fill_null(0).to_numpy().astype(np.int32)
-        for known, side in zip(ids, labels, strict=True)
-    )
-
-    def renumber(number: int) -> None:
-        i, j, values = batches[number]
-        batches[number] = Batch(look_up(rows, i), look_up(columns, j), values)
-
-    team.map(renumber, [(number,) for number in range(len(batches))])
+    numbers = [
+        known.search_sorted(side).to_numpy() for known, side in zip(ids, labels, strict=True)
+    ]
     row_ids = ids[0].to_numpy()
-    return row_ids, row_ids if graph else ids[1].to_numpy()
+    return (row_ids, row_ids if graph else ids[1].to_numpy()), numbers

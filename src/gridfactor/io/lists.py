@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from gridfactor.errors import InputError
+from gridfactor.io.arrays import load_idx
 from gridfactor.io.columns import INDEX, is_column_name
 from gridfactor.io.dialect import SEPARATORS, Dialect
 from gridfactor.io.files import PathLike, reading
@@ -127,9 +128,13 @@ def _given(given: Any, ids: Array, what: str) -> tuple[str, list[Any] | None, li
     """The input's name, its ids unless it goes by order, and its texts."""
     name = str(given) if isinstance(given, str | os.PathLike) else f"the input for the {what}"
     if isinstance(given, str | os.PathLike):
-        if name.endswith(".npy"):
+        if name.endswith(".npy") or "idx1-ubyte" in name:
             with reading(given):
-                return name, None, np.load(given).ravel().tolist()
+                return (
+                    name,
+                    None,
+                    (np.load if name.endswith(".npy") else load_idx)(given).ravel().tolist(),
+                )
         lines = _lines(given)
         if keyed := _keyed(lines, ids):
             return name, *_pairs(name, *keyed, ids, what)

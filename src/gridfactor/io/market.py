@@ -1,12 +1,14 @@
 """Matrix Market files."""
 
+import os
+
 import numpy as np
 import polars as pl
 
 from gridfactor.errors import InputError
 from gridfactor.io.dialect import Dialect, head, newline_of, start_of
 from gridfactor.io.files import PathLike, reading
-from gridfactor.io.records import Records
+from gridfactor.io.records import Records, position_faults
 from gridfactor.io.request import Request
 from gridfactor.kernels.arrays import Array, offsets
 from gridfactor.matrix.source import Batch, Entries
@@ -58,15 +60,12 @@ def read_market(path: PathLike, request: Request) -> Entries:
         name=str(path), shape=(m, n), rule=rule, understood={"format": "matrix-market"}, batches=[]
     )
     expected = declared[0] if declared else m * (m + mirror) // 2 if mirror else m * n
+    with world.agree():
+        request.reserve(str(path), min(expected, 20 * os.path.getsize(path)))
     kinds = [pl.Int64] * 2 * (layout == "coordinate") + [pl.Float64] * (kind != "pattern")
 
     def check(fields: list[pl.Series]) -> tuple[int, str] | None:
-        faults = []
-        for field, size, name in zip(
-            fields[: 2 * len(declared)], (m, n), ("row", "column"), strict=False
-        ):
-            for e in (~field.is_between(1, size)).arg_true()[:1]:
-                faults.append((e, f"{name} {field[e]} is outside 1 to {size}"))
+        faults = position_faults(fields, (m, n) if declared else (), 1)
         for sign in {1, mirror or 1} if kind != "pattern" else ():
             faults += filter(None, [rule.first_fault(sign * fields[-1].to_numpy())])
         return min(faults, default=None)

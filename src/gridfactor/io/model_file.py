@@ -4,7 +4,6 @@ import contextlib
 import functools
 import json
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import IO, Any
 
 import h5py
@@ -14,6 +13,7 @@ from gridfactor.errors import InputError
 from gridfactor.grid.group import Group
 from gridfactor.io.files import PathLike, reading
 from gridfactor.io.fitted import Fitted, Known, Side
+from gridfactor.io.hdf5 import create, put, read_ids
 from gridfactor.io.root import written_by_root
 from gridfactor.kernels.arrays import Array
 from gridfactor.matrix.block import Block
@@ -27,21 +27,22 @@ _DATASETS = {
         "counts": "row_counts",
         "labels": "labels",
     },
-    "col": {"factors": "col_factors", "biases": "col_biases", "counts": "col_counts"},
+    "col": {
+        "factors": "col_factors",
+        "biases": "col_biases",
+        "counts": "col_counts",
+        "idf": "col_idf",
+    },
 }
-_NUMBERS = ("mean", "liked_value", "fallback", "singular_values", "error", "relative_error")
-
-
-def _create(path: Path) -> h5py.File:
-    # Locks fail on NFS and Lustre. Aligned datasets can be mapped into memory.
-    return h5py.File(path, "w", locking=False, alignment_interval=64)
-
-
-def _put(file: h5py.File, name: str, length: int, first: int, rows: Array) -> None:
-    kind = h5py.string_dtype() if rows.dtype == object else rows.dtype
-    if name not in file:
-        file.create_dataset(name, (length, *rows.shape[1:]), kind)
-    file[name][first : first + len(rows)] = rows
+_NUMBERS = (
+    "mean",
+    "liked_value",
+    "fallback",
+    "best_seed",
+    "singular_values",
+    "error",
+    "relative_error",
+)
 
 
 def _describe(file: h5py.File, fitted: Fitted) -> None:
@@ -62,20 +63,20 @@ def save(fitted: Fitted, path: PathLike) -> None:
     Collective. Rank 0 writes, and holds a bounded run of the others' rows at a time.
     """
     world = fitted.world
-    with written_by_root(world, path, _create) as write:
+    with written_by_root(world, path, create) as write:
         write(_describe, fitted)
         for prefix, held in (("row", fitted.rows), ("col", fitted.columns)):
             side = held or fitted.rows  # a graph's columns are its rows
-            write(_put, f"{prefix}_ids", len(side.ids), 0, side.ids)
+            write(put, f"{prefix}_ids", len(side.ids), 0, side.ids)
             for name in side.arrays if held else ():
                 for run in side.in_order(world, name):
-                    write(_put, _DATASETS[prefix][name], len(side.ids), *run)
+                    write(put, _DATASETS[prefix][name], len(side.ids), *run)
         if fitted.known:
             indptr, runs = fitted.known.in_order(world, fitted.shape[0])
-            write(_put, "entries/indptr", len(indptr), 0, indptr)
+            write(put, "entries/indptr", len(indptr), 0, indptr)
             for first, block in runs:
-                write(_put, "entries/indices", indptr[-1], first, block.indices)
-                write(_put, "entries/data", indptr[-1], first, block.values)
+                write(put, "entries/indices", indptr[-1], first, block.indices)
+                write(put, "entries/data", indptr[-1], first, block.values)
 
 
 def save_once(world: Group, fitted: Fitted, path: PathLike) -> None:
@@ -125,8 +126,7 @@ def _mapped(file: Any, dataset: h5py.Dataset) -> Array:
 
 
 def _side(file: h5py.File, prefix: str, read: Callable[[Any], Array]) -> Side:
-    stored = file[f"{prefix}_ids"]
-    ids = stored.asstr()[()] if stored.dtype == object else stored[()]
+    ids = read_ids(file[f"{prefix}_ids"])
     arrays = {name: read(file[key]) for name, key in _DATASETS[prefix].items() if key in file}
     if any(len(array) != len(ids) for array in arrays.values()):
         raise ValueError("its arrays differ in length")

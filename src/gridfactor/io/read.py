@@ -1,18 +1,26 @@
 """The one way in for every kind of input."""
 
 import os
-import stat
+from pathlib import Path
 from typing import Any
 
 import h5py
 
 from gridfactor.errors import InputError
 from gridfactor.io import arrays
-from gridfactor.io.files import PathLike, is_gzip, open_bytes, reading
+from gridfactor.io.files import decompressor, open_bytes, parts_of, reading
+from gridfactor.io.hdf5_matrix import read_hdf5
 from gridfactor.io.request import Request
 from gridfactor.matrix.source import Entries
 from gridfactor.matrix.table import Table
 
+_MAGIC = {b"\x93NUMPY": "npy", b"PK\x03\x04": "npz", b"\x89HDF": "hdf5", b"PAR1": "parquet"}
+_BINARY: dict[str, Any] = {
+    "npy": arrays.read_npy,
+    "npz": arrays.read_npz,
+    "idx": arrays.read_idx,
+    "hdf5": read_hdf5,
+}
 _UNUSABLE = "an object of type "
 
 
@@ -47,38 +55,68 @@ def read(data: Any, request: Request) -> Entries | Table:
         raise InputError(f"all ranks must give the same path, or shares of one kind, not {given}")
     if forms[0].startswith(_UNUSABLE):
         raise InputError(f"the input must be a path, a matrix or a data frame, not {forms[0]}")
-    if is_path(data):
-        return _read_file(data, request)
+    source = _read_files(os.fspath(data), request) if is_path(data) else _take(data, request)
+    if request.missing is not None:
+        if not isinstance(source, Table):
+            raise InputError("missing applies only to a dense matrix")
+        source.missing = request.missing
+    return source
+
+
+def _take(data: Any, request: Request) -> Entries | Table:
+    if request.layout is not None:
+        raise InputError("layout applies only to files")
     if hasattr(data, "tocoo"):
         return arrays.from_sparse(data, request)
     if hasattr(data, "columns") and (request.triples or request.columns or request.usual_columns):
-        from gridfactor.io.triples import read_frame
+        from gridfactor.io.frames import read_frame
 
         return read_frame(data, request)
     return arrays.from_dense(data, request)
 
 
-def _read_file(path: PathLike, request: Request) -> Entries | Table:
+def _format(path: Path) -> str:
     """Tell the format by the contents, not the name."""
-    with request.world.agree(), reading(path):
-        if not stat.S_ISREG(os.stat(path).st_mode):
-            raise InputError(f"cannot read {path}: it is a folder or a pipe, not a file")
-        with open_bytes(path) as file:
-            magic = file.read(32)
-        readers: dict[bytes, Any] = {
-            b"\x93NUMPY": arrays.read_npy,
-            b"PK\x03\x04": arrays.read_npz,
-            b"\x89HDF": arrays.read_hdf5,
-        }
-        reader = next((read for start, read in readers.items() if magic.startswith(start)), None)
-        if reader and is_gzip(path):
-            raise InputError(f"{path} is a compressed binary file: decompress it first")
-        reader = arrays.read_hdf5 if h5py.is_hdf5(path) else reader
-        source = reader(path, request) if reader else None
+    with open_bytes(path) as file:
+        magic = file.read(32)
+    if b"%matrixmarket" in magic[:18].lower():
+        return "market"
+    if (
+        len(magic) > 8
+        and magic[:2] == b"\0\0"
+        and magic[2] in arrays.IDX_TYPES
+        and 0 < magic[3] < 9
+    ):
+        return "idx"
+    kind = next((kind for start, kind in _MAGIC.items() if magic.startswith(start)), None)
+    if kind and decompressor(path):
+        raise InputError(f"{path} is a compressed binary file: decompress it first")
+    return kind or ("hdf5" if h5py.is_hdf5(path) else "text")
+
+
+def _read_files(name: str, request: Request) -> Entries | Table:
+    if request.layout == "planc":
+        from gridfactor.io.planc import read_planc
+
+        return read_planc(name, request)
+    with request.world.agree(), reading(name):
+        parts = parts_of(name)
+        kind, *others = dict.fromkeys(map(_format, parts))
+        if others or (len(parts) > 1 and kind not in ("text", "parquet")):
+            raise InputError(
+                f"{name} has {len(parts)} files, and they are not all text or all Parquet"
+            )
+        if request.layout and kind != "text":
+            raise InputError(f"layout applies only to text, and {name} is not")
+        source = _BINARY[kind](parts[0], request) if kind in _BINARY else None
     if source is not None:
         return source
-    from gridfactor.io import market, triples
+    from gridfactor.io import frames, market, text_table, triples
 
-    if b"%matrixmarket" in magic[:18].lower():
-        return market.read_market(path, request)
-    return triples.read_delimited(path, request)
+    if kind == "market":
+        return market.read_market(parts[0], request)
+    if request.layout == "table":
+        return text_table.read_table(name, parts, request)
+    return (frames.read_parquet if kind == "parquet" else triples.read_delimited)(
+        name, parts, request
+    )

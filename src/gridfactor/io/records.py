@@ -5,9 +5,10 @@ Polars parses a chunk. If anything in it is unusual, it is gone through record b
 gives the same entries or the line that is at fault.
 """
 
+import math
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,10 +19,11 @@ from gridfactor.errors import InputError
 from gridfactor.grid.group import Group
 from gridfactor.io.columns import THOUSANDS, as_number
 from gridfactor.io.dialect import LONGEST_LINE, Dialect
-from gridfactor.io.files import PathLike, is_gzip, open_bytes, reading
-from gridfactor.kernels.text import whole_records
+from gridfactor.io.files import PathLike, decompressor, open_bytes, reading, skip
+from gridfactor.kernels.text import has_odd_integer, whole_records
 
-CHUNK = 1 << 25  # bytes
+CHUNK = 1 << 23  # bytes
+GAPS = ("", "NA", "N/A", "n/a", "?")  # ways to leave a cell of a table empty
 
 Check = Callable[[list[pl.Series]], tuple[int, str] | None]
 """Finds the first record with a fault, and says what it is."""
@@ -29,12 +31,18 @@ Check = Callable[[list[pl.Series]], tuple[int, str] | None]
 
 @dataclass
 class Records:
-    """The fields of `path` that `types` lists by position."""
+    """The fields of `path` that `types` lists by position.
+
+    Those in `integers` come as int64 from a chunk in which all are written as plain integers. With
+    `gaps`, a number may be missing.
+    """
 
     path: PathLike
     dialect: Dialect
     types: dict[int, Any]
     check: Check
+    integers: Sequence[int] = ()
+    gaps: bool = False
 
     def read(self, world: Group) -> Iterator[list[pl.Series]]:
         """This rank's columns, for each round of chunks. Collective."""
@@ -59,40 +67,52 @@ class Records:
         end, regular = whole_records(np.frombuffer(text, np.uint8), ord(self.dialect.mark))
         return end, regular
 
+    def _tail(self, before: bytes, raw: bytes) -> bytes:
+        """What is left of before + raw after its last whole record."""
+        if b'"' in before or b'"' in raw or b"\n" not in raw:
+            return (text := before + raw)[self._scan(text)[0] :]
+        return raw[raw.rfind(b"\n") + 1 :]
+
     def _chunks(self, world: Group) -> Iterator[tuple[int, bytes]]:
         """This rank's whole records for each round, and the byte at which they begin."""
-        path, position, carried = self.path, self.dialect.start, b""
+        path, position, carried, reached = self.path, self.dialect.start, b"", 0
         with world.agree(), reading(path):
-            share = (os.path.getsize(path) * (4 if is_gzip(path) else 1) - position) // world.size
+            share = (
+                os.path.getsize(path) * (4 if decompressor(path) else 1) - position
+            ) // world.size
             size, file = min(CHUNK, max(share, 0) + 64), open_bytes(path)
         with file:
             while True:
                 offset = position + world.rank * size
                 with world.agree(), reading(path):
-                    file.seek(offset)
-                    raw = file.read(size).replace(self.dialect.newline, b"\n")
+                    skip(file, offset - reached)
+                    raw, reached = file.read(size), offset + size
                 ended = len(raw) < size
-                raw += b"\n" * ended
+                raw = (
+                    raw if self.dialect.newline == b"\n" else raw.replace(b"\r", b"\n")
+                ) + b"\n" * ended
                 # Where a chunk's records end depends on whether it starts inside quotes, so the
                 # first tails are a guess, which each pass makes right for at least one more rank.
                 tails = world.allgather_bytes(raw[raw.rfind(b"\n") + 1 :])
                 while True:
-                    before = [carried, *tails][world.rank]
-                    text = before + raw
-                    end, guessed = self._scan(text)[0], tails
-                    tails = world.allgather_bytes(text[end:])
+                    before, guessed = [carried, *tails][world.rank], tails
+                    tails = world.allgather_bytes(self._tail(before, raw))
                     if tails[:-1] == guessed[:-1]:
                         break
-                last = bool(world.allreduce(int(ended)))
+                last, tail = bool(world.allreduce(int(ended))), tails[world.rank]
                 with world.agree():
-                    if len(text) - end > (0 if ended else LONGEST_LINE):
+                    if len(tail) > (0 if ended else LONGEST_LINE):
                         problem = (
                             "a quote is never closed"
-                            if b"\n" in text[end:]
+                            if b"\n" in tail
                             else f"longer than {LONGEST_LINE} characters"
                         )
-                        raise self.fault(offset - len(before) + end, 0, problem)
-                yield offset - len(before), text[:end]
+                        raise self.fault(offset + len(raw) - len(tail), 0, problem)
+                whole = len(raw) - len(tail)
+                yield (
+                    offset - len(before),
+                    b"".join([before, memoryview(raw)[:whole]]) if whole > 0 else b"",
+                )
                 if last:
                     return
                 position, carried = position + world.size * size, tails[-1]
@@ -103,16 +123,16 @@ class Records:
         if commented or b"\0" in text or not self._scan(text)[1]:
             return None
         text, mark = dialect.tidy(text), dialect.mark.encode()
-        schema = {str(j): self.types.get(j, pl.String) for j in range(dialect.fields)}
-        try:
-            frame = pl.read_csv(
-                dialect.mark.join(schema).encode() + b"\n" + text,
-                schema=schema,
-                separator=dialect.mark,
-                quote_char='"' if dialect.quoted else None,
-                decimal_comma=dialect.decimal_comma,
-            )
-        except pl.exceptions.PolarsError:
+        frame, types = None, {j: self.types.get(j, pl.String) for j in range(dialect.fields)}
+        if (
+            self.integers
+            and text[:1] in b"123456789"
+            and not has_odd_integer(np.frombuffer(text, np.uint8), mark[0])
+        ):
+            frame = self._frame(text, types | dict.fromkeys(self.integers, pl.Int64), False)
+        if frame is None:
+            frame = self._frame(mark.join(b"%d" % j for j in types) + b"\n" + text, types, True)
+        if frame is None:
             return None
         if any(frame.null_count().row(0)):
             # Polars fills a short line with nulls, as if its last fields were empty.
@@ -120,9 +140,26 @@ class Records:
             short = frame[:, -1].has_nulls() and (
                 b'"' in text or text.count(mark) != frame.height * (dialect.fields - 1)
             )
-            if short or any(frame[:, j].has_nulls() for j in self.types):
+            if short or any(
+                frame[:, j].has_nulls()
+                for j, kind in self.types.items()
+                if not (self.gaps and kind == pl.Float64)
+            ):
                 return None
         return [frame[:, j] for j in self.types]
+
+    def _frame(self, text: bytes, types: dict[int, Any], header: bool) -> pl.DataFrame | None:
+        try:
+            return pl.read_csv(
+                text,
+                has_header=header,
+                schema={str(j): kind for j, kind in types.items()},
+                separator=self.dialect.mark,
+                quote_char='"' if self.dialect.quoted else None,
+                decimal_comma=self.dialect.decimal_comma,
+            )
+        except pl.exceptions.PolarsError:
+            return None
 
     def _parse_slowly(self, offset: int, text: bytes) -> list[pl.Series]:
         dialect = self.dialect
@@ -150,8 +187,8 @@ class Records:
                 break
             numbers.append(number)
         columns = [
-            pl.Series(out[: len(numbers)], dtype=kind)
-            for out, kind in zip(fields, self.types.values(), strict=True)
+            pl.Series(str(j), out[: len(numbers)], dtype=kind)
+            for out, (j, kind) in zip(fields, self.types.items(), strict=True)
         ]
         if fault := self.check(columns):
             problem = numbers[fault[0]], fault[1]
@@ -160,7 +197,7 @@ class Records:
         return columns
 
     def _value(self, field: str) -> float:
-        value = as_number(field)
+        value = math.nan if self.gaps and field in GAPS else as_number(field)
         if value is None:
             raise ValueError(f"{field[:40]!r} is not a number" if field else "the value is missing")
         if "," in field and not self.dialect.decimal_comma and THOUSANDS.fullmatch(field):
@@ -168,11 +205,22 @@ class Records:
         return value
 
 
+def position_faults(
+    fields: list[pl.Series], sizes: Sequence[int], first: int
+) -> list[tuple[int, str]]:
+    """The first row number and the first column number, counted from `first`, that are too far."""
+    return [
+        (e, f"{name} {field[e]} is outside {first} to {size + first - 1}")
+        for field, size, name in zip(fields, sizes, ("row", "column"), strict=False)
+        for e in (~field.is_between(first, size + first - 1)).arg_true()[:1]
+    ]
+
+
 def _id(field: str) -> str:
     if not field:
         raise ValueError("an id is missing")
     if not field.isprintable() and re.search("[\0\udc80-\udcff]", field):
-        raise ValueError("the text is not UTF-8; save the file in that encoding")
+        raise ValueError("the text is not UTF-8; give its --encoding, such as cp1252 for Windows")
     return field
 
 

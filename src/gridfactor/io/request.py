@@ -3,10 +3,17 @@
 from dataclasses import dataclass
 
 from gridfactor.errors import InputError
+from gridfactor.grid import memory
 from gridfactor.grid.group import Group
 from gridfactor.grid.team import Team
 from gridfactor.io.columns import Choice, Names, Sample, choose_columns, time_column
-from gridfactor.matrix.source import ValueRule
+from gridfactor.matrix.source import BATCH, ValueRule
+
+
+def runs_of(count: int, rank: int = 0, ranks: int = 1) -> list[tuple[int, int]]:
+    """A rank's runs of entries, when the ranks take them in turn."""
+    step = min(BATCH, count // ranks + 1)
+    return [(lo, min(lo + step, count)) for lo in range(rank * step, count, ranks * step)]
 
 
 @dataclass(frozen=True)
@@ -21,17 +28,29 @@ class Request:
     columns: Choice = None
     header: bool | None = None
     dataset: str | None = None
+    layout: str | None = None
+    encoding: str | None = None
+    missing: float | None = None
+    shape: tuple[int, int] | None = None
     usual_columns: Choice = None  # for a list of entries, unless `columns` is given
     ids_only: bool = False
     time_column: str | None = None  # "" finds it by its name or contents
 
-    def allow(self, kind: str, *options: str) -> None:
+    def allow(self, kind: str, *options: str, timed: bool = False) -> None:
         """Refuse the options that mean nothing to this kind of input."""
-        for option in ("columns", "header", "dataset"):
+        for option in ("columns", "header", "dataset", "encoding", "missing", "shape"):
             if option not in options and getattr(self, option) is not None:
                 raise InputError(f"{option} does not apply to {kind}")
-        if self.time_column is not None and "columns" not in options:
+        if self.time_column is not None and "columns" not in options and not timed:
             raise InputError(f"{kind} has no times to hold out by")
+
+    def reserve(self, name: str, entries: float) -> None:
+        """Refuse, before reading them, at least this many entries if they cannot fit."""
+        memory.require(memory.BYTES_PER_ENTRY * entries / self.world.size, self.team.memory, name)
+
+    def runs(self, count: int) -> list[tuple[int, int]]:
+        """This rank's runs of a file's entries, which the ranks take in turn."""
+        return runs_of(count, self.world.rank, self.world.size)
 
     def choose(self, source: str, names: Names, sample: Sample) -> tuple[list[int], int | None]:
         """The positions of the ids and any value in a list of entries, and that of the time."""

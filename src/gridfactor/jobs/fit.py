@@ -1,7 +1,9 @@
 """A whole fit."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,6 +18,7 @@ from gridfactor.jobs.options import Options, variant_of
 from gridfactor.jobs.problem import Problem, laid_out, read_source, require_entries
 from gridfactor.jobs.recipes import Recipe, recipe_for
 from gridfactor.jobs.session import session
+from gridfactor.matrix import scaling
 from gridfactor.matrix.ids import positions
 from gridfactor.matrix.source import Entries, Source
 from gridfactor.matrix.sparse import SparseMatrix, distribute
@@ -63,16 +66,13 @@ def _phases(world: Group) -> dict[str, Any]:
     }
 
 
-def _remember(
-    a: SparseMatrix, solution: Solution, recipe: Recipe, options: Options
-) -> Known | None:
-    """Add to a recommender's solution what it needs of the entries. Collective."""
+def _add_counts(a: SparseMatrix, solution: Solution, recipe: Recipe) -> None:
+    """Add to a recommender's solution what it needs to know of its entries. Collective."""
     solution.rows["counts"], solution.columns["counts"] = (
         a.row_counts(),
         a.transposed().row_counts(),
     )
     solution.numbers["liked_value"] = a.largest() if recipe.ratings else als.mean_strength(a, None)
-    return Known(a.block, a.rows.panel, a.columns.panel) if options["keep_entries"] else None
 
 
 def _fitted(
@@ -85,8 +85,8 @@ def _fitted(
     summary: dict[str, Any],
 ) -> Fitted:
     """Put a solution in canonical order, with its record. Collective."""
-    recipe, world, columns = recipe_for(model, options), a.grid.world, None
-    known = _remember(a, solution, recipe, options) if recipe.recommender else None
+    world, columns = a.grid.world, None
+    known = Known(a.block, a.rows.panel, a.columns.panel) if options.get("keep_entries") else None
     rows = Side.from_owned(source.labels(0), a.rows.owned, solution.rows)
     if solution.columns:
         columns = Side.from_owned(source.labels(1), a.columns.owned, solution.columns)
@@ -148,11 +148,16 @@ def _best_of(
 ) -> tuple[Solution, History]:
     """Fit each start, and keep the lowest objective; of those equal but for rounding, the first."""
     best = None
-    for model in models:
+    for restart, model in enumerate(models):
         with world.clock("other"):
             history = iterate(model, options["max_iter"], options["tol"], callbacks)
             if best is None or history.objective[-1] < best[1].objective[-1] * (1 - 1e-12):
                 best = model.solution(), history
+                best[0].numbers |= (
+                    {"best_seed": options["seed"] + restart}
+                    if options.get("restarts", 1) > 1
+                    else {}
+                )
     assert best is not None
     return best
 
@@ -185,11 +190,17 @@ def fit_source(
                 stopper = holdout.StopAtBest(
                     holdout.Validator(a, held_out, recipe.merge(options), recipe.ratings)
                 )
+            idf = scaling.inverse_frequencies(a) if options.get("scale") == "tfidf" else None
+            if options.get("scale"):
+                scaling.rescale(a, options["scale"], idf)
             callbacks: list[Callback] = [stopper] if stopper else []
             solution, history = _best_of(
                 world, recipe.build(a, options, earlier), options, [*callbacks, *watchers.callbacks]
             )
             solution = stopper.solution if stopper else solution
+            solution.columns |= {} if idf is None else {"idf": idf}
+        if recipe.recommender:
+            _add_counts(a, solution, recipe)
         if stopper and isinstance(source, Entries):
             # The users have still seen what was held out, so the model remembers all of it.
             a, _ = distribute(a.grid, source, recipe.merge(options), axes=(a.rows, a.columns))
@@ -226,6 +237,9 @@ def check_output(world: Group, output: PathLike, *inputs: PathLike | None) -> No
     with world.agree():
         if world.rank == 0:
             check_writable(output, *filter(None, inputs))
+            for folder in filter(os.path.isdir, filter(None, inputs)):
+                if Path(output).resolve().is_relative_to(Path(folder).resolve()):
+                    raise InputError(f"cannot write {output}: it would become a part of the input")
 
 
 def fit_to_file(

@@ -21,6 +21,7 @@ NMF, KL, MASKED, SYMNMF, SVD = "NMF", "KL NMF", "masked NMF", "SymNMF", "SVD"
 ALS = (IMPLICIT, EXPLICIT)
 RECOMMENDERS = (*ALS, MASKED)
 EVERY = (*ALS, NMF, KL, MASKED, SYMNMF, SVD)
+READING = "columns", "header", "dataset", "layout", "missing", "shape", "encoding"
 MODELS = {"als": ALS, "nmf": (NMF, KL, MASKED), "symnmf": (SYMNMF,), "svd": (SVD,)}
 
 
@@ -87,6 +88,20 @@ def _columns(value: Any) -> list[str]:
     return list(_require(len(names) in (2, 3), names))
 
 
+def _encoding(value: Any) -> str:
+    try:
+        "".encode(value)
+    except LookupError:
+        raise ValueError from None
+    return str(value)
+
+
+def pair(text: str) -> tuple[int, int]:
+    """The two numbers of a grid or a shape."""
+    rows, columns = map(int, text.split("x"))
+    return rows, columns
+
+
 FLAG = Kind("true or false", "", lambda value: bool(_require(value in (True, False), value)))
 GRID = Kind("rows x columns, such as 2x3", "RxC", _grid)
 TEXT = Kind("text", "NAME", lambda value: _require(isinstance(value, str), value))
@@ -131,6 +146,7 @@ OPTIONS = (
            "Explicit: values are ratings, and absent cells are unknown."),
     Option("loss", choice("frobenius", "kl"), {NMF: "frobenius", KL: "kl"},
            "Squared error, or for counts the Kullback-Leibler divergence."),
+    Option("loss", choice("frobenius"), {MASKED: "frobenius"}, "Squared error."),
     Option("masked", FLAG, {NMF: False, KL: False, MASKED: True},
            "Fit only the known cells: those stored, or in a dense matrix those that are not NaN."),
     Option("hypergraph", FLAG, {SYMNMF: False},
@@ -183,7 +199,7 @@ OPTIONS = (
            "Most iterations."),
     Option("tol", real(0), _for(RECOMMENDERS, 1e-3) | _for((NMF, KL, SYMNMF, SVD), None),
            "Stop when the relative gain in the objective is under this; 0 runs every iteration.",
-           "about 1e-5"),
+           "by the model's own rule"),
     Option("dtype", choice("float32", "float64"), _for(EVERY, "float32"),
            "Precision of the matrix and the factors."),
     Option("seed", integer(0), _for(EVERY, 0), "Seed of the starting factors."),
@@ -195,6 +211,18 @@ OPTIONS = (
            "Whether the first line of delimited text names the columns.", "by its contents"),
     Option("dataset", TEXT, _for(EVERY, None),
            "The matrix in an HDF5 file.", "the only one"),
+    Option("layout", choice("table", "planc"), _for(EVERY, None),
+           "The text is a dense table, or the files are PLANC's.", "by its contents"),
+    Option("missing", real(), _for(RECOMMENDERS, None),
+           "The value that marks an unknown cell of a dense matrix.", "none"),
+    Option("shape", GRID, _for(EVERY, None),
+           "The size of a matrix in PLANC's files.", "from its entries", ("layout", "planc")),
+    Option("encoding", Kind("the name of an encoding", "NAME", _encoding), _for(EVERY, None),
+           "The encoding of text, such as cp1252 or utf-16.", "utf-8"),
+    Option("transpose", FLAG, _for(EVERY, False),
+           "Swap the input's rows and columns, and those of any further data."),
+    Option("scale", choice("log", "tfidf"), _for((NMF, KL, SVD), None),
+           "Take log(1 + value), or tf-idf with rows as documents. New rows get the same.", "none"),
     Option("min_value", real(), _for(EVERY, None),
            "Keep only entries that are at least this, after merging repeats.", "all"),
     Option("holdout", real(0, 0.9, above=True), _for(RECOMMENDERS, None),
@@ -226,7 +254,7 @@ def variant_of(model: str, options: Mapping[str, Any]) -> str:
     if model not in MODELS:
         raise InputError(f"model must be {' or '.join(MODELS)}, not {model!r}")
     chosen = {
-        MASKED: options.get("masked") is True,
+        MASKED: options.get("masked") in (True,),
         KL: options.get("loss") == "kl",
         EXPLICIT: options.get("feedback") == "explicit",
     }
@@ -272,6 +300,11 @@ def resolve(
                 setting = f"{spell(known[other])} {' or '.join(needed)}".strip()
                 raise InputError(f"{spell(option)} applies only with {setting}")
             options[name] = None
+    if options.get("sketch") == "sample" and (
+        options["hypergraph"] or options["solver"] == "gauss-newton"
+    ):
+        other = "a hypergraph" if options["hypergraph"] else "the solver gauss-newton"
+        raise InputError(f"the sketch 'sample' does not work with {other}")
     if options["init"] is not None and "start" in options:
         if given.get("start", default := known["start"].defaults[variant]) != default:
             raise InputError(f"{spell(known['start'])} does not apply with {spell(known['init'])}")
@@ -281,7 +314,7 @@ def resolve(
 
 def of_model(model: str, used: Mapping[str, Any]) -> Options:
     """A fitted model's options, for further work on it: without those of its run and its input."""
-    passing = {"grid", "threads", "columns", "header", "dataset", "init"}
+    passing = {"grid", "threads", "init", *READING}
     passing |= {"holdout", "holdout_by", "time_column"}
     return resolve(model, {name: value for name, value in used.items() if name not in passing})
 

@@ -8,14 +8,16 @@ from typing import Any
 import numpy as np
 
 from gridfactor.errors import InputError
+from gridfactor.grid import memory
 from gridfactor.grid.cost import cheapest_grid
 from gridfactor.grid.grid import Grid, Shape, check_shape
 from gridfactor.grid.group import Group
 from gridfactor.grid.team import Team
 from gridfactor.io.read import read
 from gridfactor.io.request import Request
-from gridfactor.jobs.options import Options
+from gridfactor.jobs.options import READING, Options, pair
 from gridfactor.jobs.recipes import Recipe
+from gridfactor.kernels.arrays import LINE
 from gridfactor.matrix.dense import DenseMatrix
 from gridfactor.matrix.graph import undirected
 from gridfactor.matrix.operator import StoredMatrix
@@ -34,35 +36,51 @@ class Problem:
 
 
 def _given_grid(options: Options) -> Shape | None:
-    if options["grid"] is None:
-        return None
-    rows, columns = map(int, options["grid"].split("x"))
-    return rows, columns
+    return pair(options["grid"]) if options["grid"] else None
+
+
+def read_any(
+    world: Group, team: Team, data: Any, options: Options, nonnegative: bool = False, **asked: Any
+) -> Entries | Table:
+    """Read an input as the options say. `asked` is more of a `Request`. Collective."""
+    asked |= {name: options.get(name) for name in READING}
+    asked["shape"] = options["shape"] and pair(options["shape"])
+    if options.get("holdout_by") == "time":
+        asked["time_column"] = options["time_column"] or ""
+    source = read(
+        data, Request(world, team, ValueRule(np.dtype(options["dtype"]), nonnegative), **asked)
+    )
+    return source.transposed() if options["transpose"] else source
 
 
 def read_source(
     world: Group, team: Team, data: Any, recipe: Recipe, options: Options, **asked: Any
 ) -> Entries | Table:
-    """Read the input as this model takes it. `asked` is more of a `Request`. Collective."""
+    """Read the input as this model takes it. Collective."""
     if shape := _given_grid(options):
         check_shape(shape, world.size)
     floor = options["min_value"]
-    negatives_go = floor is not None and floor >= 0
-    rule = ValueRule(np.dtype(options["dtype"]), not (recipe.signed or negatives_go))
+    nonnegative = not (recipe.signed or (floor is not None and floor >= 0))
     asked.setdefault("triples", "feedback" in options)
-    asked |= {name: options[name] for name in ("columns", "header", "dataset")}
-    if options.get("holdout_by") == "time":
-        asked["time_column"] = options["time_column"] or ""
     with world.clock("read"):
-        source = read(data, Request(world, team, rule, recipe.graph, **asked))
+        source = read_any(world, team, data, options, nonnegative, graph=recipe.graph, **asked)
         if (
             recipe.ratings
             and len(source.understood.get("columns", "rcv")) < 3
             and "ids_only" not in asked
         ):
             raise InputError(f"{source.name} has only pairs of ids, and this model needs ratings")
-        if isinstance(source, Table) and (recipe.entries or floor is not None):
-            return source.entries(world, recipe.ratings, skip_nan=bool(options.get("masked")))
+        if isinstance(source, Entries):
+            return source
+        gaps = source.has_gaps(world)
+        if gaps and not recipe.recommender:
+            raise InputError(
+                f"{source.name} has empty cells, which only als and nmf --masked can leave out"
+            )
+        if recipe.entries or floor is not None or options.get("scale"):
+            return source.entries(
+                world, recipe.ratings, skip_nan=gaps or bool(options.get("masked"))
+            )
     return source
 
 
@@ -72,6 +90,19 @@ def read_entries(
     """`read_source`, with a dense matrix as entries too. Collective."""
     source = read_source(world, team, data, recipe, options, **asked)
     return source.entries(world, recipe.ratings) if isinstance(source, Table) else source
+
+
+def _require_memory(
+    world: Group, team: Team, source: Entries | Table, count: int, grid: Shape, k: int
+) -> None:
+    """Refuse a fit whose matrix, factors, panels and directories alone cannot fit. Collective."""
+    (m, n), size = source.shape, source.rule.dtype.itemsize
+    matrix = m * n * size if isinstance(source, Table) else count * (8 + 2 * size)
+    panels = (grid[1] > 1) * m / grid[0] + (grid[0] > 1) * n / grid[1]
+    factors = (3 * (m + n) / world.size + panels) * max(k * size, LINE)
+    with world.agree():
+        needed = matrix / world.size + factors + 24 * (m + n) + 32 * k * k
+        memory.require(needed, team.memory, f"a fit of {source.name}, {m:,} x {n:,}, with k = {k},")
 
 
 @contextlib.contextmanager
@@ -84,6 +115,7 @@ def laid_out(
     shape = _given_grid(options) or cheapest_grid(
         world.size, source.shape, count, recipe.traffic(options)
     )
+    _require_memory(world, team, source, count, shape, options["k"])
     matrix: StoredMatrix
     with Grid.open(world, team, shape) as grid:
         with world.clock("read" if isinstance(source, Table) else "distribute"):

@@ -124,17 +124,13 @@ def _sketch(a: Operator, options: Options, symmetric: bool) -> Operator:
     if options["sketch"] == "compress":
         with a.grid.clock("sketch"):
             return compressed(a, options["k"], options["seed"], symmetric)
-    if options["sketch"] == "sample":
-        if options["solver"] == "gauss-newton" or not isinstance(a, StoredMatrix):
-            other = "the solver gauss-newton" if isinstance(a, StoredMatrix) else "a hypergraph"
-            raise InputError(f"the sketch 'sample' does not work with {other}")
+    if options["sketch"] == "sample" and isinstance(a, StoredMatrix):
         return Sampled(a, options["seed"])
     return a
 
 
 def _finishing(model: LeastSquares, sketch: Operator, a: Operator, options: Options) -> Model:
-    noisy = isinstance(sketch, Sampled)
-    return model if sketch is a else Sketched(model, a, noisy, options["max_iter"], options["tol"])
+    return model if sketch is a else Sketched(model, sketch, a, options["max_iter"], options["tol"])
 
 
 def _nonnegative_start(

@@ -10,7 +10,7 @@ from gridfactor.analysis.report import page
 from gridfactor.io.files import PathLike
 from gridfactor.io.root import written_by_root
 from gridfactor.io.tables import write_table
-from gridfactor.jobs.options import GRID, converted
+from gridfactor.jobs.options import GRID, converted, pair
 from gridfactor.jobs.problem import read_entries
 from gridfactor.jobs.summary import facts
 from gridfactor.jobs.use import Use
@@ -37,12 +37,20 @@ def export(use: Use, side: int, path: PathLike) -> list[str]:
     return [str(Path(path).with_suffix(suffix)) for suffix in arrays]
 
 
+def export_planc(use: Use, prefix: PathLike) -> list[str]:
+    """Write PREFIX_W and PREFIX_H as PLANC does: column-major float64. Collective."""
+    paths = [f"{prefix}_W", f"{prefix}_H"]
+    for side, path in enumerate(paths):
+        columns = (column.astype("<f8").tobytes() for column in use.fitted.side(side).factors.T)
+        _write(use, path, lambda file, parts: file.writelines(parts), columns)
+    return paths
+
+
 def report(use: Use, path: PathLike, side: int, names: Any, image_shape: Any, graph: Any) -> None:
     """Write the page. For one process."""
     fitted, shape, edges = use.fitted, None, None
     if image_shape is not None:
-        height, width = map(int, converted("the image shape", GRID, image_shape).split("x"))
-        shape = height, width
+        shape = pair(converted("the image shape", GRID, image_shape))
     if graph is not None:
         fitted.require(fitted.links is not None, "showing a graph", "a symnmf model")
         usual = fitted.options.get("columns")

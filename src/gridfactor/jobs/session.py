@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from gridfactor.grid.group import Group
+from gridfactor.grid.memory import allowance
 from gridfactor.grid.team import Team, fair_share
 
 
@@ -17,8 +18,10 @@ def session(comm: Any, threads: int | None) -> Iterator[tuple[Group, Team]]:
     """The ranks of `comm`, each with `threads` or its share of the cores. Collective."""
     world = Group(comm)
     share = fair_share(world)
+    with world.split(None) as host:
+        memory = allowance(host.size)
     if (threads or world.size > 1) and "polars" not in sys.modules:
         os.environ.setdefault("POLARS_MAX_THREADS", str(threads or share))  # read once, on import
     # Numbers that overflow are reported once, from the objective.
-    with Team.open(threads or share) as team, np.errstate(all="ignore"):
+    with Team.open(threads or share, memory) as team, np.errstate(all="ignore"):
         yield world, team

@@ -39,12 +39,17 @@ def ranks_line(summary: dict[str, Any]) -> str:
     return f"{ranks} on a {summary['grid']} grid, {threads} each"
 
 
-def _read_as(understood: dict[str, Any]) -> str:
+def read_as(understood: dict[str, Any]) -> str:
+    """How an input was understood."""
     parts = [
         f"{understood['separator']}-separated"
         if "separator" in understood
         else understood["format"]
     ]
+    if understood.get("parts", 1) > 1:
+        parts.append(f"{understood['parts']} parts")
+    if "row_names" in understood:
+        parts.append("a table " + ("with" if understood["row_names"] else "without") + " row names")
     if "header" in understood:
         parts.append("header" if understood["header"] else "no header")
     if "columns" in understood:
@@ -87,19 +92,20 @@ def facts(summary: dict[str, Any]) -> dict[str, str]:
     phases = ", ".join(f"{name} {value:.2f}" for name, value in seconds.items() if value >= 0.005)
     lines = {
         "model": f"{variant_of(summary['model'], options)}, k = {summary['k']}",
-        "input": f"{summary['input']} ({_read_as(summary['read_as'])})",
+        "input": f"{summary['input']} ({read_as(summary['read_as'])})",
         "matrix": matrix_line(summary),
         "changes": "; ".join(_CHANGES[name].format(n) for name, n in summary["changes"].items()),
         "options": ", ".join(
             f"{name} {value:g}" if isinstance(value, float) else f"{name} {value}"
             for name, value in options.items()
-            if name not in _SHOWN_ELSEWHERE
+            if name not in _SHOWN_ELSEWHERE and not (value is False and name != "biases")
         ),
         "ran on": ranks_line(summary),
         "iterations": f"{summary['iterations']} ({ending})",
         "objective": f"{summary['objective']:.7g}{error}",
         "seconds": f"{sum(seconds.values()):.2f}" + f" ({phases})" * bool(phases),
         "singular values": " ".join(f"{s:.5g}" for s in summary.get("singular_values", [])[:10]),
+        "best seed": str(summary.get("best_seed", "")),
         "held out": _holdout(summary.get("holdout")),
         "updates": _updates(summary.get("updates", [])),
         "warning": "the factors are all zero: is the penalty too large?" * summary["all_zero"],

@@ -59,7 +59,7 @@ class _Update:
         self.touched, columns = (
             np.flatnonzero(grid.world.allreduce(m, "max")).astype(np.int32) for m in marks
         )
-        self.fresh = columns[self.columns.is_blank(columns)]  # new, or until now without entries
+        self.fresh = columns[self.columns.is_unlearnt(columns, old.has_ratings)]
         if len(self.touched) == 0:
             raise InputError(f"{new.name} has no entries")
 
@@ -130,8 +130,12 @@ class _Update:
             self.rows.factors[w.axis.owned],
             self.columns.factors[h.axis.owned],
         )
+        old_rows = np.isin(self.touched, self.moved_rows).any()
+        if old_rows and self.options["scale"]:
+            raise InputError("a model of scaled values can take in only new rows")
+        self.use.rescale(delta, self.columns)
         if self.options["loss"] == "kl":
-            if sweeps or len(self.fresh) or np.isin(self.touched, self.moved_rows).any():
+            if sweeps or len(self.fresh) or old_rows:
                 raise InputError(
                     "KL NMF can take in only new rows, in known columns, without sweeps"
                 )

@@ -12,12 +12,13 @@ from gridfactor.grid.group import Group
 from gridfactor.grid.team import Team
 from gridfactor.io import model_file
 from gridfactor.io.files import PathLike
-from gridfactor.io.fitted import Fitted
-from gridfactor.jobs.options import Options, converted, declared, of_model, variant_of
+from gridfactor.io.fitted import Fitted, Side
+from gridfactor.jobs.options import READING, Options, converted, declared, of_model, variant_of
 from gridfactor.jobs.problem import laid_out, read_entries, read_source
 from gridfactor.jobs.recipes import recipe_for
 from gridfactor.jobs.session import session
 from gridfactor.kernels.arrays import Array
+from gridfactor.matrix import scaling
 from gridfactor.matrix.factor import Factor
 from gridfactor.matrix.source import Entries
 
@@ -50,9 +51,11 @@ class Use:
     def options(self, reading: Options) -> Options:
         """The model's options, with those that say how to read further data."""
         known, options = declared(self.variant), of_model(self.fitted.model, self.fitted.options)
-        if unknown := set(reading) - {"columns", "header", "dataset", "min_value"}:
+        if unknown := set(reading) - {*READING, "min_value", "transpose"}:
             raise InputError(f"unknown option {min(unknown)!r}")
         given = {name: value for name, value in reading.items() if value is not None}
+        if unknown := set(given) - set(known):
+            raise InputError(f"{min(unknown)} does not apply to {self.variant}")
         return options | {
             name: converted(name, known[name].kind, value) for name, value in given.items()
         }
@@ -98,12 +101,21 @@ class Use:
         truth = evaluate.Truth.spread(self.world, self.team, entries, self.recipe.merge(options))
         return evaluate.evaluate(truth, fitted, n, include_seen)
 
+    def rescale(self, a: Any, columns: Side) -> None:
+        """Scale new rows as the model's were. A new column weighs as much as the rarest."""
+        if how := self.fitted.options.get("scale"):
+            idf = columns.arrays.get("idf")
+            scaling.rescale(
+                a, how, None if idf is None else np.where(idf > 0, idf, idf.max())[a.columns.owned]
+            )
+
     def transform(self, data: Any, reading: Options) -> Array:
         """The row factors that the model gives to the rows of `data`. For one process."""
         columns, options = self.fitted.side(1), self.options(reading)
         usual = self.fitted.options.get("columns")
         source = read_source(self.world, self.team, data, self.recipe, options, usual_columns=usual)
-        if isinstance(source, Entries) and source.ids is not None:
+        if source.ids is not None:
+            source = source if isinstance(source, Entries) else source.entries(self.world, False)
             source.keep_columns(columns.ids)
         if source.shape[1] != len(columns.ids):
             raise InputError(
@@ -111,6 +123,7 @@ class Use:
             )
         with laid_out(self.world, self.team, source, self.recipe, options) as problem:
             a = problem.matrix
+            self.rescale(a, columns)
             h = Factor(a.columns, options["k"], a.dtype)
             h.values[:] = columns.factors[a.columns.owned]
             assert self.recipe.project is not None

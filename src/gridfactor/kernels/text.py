@@ -1,9 +1,13 @@
-"""Finding where records end in delimited text."""
+"""Scans of delimited text."""
+
+import numpy as np
 
 from gridfactor.kernels.arrays import Array
 from gridfactor.kernels.jit import kernel
 
-_QUOTE, _NEWLINE, _RETURN, _SPACE = b'"\n\r '
+_QUOTE, _NEWLINE, _RETURN, _SPACE, _ZERO, _NINE, _PLUS, _MINUS = np.frombuffer(
+    b'"\n\r 09+-', np.uint8
+)
 
 
 @kernel
@@ -27,3 +31,15 @@ def whole_records(text: Array, separator: int) -> tuple[int, bool]:
                 end = i + 1
         previous = byte
     return end, regular
+
+
+@kernel
+def has_odd_integer(text: Array, separator: int) -> bool:
+    """Whether a field may be an integer in any form but its plainest, such as 007 or +7."""
+    odd = np.uint8(0)
+    for i in range(len(text) - 2):
+        before, first, second = text[i], text[i + 1], text[i + 2]
+        starts = (before == np.uint8(separator)) | (before <= _SPACE) | (before == _QUOTE)
+        padded = (first == _ZERO) & (second >= _ZERO) & (second <= _NINE)
+        odd |= np.uint8(starts & (padded | (first == _PLUS) | (first == _MINUS)))
+    return bool(odd)

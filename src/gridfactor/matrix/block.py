@@ -12,9 +12,9 @@ from gridfactor.kernels.arrays import Array, offsets
 from gridfactor.matrix.source import Batch
 
 
-def look_up(table: Array, keys: Array) -> Array:
+def look_up(table: Array, keys: Array, out: Array | None = None) -> Array:
     """table[keys] for keys that are known to be in range."""
-    out = np.empty(len(keys), table.dtype)
+    out = np.empty(len(keys), table.dtype) if out is None else out
     sparse.look_up(table, keys, out)
     return out
 

@@ -31,6 +31,10 @@ def undirected(
     if source.shape[0] != source.shape[1]:
         m, n = source.shape
         raise InputError(f"{source.name} is {m} × {n}, but a graph's matrix must be square")
+    if source.ids is not None and not np.array_equal(*source.ids):
+        raise InputError(
+            f"{source.name} names its rows and its columns differently, so it is no graph"
+        )
     if isinstance(source, Table):
         dense = DenseMatrix.from_table(grid, source)
         return (dense, {}) if _is_symmetric(dense) else _symmetrised(dense, source)

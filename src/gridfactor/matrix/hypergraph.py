@@ -13,14 +13,6 @@ from gridfactor.matrix.source import Entries, ValueRule
 from gridfactor.matrix.sparse import Merge, SparseMatrix, distribute
 
 
-def _row_squares(c: SparseMatrix) -> Array:
-    """The sum of each owned row's squares. Collective."""
-    rows, _, values = c.block.batch(np.arange(len(c.rows.panel)))
-    return c.sum_by_row(
-        np.bincount(rows, values.astype(np.float64) ** 2, len(c.rows.panel)).astype(float)
-    )
-
-
 class Hypergraph(Operator):
     """CCᵀ, where C is the incidence matrix with each hyperedge scaled by √(weight / size)."""
 
@@ -32,7 +24,7 @@ class Hypergraph(Operator):
     def from_incidence(cls, b: SparseMatrix) -> "Hypergraph":
         """From vertices × hyperedges, each entry being its hyperedge's weight. Collective."""
         bt = b.transposed()
-        sizes, totals, squares = bt.row_counts(), row_sums(bt), _row_squares(bt)
+        sizes, totals, squares = bt.row_counts(), row_sums(bt), bt.row_squares()
         if b.grid.world.allreduce(int((squares * sizes > totals**2 * (1 + 1e-4)).any())):
             raise InputError(
                 "a weight belongs to a hyperedge, but some hyperedge's pairs differ in it"
@@ -57,7 +49,7 @@ class Hypergraph(Operator):
 
     def largest(self) -> float:
         """The largest value, which is on the diagonal. Collective."""
-        return float(self.grid.world.allreduce(_row_squares(self.c).max(initial=0), "max"))
+        return float(self.grid.world.allreduce(self.c.row_squares().max(initial=0), "max"))
 
     def squared_norm(self) -> float:
         """‖CCᵀ‖² = ‖CᵀC‖², by whichever has fewer terms, a row at a time. Collective.

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from gridfactor.errors import InputError
 from gridfactor.kernels.arrays import Array
 
 _INTEGER = re.compile(r"(0|-?[1-9][0-9]{0,18})(?:\.0)?")
@@ -55,3 +56,15 @@ def union(known: Array, others: Array) -> tuple[Array, Array, Array]:
     moved[order] = np.arange(len(ids))
     places[places < 0] = np.arange(len(known), len(ids))
     return ids[order], moved[: len(known)], moved[places]
+
+
+def sorted_names(names: Any, size: int, clash: str) -> tuple[Array, Array]:
+    """The names of a matrix's rows as ids, and each row's place among them. None names positions.
+
+    `clash` begins the message for a name that is there twice.
+    """
+    labels = np.arange(size) if names is None else like(np.arange(1), names)
+    ids, places, counts = np.unique(labels, return_inverse=True, return_counts=True)
+    if len(ids) < size:
+        raise InputError(f"{clash} {str(ids[counts.argmax()])!r}")
+    return ids, places.astype(np.int32)

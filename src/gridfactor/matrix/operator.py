@@ -12,6 +12,9 @@ from gridfactor.matrix.factor import Factor
 class Operator(ABC):
     """An m × n matrix A on a grid, known through its products."""
 
+    is_noisy = False
+    """Whether `normal_equations` gives a new estimate at each call."""
+
     def __init__(self, rows: Axis, columns: Axis, dtype: np.dtype) -> None:
         self.rows, self.columns, self.dtype = rows, columns, dtype
         self.grid = rows.grid

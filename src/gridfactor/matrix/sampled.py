@@ -19,6 +19,8 @@ class Sampled(Operator):
     in. The draws depend on the seed, the call's number and the row, and not on the grid.
     """
 
+    is_noisy = True
+
     def __init__(self, a: StoredMatrix, seed: int) -> None:
         super().__init__(a.rows, a.columns, a.dtype)
         self.a, self.seed, self.calls = a, seed, 0

@@ -1,6 +1,6 @@
 """A matrix as it is read, before it is laid out on a grid."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from gridfactor.errors import InputError
 from gridfactor.grid.group import Group
 from gridfactor.kernels.arrays import Array
-from gridfactor.matrix.ids import positions
+from gridfactor.matrix.ids import positions, union
 
 MOST_ROWS = 2**31 - 1
 BATCH = 1 << 21  # entries handled at a time
@@ -90,6 +90,8 @@ class Source:
         """Refuse values that break the rule. `place` turns a flat position into (row, column)."""
         if fault := self.rule.first_fault(values):
             row, column = place(fault[0])
+            if self.ids is not None:
+                row, column = self.ids[0][row], self.ids[1][column]
             raise InputError(f"{self.name}, row {row}, column {column}: {fault[1]}")
 
 
@@ -115,6 +117,24 @@ class Entries(Source):
         """Add empty batches, so that all ranks have the same number, at least one. Collective."""
         most = max(1, int(world.allreduce(len(self.batches), "max")))
         self.batches += [Batch.of([], [], [], self.rule.dtype)] * (most - len(self.batches))
+
+    def transposed(self) -> "Entries":
+        """The same entries, with rows and columns swapped."""
+        batches = [batch.mirrored() for batch in self.batches]
+        return replace(
+            self, shape=self.shape[::-1], ids=self.ids and self.ids[::-1], batches=batches
+        )
+
+    def rename(self, ids: tuple[Array, Array], rows: Array, columns: Array) -> None:
+        """Take other ids, among which row i is rows[i] and column j is columns[j]."""
+        for number, (i, j, values) in enumerate(self.batches):
+            self.batches[number] = Batch(rows[i], columns[j], values)
+        self.ids, self.shape = ids, (len(ids[0]), len(ids[1]))
+
+    def join_sides(self) -> None:
+        """Give the rows and the columns one list of ids, as a graph has."""
+        ids, rows, columns = union(self.labels(0), self.labels(1))
+        self.rename((ids, ids), rows, columns)
 
     def keep_columns(self, ids: Array) -> None:
         """Make `ids` the columns, dropping the entries of any others."""

@@ -89,6 +89,13 @@ class SparseMatrix(StoredMatrix):
         """The number of entries in each owned row. Collective."""
         return self.sum_by_row(np.diff(self.block.indptr))
 
+    def row_squares(self) -> Array:
+        """The sum of each owned row's squares. Collective."""
+        rows, _, values = self.block.batch(np.arange(len(self.rows.panel)))
+        return self.sum_by_row(
+            np.bincount(rows, values.astype(float) ** 2, len(self.rows.panel)).astype(float)
+        )
+
     def batch(self) -> Batch:
         """This rank's entries, by canonical row and column."""
         rows, columns, values = self.block.batch(self.rows.panel)

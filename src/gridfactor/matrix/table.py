@@ -18,6 +18,8 @@ class Table(Source):
 
     array: Any
     first: int = 0  # the number of `array`'s first row
+    gaps: bool = False  # whether NaN stands for a cell that was left empty
+    missing: float | None = None  # a value that stands for that too
 
     def block(self, rows: Axis, columns: Axis, transposed: bool = False) -> Array:
         """This rank's block of the matrix or of its transpose, on axes from `cut`. Collective."""
@@ -55,8 +57,33 @@ class Table(Source):
         m = self.shape[0]
         return m * world.rank // world.size, m * (world.rank + 1) // world.size
 
+    def has_gaps(self, world: Group) -> bool:
+        """Whether some cell is known to be missing. Collective."""
+        return self.missing is not None or bool(
+            self.gaps and world.allreduce(int(np.isnan(self.array).any()))
+        )
+
+    def transposed(self) -> "Table":
+        """The same cells, with rows and columns swapped."""
+        return _Transposed(
+            name=self.name,
+            shape=self.shape[::-1],
+            rule=self.rule,
+            ids=self.ids and self.ids[::-1],
+            understood=self.understood,
+            array=self.array,
+            gaps=self.gaps,
+            missing=self.missing,
+            table=self,
+        )
+
     def entries(self, world: Group, keep_zeros: bool, skip_nan: bool = False) -> Entries:
         """The cells as entries. Collective."""
+        with world.agree():
+            return self.own_entries(world, keep_zeros, skip_nan)
+
+    def own_entries(self, world: Group, keep_zeros: bool, skip_nan: bool = False) -> Entries:
+        """This rank's part of `entries`."""
         out = Entries(
             name=self.name,
             shape=self.shape,
@@ -67,13 +94,13 @@ class Table(Source):
         )
         lo, hi = self.own_rows(world)
         step = max(1, BATCH // self.shape[1])
-        with world.agree():
-            for top in range(lo, hi, step):
-                part = np.asarray(self.array[top : min(top + step, hi)])
-                rows, columns = np.nonzero(
-                    ((part != 0) | keep_zeros) & ((part == part) | (not skip_nan))
-                )
-                out.add(rows + (self.first + top), columns, part[rows, columns])
+        for top in range(lo, hi, step):
+            part = np.asarray(self.array[top : min(top + step, hi)])
+            kept = ((part != 0) | keep_zeros) & (
+                part != self.missing if self.missing is not None else True
+            )
+            rows, columns = np.nonzero(kept & (part == part) if skip_nan else kept)
+            out.add(rows + (self.first + top), columns, part[rows, columns])
         return out
 
 
@@ -107,3 +134,14 @@ class StackedTable(Table):
                 self._read(team, these, those, part.reshape(len(these), len(those)))
         flat = world.alltoall(sent, sizes)
         return flat.reshape(shape[::-1]).T.copy() if transposed else flat.reshape(shape)
+
+
+@dataclass(kw_only=True)
+class _Transposed(Table):
+    table: Table
+
+    def block(self, rows: Axis, columns: Axis, transposed: bool = False) -> Array:
+        return self.table.block(rows, columns, not transposed)
+
+    def entries(self, world: Group, keep_zeros: bool, skip_nan: bool = False) -> Entries:
+        return self.table.entries(world, keep_zeros, skip_nan).transposed()

@@ -172,6 +172,6 @@ class Als(Model):
 
 def moments(a: SparseMatrix) -> tuple[float, float]:
     """The mean and standard deviation of the stored values. Collective."""
-    count = a.count()
+    count = max(a.count(), 1)
     mean = float(a.grid.world.allreduce(a.stored.sum(dtype=np.float64))) / count
     return mean, math.sqrt(max(a.squared_norm() / count - mean * mean, 0))

@@ -11,7 +11,6 @@ from typing import Any
 from gridfactor.errors import InputError
 from gridfactor.kernels.arrays import Array
 from gridfactor.matrix.operator import Operator
-from gridfactor.models.momentum import Momentum
 
 
 @dataclass
@@ -74,7 +73,6 @@ class LeastSquares(Model):
 
     patience = 3
     squared_norm: float  # of the true matrix
-    momentum: Momentum
 
     @abstractmethod
     def switch_to(self, a: Operator) -> float:

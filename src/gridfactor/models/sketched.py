@@ -33,13 +33,19 @@ def compressed(a: Operator, k: int, seed: int, symmetric: bool) -> LowRank:
 class Sketched(Model):
     """Runs a model on the sketch that it was given until that stops helping, and then on `a`.
 
-    At least the last iteration is on `a`. A `noisy` sketch is a new sample at each half-step.
+    At least the last iteration is on `a`.
     """
 
     def __init__(
-        self, model: LeastSquares, a: Operator, noisy: bool, max_iter: int, tol: float | None
+        self, model: LeastSquares, sketch: Operator, a: Operator, max_iter: int, tol: float | None
     ) -> None:
-        self.model, self.a, self.noisy, self.max_iter, self.tol = model, a, noisy, max_iter, tol
+        self.model, self.a, self.noisy, self.max_iter, self.tol = (
+            model,
+            a,
+            sketch.is_noisy,
+            max_iter,
+            tol,
+        )
         self.on_sketch, self.objectives = True, list[float]()
 
     def _is_spent(self) -> bool:
@@ -62,10 +68,10 @@ class Sketched(Model):
         return self.objectives[-1]
 
     def has_converged(self, history: History, tol: float | None) -> bool:
-        """Without `tol`, a small gain is enough after compression, which did the slow work."""
+        """Without `tol`, one exact step is enough if it finds little that compression missed."""
         exact = self.objectives[sum(history.sketched) :]
-        if tol is None and not self.noisy and len(exact) > 1:
-            before, after = exact[-2:]
+        if tol is None and not self.noisy and len(exact) == 2:
+            before, after = exact
             if 0 < before - after <= 1e-3 * min(before, self.model.squared_norm - before):
                 return True
         return self.model.has_converged(History(exact), tol)

@@ -24,13 +24,15 @@ class Svd(Model):
 
     def step(self) -> float:
         self.subspace.advance()
-        self.before, self.values = self.values, self.subspace.values[: self.k]
+        self.before, self.values = (
+            np.maximum(self.before, self.values),
+            self.subspace.values[: self.k],
+        )
         return self.squared_norm - float(self.values @ self.values)
 
     def is_idle(self, before: float, after: float) -> bool:
-        """The objective hardly feels the small singular values, so ask each of them."""
-        noise = 4 * np.finfo(self.subspace.a.dtype).eps * self.values[0]
-        return bool((self.values - self.before <= 1e-6 * self.values + noise).all())
+        """The objective hardly feels the small singular values, so ask if any still grows."""
+        return bool((self.values - self.before <= 1e-6 * self.values).all())
 
     def solution(self) -> Solution:
         # The pair (u, v) is as good as (−u, −v): take the one that leans towards positive.

@@ -6,7 +6,6 @@ from gridfactor.kernels.arrays import Array
 from gridfactor.matrix.factor import Factor
 from gridfactor.matrix.graph import Degrees, cluster_links
 from gridfactor.matrix.operator import Operator
-from gridfactor.matrix.sampled import Sampled
 from gridfactor.models.loop import LeastSquares, Solution
 from gridfactor.models.momentum import Momentum
 from gridfactor.models.nmf import errors
@@ -33,7 +32,7 @@ class Symmetric(LeastSquares):
         self.switch_to(a)
 
     def switch_to(self, a: Operator) -> float:
-        self.a, self.momentum = a, Momentum(0.7)
+        self.a = a
         self.equations = a.normal_equations(self.h)
         self.objective = self.measure(self.h)
         return self.objective
@@ -77,14 +76,14 @@ class SymNmf(Symmetric):
         super().__init__(a, h, squared_norm, degrees)
 
     def switch_to(self, a: Operator) -> float:
-        self.rule, self.noisy = rule_for(self.solver, a, self.h.k), isinstance(a, Sampled)
+        self.rule, self.momentum = rule_for(self.solver, a, self.h.k), Momentum(0.7)
         return super().switch_to(a)
 
     def half_step(self, equations: tuple[Array, Factor], fixed: Factor, out: Factor) -> None:
         """Improve one factor from H, given the other and its equations. Collective."""
         gram, rhs = equations
         # A sample's noise would swamp the factor, so each of its steps is held nearer the last.
-        gamma = self.gamma + self.noisy * _DAMPING * np.trace(gram) / fixed.k
+        gamma = self.gamma + self.a.is_noisy * _DAMPING * np.trace(gram) / fixed.k
         rhs.add(gamma, fixed)
         self.rule(gram + gamma * np.eye(fixed.k), rhs, self.h, out)
 
@@ -92,7 +91,7 @@ class SymNmf(Symmetric):
         w, h = self._spare
         self.half_step(self.equations, self.h, w)
         self.half_step(self.a.normal_equations(w), w, h)
-        if self.noisy:
+        if self.a.is_noisy:
             self.h, self._spare, self.equations = h, (w, self.h), self.a.normal_equations(h)
             self.objective = self.measure(h)
             return self.objective
@@ -128,14 +127,15 @@ class GaussNewton(Symmetric):
         r = h.times(-gram)
         r.add(1, ah)
         free = (h.owned > 0) | (r.owned > 0)
-        r.owned *= free
+        unit = float(np.trace(gram)) or 1.0  # taken out meanwhile, since its cube could overflow
+        r.owned *= free / r.owned.dtype.type(unit)
         x, p, q, part, size = h.blank(), r.copy(), h.blank(), h.blank(), r.inner(r)
         for _ in range(self.steps):
             p.times(gram, q).add(1, h.times(p.gram(other=h), part))
             q.owned *= free
             if (curvature := p.inner(q)) <= 1e-6 * np.trace(gram) / h.k * size:
                 break
-            x.add(size / curvature, p)
+            x.add(unit * size / curvature, p)
             r.add(-size / curvature, q)
             before, size = size, r.inner(r)
             p.add(1, r, keep=size / before)
@@ -155,5 +155,4 @@ class GaussNewton(Symmetric):
             self.length /= 2
         else:
             self.equations, self.length = self.a.normal_equations(self.h), 1.0
-        self.momentum.succeeded()
         return self.objective

@@ -7,7 +7,6 @@ import numpy as np
 from gridfactor.kernels.arrays import Array
 from gridfactor.matrix.factor import Factor
 from gridfactor.matrix.operator import Operator
-from gridfactor.matrix.sampled import Sampled
 from gridfactor.solvers.bpp import block_pivoting
 from gridfactor.solvers.first_order import Admm, Multiplicative
 from gridfactor.solvers.hals import Hals
@@ -18,9 +17,7 @@ Rule = Callable[[Array, Factor, Factor, Factor], None]
 
 def rule_for(solver: str, a: Operator, k: int) -> Rule:
     """The rule for the rows of `a`, with the sweeps that are cheap beside a product. Collective."""
-    sweeps = int(
-        np.clip(1 + 0.15 * a.work() / (a.shape[0] * k), 1 if isinstance(a, Sampled) else 2, 10)
-    )
+    sweeps = int(np.clip(1 + 0.15 * a.work() / (a.shape[0] * k), 1 if a.is_noisy else 2, 10))
     rules: dict[str, Rule] = {
         "hals": Hals(sweeps),
         "bpp": block_pivoting,

@@ -1,0 +1,31 @@
+"""Writing an input in the form that loads fastest."""
+
+from typing import Any
+
+from gridfactor.grid.grid import Grid
+from gridfactor.io import converted
+from gridfactor.jobs.fit import check_output
+from gridfactor.jobs.options import Options, resolve
+from gridfactor.jobs.problem import read_any
+from gridfactor.jobs.session import session
+from gridfactor.matrix.table import Table
+
+
+def convert(
+    data: str, output: str, reading: Options, comm: Any, threads: int | None
+) -> dict[str, Any]:
+    """Read `data` in float64 and write it out. Returns what it held. Collective."""
+    timed = {"holdout": 0.5, "holdout_by": "time"} if reading["time_column"] else {}
+    options = resolve("als", reading | timed | {"dtype": "float64"}, lambda option: option.flag)
+    with session(comm, threads) as (world, team), Grid.open(world, team, (world.size, 1)) as grid:
+        check_output(world, output, data)
+        source = read_any(world, team, data, options)
+        if isinstance(source, Table) and source.has_gaps(world):
+            source = source.entries(world, keep_zeros=True, skip_nan=True)
+        count = converted.write(grid, source, output)
+    return {
+        "output": output,
+        "read_as": source.understood,
+        "shape": list(source.shape),
+        "entries": count,
+    }

@@ -1,0 +1,23 @@
+"""Rescaling counts before a fit, in a way that can be repeated on new rows."""
+
+import numpy as np
+
+from gridfactor.kernels.arrays import Array
+from gridfactor.matrix.sparse import SparseMatrix
+
+
+def inverse_frequencies(a: SparseMatrix) -> Array:
+    """log((1 + rows) / (1 + rows that have the column)) + 1, for the owned columns. Collective."""
+    return np.log((1 + a.shape[0]) / (1 + a.transposed().row_counts())) + 1
+
+
+def rescale(a: SparseMatrix, how: str, weights: Array | None) -> None:
+    """Take ±log(1 + |value|); or weigh the owned columns and give each row length 1. Collective."""
+    if how == "log":
+        for values in (a.stored, a.transposed().stored):
+            np.copysign(np.log1p(np.abs(values)), values, out=values)
+    elif weights is not None:
+        ones = np.ones(len(a.rows.panel), a.dtype), np.ones(len(a.columns.panel), a.dtype)
+        a.scaled(ones[0], a.columns.allgather(weights.astype(a.dtype)))
+        lengths = np.sqrt(a.row_squares())
+        a.scaled(a.rows.allgather((1 / np.where(lengths > 0, lengths, 1)).astype(a.dtype)), ones[1])
