@@ -87,10 +87,8 @@ def speed(bench: Bench) -> None:
 
 
 def memory(bench: Bench, cases: Any = ((10, 1), (100, 1), (100, 4)), convert: bool = False) -> None:
-    """Implicit ALS with k = 64 and 10 iterations, on millions of entries in Netflix's proportions."""
-    print(
-        "\n| Entries | From | Ranks | Seconds | Peak GB, summed | Bytes an entry | Fullest rank |"
-    )
+    """Implicit ALS with k = 64 and 10 iterations, on entries in Netflix's proportions."""
+    print("\n| Entries | From | Ranks | Seconds | Peak GB | Bytes an entry | Fullest rank |")
     print("| --- " * 7 + "|")
     for millions, ranks in cases:
         entries, path = (
@@ -105,7 +103,10 @@ def memory(bench: Bench, cases: Any = ((10, 1), (100, 1), (100, 4)), convert: bo
             path = converted
         fit = "als", path, "-k", 64, "--max-iter", 10, "--tol", 0, "-o", bench.folder / "model.h5"
         seconds, peaks = run(*fit, ranks=ranks)
-        figures = f"{seconds:.1f} | {sum(peaks) / 1e9:.2f} | {sum(peaks) / entries:.1f} | {max(peaks) / sum(peaks):.0%}"
+        peak = sum(peaks)
+        figures = (
+            f"{seconds:.1f} | {peak / 1e9:.2f} | {peak / entries:.1f} | {max(peaks) / peak:.0%}"
+        )
         print(
             f"| {entries:,} | {'converted' if convert else 'CSV'} | {ranks} | {figures} |",
             flush=True,

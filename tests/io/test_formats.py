@@ -139,9 +139,18 @@ def test_random_matrices_read_back_on_any_number_of_ranks(comm, shared_path, nam
 def test_a_transposed_input_is_the_transpose_on_any_grid(comm, grids, shared_path, name):
     a, (write, how) = power_law(9, 7).toarray() + 1, FORMATS[name]
     on_root(comm, write, shared_path / "a", a)
-    truth = NMF(2, dtype="float64", max_iter=3).fit(a.T)
+    truth = NMF(2, dtype="float64", solver="bpp", max_iter=3).fit(a.T)
     for grid in grids:
-        model = NMF(2, dtype="float64", max_iter=3, transpose=True, comm=comm, grid=grid, **how)
+        model = NMF(
+            2,
+            dtype="float64",
+            solver="bpp",
+            max_iter=3,
+            transpose=True,
+            comm=comm,
+            grid=grid,
+            **how,
+        )
         assert_allclose(
             model.fit(shared_path / "a").gather().row_factors_, truth.row_factors_, atol=1e-8
         )
