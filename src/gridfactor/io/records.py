@@ -120,7 +120,8 @@ class Records:
     def _parse_quickly(self, text: bytes) -> list[pl.Series] | None:
         dialect = self.dialect
         commented = any(mark in text for mark in (b"#", b"%")) and re.search(rb"(?m)^[#%]", text)
-        if commented or b"\0" in text or not self._scan(text)[1]:
+        pointed = dialect.decimal_comma and re.search(rb"\.\d{3}", text)
+        if commented or pointed or b"\0" in text or not self._scan(text)[1]:
             return None
         text, mark = dialect.tidy(text), dialect.mark.encode()
         frame, types = None, {j: self.types.get(j, pl.String) for j in range(dialect.fields)}
@@ -200,8 +201,9 @@ class Records:
         value = math.nan if self.gaps and field in GAPS else as_number(field)
         if value is None:
             raise ValueError(f"{field[:40]!r} is not a number" if field else "the value is missing")
-        if "," in field and not self.dialect.decimal_comma and THOUSANDS.fullmatch(field):
-            raise ValueError(f"the comma in {field!r} could mark decimals or thousands")
+        mark, name = (".", "point") if self.dialect.decimal_comma else (",", "comma")
+        if mark in field and THOUSANDS.fullmatch(field.replace(mark, ",")):
+            raise ValueError(f"the {name} in {field!r} could mark decimals or thousands")
         return value
 
 
