@@ -85,7 +85,7 @@ def test_bad_input_gets_one_message_and_touches_nothing(here, arguments, ranks, 
 
 def test_an_unexpected_exception_on_one_rank_ends_the_job(here):
     fault = "import os, gridfactor.models.als as m\n"
-    fault += "if os.environ['PMI_RANK'] == '1': m.half_step = None"
+    fault += "if os.environ['PMI_RANK'] == '1': m.Als.half_step = None"
     done = script(fault, "als", "r.csv", "-k", 3, "-o", "m.h5", ranks=3, status=None, timeout=90)
     assert done.returncode != 0
     assert "TypeError" in done.stderr

@@ -20,7 +20,7 @@ from gridfactor.jobs.options import READING
 zstd = importlib.import_module(
     "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
 )
-AS_IT_IS = dict.fromkeys((*READING, "transpose", "time_column"))
+AS_IT_IS = dict.fromkeys((*READING, "time_column"))
 
 
 def frame_of(a):
@@ -194,6 +194,9 @@ def test_a_cut_off_file_is_an_error(tmp_path, name):
         ("1,2\n3,4\n5,6\n7,x\n", "line 4: 'x' is not a number"),
         (",a,a\nr,1,2\n", "two columns named 'a'"),
         ("1,2\n3,\n5,6\n", "empty cells"),
+        ("0,1,2\n5,1,5\n", "--header or --no-header"),
+        ("s,400.5,402\ns1,1,5\n", "--header or --no-header"),
+        ("n,a,b\nx,1,2\n# of kids,3,4\n", "line 3: this could be a comment"),
         ("land,2020,2021\nfr,1,5\nde,3,2\n", "--header or --no-header"),
     ],
 )
@@ -201,6 +204,32 @@ def test_a_faulty_table_is_refused(tmp_path, content, message):
     (tmp_path / "a").write_text(content)
     with pytest.raises(InputError, match=message):
         NMF(1, layout="table").fit(tmp_path / "a")
+
+
+def test_a_column_in_the_names_of_folders_is_read_or_refused(tmp_path):
+    for kind in ("parquet", "csv"):
+        for rating in (2, 5):
+            (folder := tmp_path / kind / f"rating={rating}").mkdir(parents=True)
+            getattr(pl.DataFrame({"user": [rating], "item": [1]}), f"write_{kind}")(
+                folder / "part-0"
+            )
+    assert triples(tmp_path / "parquet") == [(2, 1, 2), (5, 1, 5)]
+    with pytest.raises(InputError, match="keeps the column 'rating'"):
+        triples(tmp_path / "csv")
+
+
+def test_unknown_cells_stay_unknown_in_further_data_and_in_a_converted_file(tmp_path):
+    (table := tmp_path / "t.csv").write_text("user,10,20\n101,1,99\n102,3,0\n")
+    model = ExplicitALS(1, layout="table", missing=99).fit(table)
+    assert model.row_ids_.tolist() == [101, 102]
+    assert model.evaluate(table, layout="table")["entries"] == 3
+    convert(
+        str(table), str(tmp_path / "t.h5"), AS_IT_IS | {"layout": "table", "missing": 99}, None, 1
+    )
+    with pytest.raises(InputError, match="empty cells"):
+        NMF(1).fit(tmp_path / "t.h5")
+    anndata(dense=True)(tmp_path / "a.h5ad", np.array([[1, 99], [0, 2.0]]))
+    assert ExplicitALS(1, missing=99).fit(tmp_path / "a.h5ad").mean_ == 1
 
 
 def test_a_converted_file_serves_every_model_as_its_input_does(tmp_path):

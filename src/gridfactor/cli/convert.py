@@ -15,7 +15,7 @@ from gridfactor.jobs.summary import matrix_line, read_as
 @click.command()
 @click.argument("source", metavar="INPUT")
 @click.option("-o", "--output", required=True, metavar="FILE", help="The HDF5 file to write.")
-@reading_flags(*READING, "transpose", "time_column")
+@reading_flags(*READING, "time_column")
 @threads_flag
 @as_json
 def convert(source: str, output: str, threads: int | None, as_json: bool, **reading: Any) -> None:

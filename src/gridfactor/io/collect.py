@@ -12,6 +12,7 @@ from gridfactor.kernels.sparse import tally
 from gridfactor.matrix.block import look_up
 from gridfactor.matrix.source import Batch, Entries
 
+_RUN_ON = r"\t.*\n.*\t"
 _DIRECT = 1 << 24  # integer ids under this are their own codes
 
 
@@ -91,6 +92,11 @@ class Collector:
             ]
         for side, column in zip(self.sides, columns, strict=False):
             missing = column.is_null()
+            if column.dtype == side.type and side.words.to_series().str.contains(_RUN_ON).any():
+                joined = column.cast(pl.String).str.contains(_RUN_ON).arg_true()
+                faults += [
+                    (e, "a stray quote makes one field of several lines") for e in joined[:1]
+                ]
             if column.dtype == side.type and len(
                 blank := (side.words.to_series().str.strip_chars() == "").arg_true()
             ):

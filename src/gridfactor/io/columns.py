@@ -34,9 +34,14 @@ _WIDEST = 8  # columns in a list of entries that has no header
 THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
 
+def is_entry_name(text: str) -> bool:
+    """Whether people give this name to a column of ids or of values."""
+    return any(kind.fullmatch(text.lstrip("#% ")) for kind in (_ROW, _COLUMN, _VALUE))
+
+
 def is_column_name(text: str) -> bool:
     """Whether people give columns this name."""
-    return any(kind.fullmatch(text.lstrip("#% ")) for kind in (_ROW, _COLUMN, _VALUE, _TIME))
+    return is_entry_name(text) or _TIME.fullmatch(text) is not None
 
 
 def as_number(text: str) -> float | None:
@@ -119,7 +124,8 @@ def _guess(
         return [j for j, name in enumerate(names or ()) if kind.fullmatch(name.lstrip("#% "))]
 
     def like_a_timestamp(j: int) -> bool:
-        return bool(numbers(j)) and all(x > 3e8 and x % 1 == 0 for x in numbers(j))
+        days = all(re.fullmatch(r"(19|20)\d\d[01]\d[0-3]\d", row[j]) for row in sample)
+        return days or min(numbers(j), default=0) > 3e8
 
     empty = [
         j for j in range(count) if not (names and names[j]) and not any(row[j] for row in sample)
@@ -129,6 +135,13 @@ def _guess(
     others = [j for j in range(count) if j not in unused and j not in value]
     free = [j for j in others if j not in _times(names, sample)]
     rows, columns = named(_ROW), named(_COLUMN)
+    counted = len(sample) > 2 and numbers(0) == list(range(len(sample)))
+    if counted and not names and count > 3 and numbers(3) and not like_a_timestamp(3):
+        raise refuse("column 0 counts from 0, so it may be a data frame's index")
+    if count == 2 and named(_VALUE):
+        raise refuse(
+            f"{label(named(_VALUE)[0])} is named as a value, which leaves one column of ids"
+        )
     if len(rows) == len(columns) == 1:
         ids = rows + columns
     elif len(others) == 2:

@@ -77,9 +77,11 @@ def read(path: Path, file: h5py.File, request: Request, table: Any) -> Entries |
         raise InputError(
             f"{path} has format version {file.attrs[MARK]}: it needs a newer gridfactor"
         )
-    request.allow("a converted file", timed="times" in file)
+    request.allow("a converted file", "missing", timed="times" in file)
     understood = json.loads(file.attrs["read_as"]) | {"format": "converted"}
-    understood = {name: understood[name] for name in ("format", "columns") if name in understood}
+    understood = {
+        name: understood[name] for name in ("format", "columns", "gaps") if name in understood
+    }
     ids = (read_ids(file["row_ids"]), read_ids(file["col_ids"])) if "row_ids" in file else None
     if "matrix" in file:
         source: Entries | Table = table(file["matrix"])

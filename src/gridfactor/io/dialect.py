@@ -35,6 +35,17 @@ class Dialect:
         """The one character between fields after `tidy`."""
         return "\x1f" if self.separator == "::" else self.separator
 
+    def is_doubtful(self, line: str) -> bool:
+        """Whether a line that starts as a comment does could also be a record with a value."""
+        if self.separator == " " or not _COMMENT.match(line):
+            return False
+        first, *rest = line.lstrip("#%").split(self.separator)
+        return (
+            len(rest) + 1 == self.fields > 2
+            and as_number(first) is None
+            and as_number(rest[1]) is not None
+        )
+
     def tidy(self, text: bytes) -> bytes:
         """The same lines with a single character between fields."""
         if self.separator == "::":
@@ -151,7 +162,12 @@ def _is_header(first: list[str], rest: list[list[str]]) -> bool | None:
     ]
     if first[0] == "" and first[1:] == [str(j) for j in range(len(first) - 1)]:
         return True  # a data frame whose columns have no names
-    if numeric and all(as_number(field) is not None for field in numeric):
+    # A first entry may lack its value, or have an id such as an ISBN that ends in X.
+    if (
+        numeric
+        and first[0]
+        and all(as_number(f) is not None or re.fullmatch(r"|NA|\d{4}.*", f) for f in numeric)
+    ):
         return False
     recurs = any(field and field in column for field, column in zip(first, columns, strict=False))
     if sum(map(is_column_name, first)) > recurs:
@@ -219,7 +235,12 @@ def sniff(path: PathLike, header: bool | None) -> tuple[Dialect, list[str] | Non
         names, begin = first, below[0]
         rest = [row for row in rest if row != names] or [["1"] * len(first)]
     else:
-        titled = len(above) == 1 and as_number(above[0][0]) is None and records[0][0] + 1 < top
+        titled = (
+            len(above) == 1
+            and not any(above[0][1:])
+            and as_number(above[0][0]) is None
+            and records[0][0] + 1 < top
+        )
         rest, begin = [first, *rest], top if titled else records[0][0]
     start = start_of(stored, begin) + 3 * stored[begin].startswith("\ufeff")
     return replace(dialect, start=start, newline=newline_of(lines), header=names), names, rest

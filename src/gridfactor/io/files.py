@@ -17,6 +17,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
+from urllib.parse import unquote
 
 from gridfactor.errors import GridfactorError, InputError, OutputError
 
@@ -122,6 +123,18 @@ def parts_of(path: PathLike) -> list[Path]:
     return sorted(
         found, key=lambda part: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(part))
     )
+
+
+def partition_of(part: Path, root: PathLike) -> dict[str, str]:
+    """The columns that Spark's partitionBy has moved into the names of folders under `root`."""
+    folders = (
+        part.parent.parts[len(Path(root).parts) :] if os.path.isdir(root) else part.parent.parts
+    )
+    return {
+        key: unquote(value)
+        for key, sign, value in (folder.partition("=") for folder in folders)
+        if sign and part != Path(root)
+    }
 
 
 def _create_beside(target: Path) -> Path:

@@ -8,6 +8,7 @@ import polars as pl
 
 from gridfactor.errors import InputError
 from gridfactor.io.collect import Collector
+from gridfactor.io.files import partition_of
 from gridfactor.io.request import Request
 from gridfactor.matrix.source import BATCH, Entries
 
@@ -42,6 +43,8 @@ def _add(
             and (ids.cast(pl.Int64, strict=False) == ids).fill_null(False).all()
         ):
             ids = ids.cast(pl.Int64)
+        elif ids.dtype.is_float():  # as whole numbers are written in any other batch
+            ids = ids.cast(pl.String).str.strip_suffix(".0")
         if ids.dtype.is_nested() or (
             ids.dtype == pl.String and ids.str.contains("\0", literal=True).any()
         ):
@@ -51,7 +54,8 @@ def _add(
         )
     if valued:
         try:
-            columns[2] = columns[2].cast(pl.Float64)
+            plain = columns[2].dtype.is_numeric() or columns[2].dtype == pl.Boolean
+            columns[2] = (columns[2] if plain else columns[2].cast(pl.String)).cast(pl.Float64)
         except pl.exceptions.PolarsError:
             raise InputError(f"{name}: the column of values does not hold numbers") from None
     if fault := collector.first_fault(columns):
@@ -108,7 +112,12 @@ def read_parquet(name: str, parts: list[Path], request: Request) -> Entries:
     with world.agree():
         request.allow("Parquet", "columns")
         try:
-            scans = [pl.scan_parquet(part, glob=False, hive_partitioning=False) for part in parts]
+            scans = [
+                pl.scan_parquet(part, glob=False, hive_partitioning=False).with_columns(
+                    pl.lit(value).alias(key) for key, value in partition_of(part, name).items()
+                )
+                for part in parts
+            ]
             counts = [scan.select(pl.len()).collect().item() for scan in scans]
             top = scans[int(np.argmax(np.array(counts) > 0))].head(100).collect()
             top = top.drop("__index_level_0__", strict=False)  # where pandas keeps its index

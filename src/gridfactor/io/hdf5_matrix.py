@@ -63,7 +63,10 @@ def read_hdf5(path: Path, request: Request) -> Table | Entries:
     )
     if isinstance(node, h5py.Dataset):
         source = table(node)
-        return _named(source.own_entries(request.world, False), names) if names else source
+        if not names:
+            return source
+        source.missing, source.understood["dense"] = request.missing, True  # names need sorting
+        return _named(source.own_entries(request.world, request.ratings, request.ratings), names)
     return _named(_compressed(path, node, request), names)
 
 
@@ -90,7 +93,7 @@ def _named(entries: Entries, names: list[Any] | None) -> Entries:
         if (len(rows), len(columns)) != entries.shape:
             raise InputError(f"{entries.name} is damaged: its names do not fit its matrix")
         entries.rename((row_ids, column_ids), rows, columns)
-        entries.understood = {"format": "anndata"}
+        entries.understood |= {"format": "anndata"}
     return entries
 
 

@@ -56,10 +56,10 @@ def read(data: Any, request: Request) -> Entries | Table:
     if forms[0].startswith(_UNUSABLE):
         raise InputError(f"the input must be a path, a matrix or a data frame, not {forms[0]}")
     source = _read_files(os.fspath(data), request) if is_path(data) else _take(data, request)
-    if request.missing is not None:
-        if not isinstance(source, Table):
-            raise InputError("missing applies only to a dense matrix")
-        source.missing = request.missing
+    if isinstance(source, Table):
+        source.missing = request.usual_missing if request.missing is None else request.missing
+    elif request.missing is not None and not source.understood.get("dense"):
+        raise InputError("missing applies only to a dense matrix")
     return source
 
 

@@ -172,7 +172,10 @@ class Records:
             (j, kinds.get(kind, _id), out)
             for (j, kind), out in zip(self.types.items(), fields, strict=True)
         ]
-        problem = None
+        doubtful = "this could be a comment or an entry: remove it, or quote its first field"
+        problem = next(
+            ((n, doubtful) for n, line in enumerate(lines) if dialect.is_doubtful(line)), None
+        )
         for number, row in dialect.records(lines):
             try:
                 if row is None:

@@ -33,6 +33,8 @@ class Request:
     missing: float | None = None
     shape: tuple[int, int] | None = None
     usual_columns: Choice = None  # for a list of entries, unless `columns` is given
+    usual_missing: float | None = None  # for a dense matrix, unless `missing` is given
+    ratings: bool = False  # whether a zero in a dense matrix is an entry
     ids_only: bool = False
     time_column: str | None = None  # "" finds it by its name or contents
 

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from gridfactor.errors import InputError
-from gridfactor.io.columns import INDEX, as_number
+from gridfactor.io.columns import INDEX, as_number, is_column_name
 from gridfactor.io.dialect import SEPARATORS, Dialect, sniff_table, with_decimal_mark
 from gridfactor.io.files import TextFile, reading
 from gridfactor.io.records import GAPS, Records
@@ -29,13 +29,11 @@ def _layout(path: TextFile, header: bool | None) -> tuple[Dialect, list[str] | N
         unnamed_corner = first[0] == "" and all(row[0] for row in body)
         header = len(first) < dialect.fields or unnamed_corner or any(map(_is_word, first[1:]))
         header |= _is_word(first[0]) and not any(_is_word(row[0]) for row in body)
-        labelled = all(_is_word(row[0]) for row in body) and _is_word(first[0])
-        whole = all(field.isdecimal() for field in first[1:]) and len(first) > 2
-        if (
-            not header
-            and labelled
-            and whole
-            and np.ptp(np.diff(list(map(int, first[1:])))) == 0 < int(first[2]) - int(first[1])
+        # Rising numbers may be years or wavelengths, and 0, 1, 2, … are a data frame's columns.
+        numbers = [as_number(field) or 0 for field in first[1:]]
+        rising = len(numbers) > 1 and (np.diff(numbers) > 0).all() and _is_word(first[0])
+        if not header and (
+            rising or (len(first) > 2 and first == list(map(str, range(len(first)))))
         ):
             raise InputError(
                 f"{path}: cannot tell whether the first row names the columns. "
@@ -44,8 +42,10 @@ def _layout(path: TextFile, header: bool | None) -> tuple[Dialect, list[str] | N
     if header and len(rows) < 2:
         raise InputError(f"{path} is empty: it has a header and no entries")
     names = [""] * (dialect.fields - len(first)) + first if header else None
-    corner = names is not None and bool(
-        INDEX.fullmatch(names[0]) or names[0].lower().endswith(("id", "name"))
+    corner = names is not None and (
+        bool(INDEX.fullmatch(names[0]))
+        or names[0].lower().endswith(("id", "name"))
+        or (_is_word(names[0]) and (is_column_name(names[0]) or not any(map(_is_word, names[1:]))))
     )
     skip = int(corner or 2 * sum(_is_word(row[0]) for row in body) > len(body))
     end = dialect.fields - all(

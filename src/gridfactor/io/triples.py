@@ -8,7 +8,7 @@ import polars as pl
 
 from gridfactor.errors import InputError
 from gridfactor.io.collect import Collector
-from gridfactor.io.columns import is_column_name
+from gridfactor.io.columns import is_column_name, is_entry_name
 from gridfactor.io.dialect import (
     SEPARATORS,
     Dialect,
@@ -18,7 +18,7 @@ from gridfactor.io.dialect import (
     start_of,
     with_decimal_mark,
 )
-from gridfactor.io.files import TextFile, reading
+from gridfactor.io.files import TextFile, partition_of, reading
 from gridfactor.io.records import Records
 from gridfactor.io.request import Request
 from gridfactor.matrix.source import Entries
@@ -29,7 +29,8 @@ def _for_part(path: TextFile, dialect: Dialect) -> Dialect:
     stored = head(path, 2)
     lines = [line.lstrip("\ufeff") for line in stored]
     top, first = next(replace(dialect, header=None).records(lines), (0, None))
-    if first and first != dialect.header and sum(map(is_column_name, first)) > 1:
+    named = first and (sum(map(is_column_name, first)) > 1 or {*first} == {*(dialect.header or ())})
+    if named and first != dialect.header:
         raise InputError(f"{path} has the header {first}, unlike the first part")
     skipped = (
         start_of(stored, top + 1)
@@ -47,6 +48,10 @@ def read_delimited(name: str, parts: list[Path], request: Request) -> Entries:
     with world.agree(), reading(name):
         request.allow("delimited text", "columns", "header", "encoding")
         paths = [TextFile(part, request.encoding) for part in parts]
+        for key in filter(is_entry_name, partition_of(parts[0], name)):
+            raise InputError(
+                f"{name} keeps the column {key!r} in its folders' names, which only Parquet may"
+            )
         first = next((path for path in paths if len(head(path, 3)) > 1), paths[0])
         dialect, names, sample = sniff(first, request.header)
         chosen, time = request.choose(name, names, sample)

@@ -22,6 +22,7 @@ def convert(
         source = read_any(world, team, data, options)
         if isinstance(source, Table) and source.has_gaps(world):
             source = source.entries(world, keep_zeros=True, skip_nan=True)
+            source.understood["gaps"] = True
         count = converted.write(grid, source, output)
     return {
         "output": output,

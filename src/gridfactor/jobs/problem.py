@@ -50,7 +50,11 @@ def read_any(
     source = read(
         data, Request(world, team, ValueRule(np.dtype(options["dtype"]), nonnegative), **asked)
     )
-    return source.transposed() if options["transpose"] else source
+    if not options["transpose"]:
+        return source
+    if chosen := source.understood.get("columns"):
+        chosen[:2] = chosen[1::-1]
+    return source.transposed()
 
 
 def read_source(
@@ -63,21 +67,30 @@ def read_source(
     nonnegative = not (recipe.signed or (floor is not None and floor >= 0))
     asked.setdefault("triples", "feedback" in options)
     with world.clock("read"):
-        source = read_any(world, team, data, options, nonnegative, graph=recipe.graph, **asked)
+        source = read_any(
+            world,
+            team,
+            data,
+            options,
+            nonnegative,
+            graph=recipe.graph,
+            ratings=recipe.ratings,
+            **asked,
+        )
         if (
             recipe.ratings
             and len(source.understood.get("columns", "rcv")) < 3
             and "ids_only" not in asked
         ):
             raise InputError(f"{source.name} has only pairs of ids, and this model needs ratings")
-        if isinstance(source, Entries):
-            return source
-        gaps = source.has_gaps(world)
+        gaps = source.has_gaps(world) if isinstance(source, Table) else "gaps" in source.understood
         if gaps and not recipe.recommender:
             raise InputError(
                 f"{source.name} has empty cells, which only als and nmf --masked can leave out"
             )
-        if recipe.entries or floor is not None or options.get("scale"):
+        if isinstance(source, Table) and (
+            recipe.entries or floor is not None or options.get("scale")
+        ):
             return source.entries(
                 world, recipe.ratings, skip_nan=gaps or bool(options.get("masked"))
             )

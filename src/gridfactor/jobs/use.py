@@ -64,6 +64,7 @@ class Use:
         """Read further entries. Their columns are chosen as the model's were, unless given."""
         fitted = self.fitted
         asked["usual_columns"] = fitted.options.get("columns")
+        asked["usual_missing"] = fitted.options.get("missing")
         asked["triples"] = fitted.is_recommender
         entries = read_entries(self.world, self.team, data, self.recipe, options, **asked)
         sides = (fitted.rows.ids, fitted.side(1).ids)[not fitted.is_recommender :]
@@ -113,7 +114,15 @@ class Use:
         """The row factors that the model gives to the rows of `data`. For one process."""
         columns, options = self.fitted.side(1), self.options(reading)
         usual = self.fitted.options.get("columns")
-        source = read_source(self.world, self.team, data, self.recipe, options, usual_columns=usual)
+        source = read_source(
+            self.world,
+            self.team,
+            data,
+            self.recipe,
+            options,
+            usual_columns=usual,
+            usual_missing=self.fitted.options.get("missing"),
+        )
         if source.ids is not None:
             source = source if isinstance(source, Entries) else source.entries(self.world, False)
             source.keep_columns(columns.ids)
