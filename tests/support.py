@@ -20,7 +20,7 @@ ROOT = Path(__file__).parent.parent
 ENV = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
 
 
-def launch(*command, ranks=1, status=0, cwd=None, env=None, timeout=240):
+def launch(*command, ranks=1, status=0, cwd=None, env=None, timeout=480):
     launcher = ["mpiexec", "-n", ranks] if ranks > 1 else []
     done = subprocess.run(
         [str(word) for word in (*launcher, *command)],

@@ -5,7 +5,7 @@ import pytest
 from support import ROOT, launch
 
 
-@pytest.mark.parametrize("ranks", [6, 4, 3])
+@pytest.mark.parametrize("ranks", [3, 4, 6])
 def test_the_parallel_tests_pass_on_real_ranks(ranks):
     # Under `-m mpi4py`, a rank that fails aborts the others.
     pytest_run = "-m", "pytest", "--only-mpi", "-xq", "-p", "no:cacheprovider"

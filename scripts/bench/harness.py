@@ -98,7 +98,8 @@ def machine(cores: int) -> str:
     importlib.import_module("numpy")
     cpu = re.search(r"model name\s*: (.*)", info := Path("/proc/cpuinfo").read_text())
     vectors = next((name for name in ("avx512f", "avx2", "asimd") if name in info), "")
-    blas = ", ".join(f"{i['internal_api']} {i.get('architecture')}" for i in threadpool_info())
+    pools = [pool for pool in threadpool_info() if pool["user_api"] == "blas"]
+    blas = ", ".join({f"{pool['internal_api']} {pool.get('architecture')}" for pool in pools})
     names = "gridfactor", "numba", "implicit", "irspack", "scikit-learn"
     versions = ", ".join(f"{name} {version(name)}" for name in names)
     return (

@@ -153,11 +153,8 @@ def _best_of(
             history = iterate(model, options["max_iter"], options["tol"], callbacks)
             if best is None or history.objective[-1] < best[1].objective[-1] * (1 - 1e-12):
                 best = model.solution(), history
-                best[0].numbers |= (
-                    {"best_seed": options["seed"] + restart}
-                    if options.get("restarts", 1) > 1
-                    else {}
-                )
+                if options.get("restarts", 1) > 1:
+                    best[0].numbers["best_seed"] = options["seed"] + restart
     assert best is not None
     return best
 

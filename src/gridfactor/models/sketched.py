@@ -39,13 +39,8 @@ class Sketched(Model):
     def __init__(
         self, model: LeastSquares, sketch: Operator, a: Operator, max_iter: int, tol: float | None
     ) -> None:
-        self.model, self.a, self.noisy, self.max_iter, self.tol = (
-            model,
-            a,
-            sketch.is_noisy,
-            max_iter,
-            tol,
-        )
+        self.model, self.a, self.noisy = model, a, sketch.is_noisy
+        self.max_iter, self.tol = max_iter, tol
         self.on_sketch, self.objectives = True, list[float]()
 
     def _is_spent(self) -> bool:
