@@ -208,6 +208,17 @@ def test_sampled_equations_are_unbiased_and_always_hold_the_heavy_rows(dense, mo
         ).all()
 
 
+def test_a_graph_with_long_rows_and_so_a_tiny_gamma_still_descends_and_settles():
+    rng, labels = np.random.default_rng(0), np.arange(2000) % 8
+    weights = np.minimum(0.4 + rng.pareto(2.2, 2000), 4)
+    chance = np.outer(weights, weights) * np.where(labels[:, None] == labels, 0.25, 0.1)
+    a = np.triu(rng.random((2000, 2000)) < chance, 1)
+    model = SymNMF(8).fit(scipy.sparse.csr_array(a | a.T))
+    assert model.summary_["converged"]
+    assert np.diff(model.history_["objective"]).max() < 1e-6
+    assert adjusted_rand_score(labels, model.labels_) > 0.85
+
+
 def test_restarts_keep_the_best_of_the_seeds():
     objectives = [
         SymNMF(6, random_state=s, dtype="float64").fit(X[:35]).history_["objective"][-1]

@@ -16,6 +16,7 @@ from gridfactor.matrix.factor import Factor
 from gridfactor.matrix.source import ValueRule
 from gridfactor.matrix.table import Table
 from gridfactor.models import nmf
+from gridfactor.models.start import rescale
 from gridfactor.models.symnmf import SymNmf
 from gridfactor.solvers.bpp import block_pivoting
 from gridfactor.solvers.hals import Hals
@@ -47,6 +48,7 @@ def test_a_symmetric_step_is_hals_on_the_coupled_equations():
     s = A @ A.T
     a = operator(s)
     start = random_factor(a.rows, 4, 0)
+    rescale(a, start, start)
     h, model = start.values.copy(), SymNmf(a, start, (s**2).sum(), None, 9.0, "hals")
     w = reference.hals(h.T @ h + 9 * np.eye(4), s @ h + 9 * h, h, model.rule.sweeps)
     h = (w + reference.hals(w.T @ w + 9 * np.eye(4), s @ w + 9 * w, h, model.rule.sweeps)) / 2

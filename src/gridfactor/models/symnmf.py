@@ -6,12 +6,12 @@ from gridfactor.kernels.arrays import Array
 from gridfactor.matrix.factor import Factor
 from gridfactor.matrix.graph import Degrees, cluster_links
 from gridfactor.matrix.operator import Operator
-from gridfactor.models.loop import LeastSquares, Solution
+from gridfactor.models.loop import History, LeastSquares, Solution
 from gridfactor.models.momentum import Momentum
 from gridfactor.models.nmf import errors
 from gridfactor.solvers.rules import rule_for
 
-_DAMPING = 2  # times the mean of the Gram matrix's diagonal
+_AGAINST_NOISE = 2.0  # the damping without which a sample's noise would swamp the factor
 
 
 def cluster_labels(factors: Array) -> Array:
@@ -58,7 +58,9 @@ class SymNmf(Symmetric):
 
     Where gamma is small, W and H can stay far apart for hundreds of iterations while WHᵀ is good
     and HHᵀ is not. So an iteration ends on their mean. That is carried on past its update, and
-    undone if this raises the objective.
+    undone if this raises the objective. If a step without momentum does, gamma is too weak to keep
+    it stable, and `damping` times the mean of the Gram matrix's diagonal is added to it. That
+    moves no point at which W = H.
     """
 
     def __init__(
@@ -77,13 +79,17 @@ class SymNmf(Symmetric):
 
     def switch_to(self, a: Operator) -> float:
         self.rule, self.momentum = rule_for(self.solver, a, self.h.k), Momentum(0.7)
+        self.damping = _AGAINST_NOISE if a.is_noisy else 0.0
         return super().switch_to(a)
+
+    def has_converged(self, history: History, tol: float | None) -> bool:
+        """A step that was undone says nothing of that."""
+        return not self.momentum.afresh and super().has_converged(history, tol)
 
     def half_step(self, equations: tuple[Array, Factor], fixed: Factor, out: Factor) -> None:
         """Improve one factor from H, given the other and its equations. Collective."""
         gram, rhs = equations
-        # A sample's noise would swamp the factor, so each of its steps is held nearer the last.
-        gamma = self.gamma + self.a.is_noisy * _DAMPING * np.trace(gram) / fixed.k
+        gamma = self.gamma + self.damping * np.trace(gram) / fixed.k
         rhs.add(gamma, fixed)
         self.rule(gram + gamma * np.eye(fixed.k), rhs, self.h, out)
 
@@ -99,9 +105,13 @@ class SymNmf(Symmetric):
         self.momentum.carry(w, self.mean, h)
         self.mean, self._spare, self.equations = w, (self.mean, h), self.a.normal_equations(h)
         objective = self.measure(h)
-        if objective > self.objective and not self.momentum.afresh:
+        rounding = 8 * np.finfo(self.a.dtype).eps * abs(self.squared_norm - objective)
+        if objective > self.objective + self.momentum.afresh * rounding:
             self.equations = self.a.normal_equations(self.h)
-            self.momentum.overshot()
+            if self.momentum.afresh:
+                self.damping, self.momentum = max(2 * self.damping, 0.1), Momentum(0.7)
+            else:
+                self.momentum.overshot()
         else:
             self.h, self._spare, self.objective = h, (self._spare[0], self.h), objective
             self.momentum.succeeded()
