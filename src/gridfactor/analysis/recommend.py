@@ -22,7 +22,7 @@ from gridfactor.grid.group import Group
 from gridfactor.grid.team import Team
 from gridfactor.io.columns import as_number
 from gridfactor.io.fitted import Fitted, Known, Side
-from gridfactor.io.lists import read_ids, read_texts
+from gridfactor.io.lists import goes_by_id, read_ids, read_texts
 from gridfactor.io.tables import Table, series, to_root
 from gridfactor.kernels.arrays import Array
 from gridfactor.matrix.block import Block
@@ -72,10 +72,11 @@ def _allowed(ids: Array, allow: Any, deny: Any) -> Array:
 
 def _new_user(fitted: Fitted, items: Any) -> Block:
     """The entries of a user who has these items, as a list or with their values as a mapping."""
-    valued = (
-        hasattr(items, "items") and type(getattr(items, "index", None)).__name__ != "RangeIndex"
+    given = (
+        dict(items.items())
+        if goes_by_id(items)
+        else dict.fromkeys(read_ids(items, fitted.side(1).ids))
     )
-    given = dict(items.items()) if valued else dict.fromkeys(read_ids(items, fitted.side(1).ids))
     if not given:
         raise InputError("a new user needs at least one item")
     columns, first = np.unique(required(fitted.side(1).ids, given, "item"), return_index=True)

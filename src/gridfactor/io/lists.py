@@ -29,6 +29,11 @@ _TEXT_COLUMN = {
 }
 
 
+def goes_by_id(given: Any) -> bool:
+    """Whether `given` is a mapping, or a pandas Series with an index of its own."""
+    return hasattr(given, "items") and type(getattr(given, "index", None)).__name__ != "RangeIndex"
+
+
 def _lines(path: PathLike) -> list[str]:
     with reading(path):
         raw = Path(path).read_bytes()
@@ -151,7 +156,7 @@ def _given(given: Any, ids: Array, what: str) -> tuple[str, list[Any] | None, li
         if (column := _id_column(rows, ids)) is None:
             raise InputError(f"{name} has no column of the model's ids")
         return name, *_pairs(name, rows, column, ids, what)
-    if hasattr(given, "items") and type(getattr(given, "index", None)).__name__ != "RangeIndex":
+    if goes_by_id(given):
         return name, [key for key, _ in given.items()], [text for _, text in given.items()]
     return name, None, list(given)
 

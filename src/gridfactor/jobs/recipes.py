@@ -165,8 +165,7 @@ def _kl(a: SparseMatrix, options: Options, earlier: Earlier | None) -> Models:
 
 
 def _svd(a: StoredMatrix, options: Options, earlier: Earlier | None) -> Models:
-    _checked_norm(a)
-    model = Svd(a, options["k"], options["seed"])
+    model = Svd(a, options["k"], _checked_norm(a), options["seed"])
     if earlier:
         earlier.fill(1, a.columns, {"factors": model.subspace.v.values[:, : options["k"]]})
     yield model

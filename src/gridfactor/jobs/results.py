@@ -53,9 +53,6 @@ def report(use: Use, path: PathLike, side: int, names: Any, image_shape: Any, gr
         shape = pair(converted("the image shape", GRID, image_shape))
     if graph is not None:
         fitted.require(fitted.links is not None, "showing a graph", "a symnmf model")
-        usual = fitted.options.get("columns")
-        edges = read_entries(
-            use.world, use.team, graph, use.recipe, use.options({}), usual_columns=usual
-        )
+        edges = read_entries(use.world, use.team, graph, use.recipe, use.options({}), **use.usual)
     text = page(fitted, use.team, facts(fitted.summary), side, names, shape, edges)
     _write(use, path, lambda file, data: file.write(data), text.encode(errors="replace"))

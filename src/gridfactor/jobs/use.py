@@ -34,6 +34,10 @@ class Use:
     def __post_init__(self) -> None:
         self.variant = variant_of(self.fitted.model, self.fitted.options)
         self.recipe = recipe_for(self.fitted.model, self.fitted.options)
+        # What further data is read with, unless it is given anew.
+        self.usual = {
+            f"usual_{name}": self.fitted.options.get(name) for name in ("columns", "missing")
+        }
 
     @classmethod
     @contextlib.contextmanager
@@ -63,9 +67,7 @@ class Use:
     def entries(self, data: Any, options: Options, **asked: Any) -> Entries:
         """Read further entries. Their columns are chosen as the model's were, unless given."""
         fitted = self.fitted
-        asked["usual_columns"] = fitted.options.get("columns")
-        asked["usual_missing"] = fitted.options.get("missing")
-        asked["triples"] = fitted.is_recommender
+        asked |= self.usual | {"triples": fitted.is_recommender}
         entries = read_entries(self.world, self.team, data, self.recipe, options, **asked)
         sides = (fitted.rows.ids, fitted.side(1).ids)[not fitted.is_recommender :]
         if entries.ids is None and not all(
@@ -113,16 +115,7 @@ class Use:
     def transform(self, data: Any, reading: Options) -> Array:
         """The row factors that the model gives to the rows of `data`. For one process."""
         columns, options = self.fitted.side(1), self.options(reading)
-        usual = self.fitted.options.get("columns")
-        source = read_source(
-            self.world,
-            self.team,
-            data,
-            self.recipe,
-            options,
-            usual_columns=usual,
-            usual_missing=self.fitted.options.get("missing"),
-        )
+        source = read_source(self.world, self.team, data, self.recipe, options, **self.usual)
         if source.ids is not None:
             source = source if isinstance(source, Entries) else source.entries(self.world, False)
             source.keep_columns(columns.ids)

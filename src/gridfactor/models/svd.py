@@ -16,9 +16,9 @@ class Svd(Model):
     An iteration is one power iteration on a basis that is wider than k.
     """
 
-    def __init__(self, a: Operator, k: int, seed: int) -> None:
+    def __init__(self, a: Operator, k: int, squared_norm: float, seed: int) -> None:
         line = arrays.per_line(np.float32)
-        self.k, self.seed, self.squared_norm = k, seed, a.squared_norm()
+        self.k, self.squared_norm = k, squared_norm
         self.subspace = Subspace(a, -(-(k + int(np.clip(k, 8, 32))) // line) * line, seed)
         self.values = self.before = np.zeros(k)
 
