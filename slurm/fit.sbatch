@@ -1,5 +1,6 @@
 #!/bin/bash
-# Fit the model that a TOML file describes:  sbatch slurm/fit.sbatch configs/implicit.toml
+# Fit on many nodes, with several ranks on each and several threads in a rank.
+#   sbatch slurm/fit.sbatch job.toml [flags]
 #SBATCH --job-name=gridfactor
 #SBATCH --nodes=2
 #SBATCH --ntasks-per-node=2
@@ -10,9 +11,10 @@
 ##SBATCH --partition=FILL_IN
 set -eo pipefail
 
-# Load the MPI library and the environment that has gridfactor, such as:
+# FILL_IN: load the MPI library and the environment that has gridfactor, such as
 # module load openmpi; source ~/venvs/gridfactor/bin/activate
 
-# Some versions of srun do not inherit --cpus-per-task. If the job is refused because each rank
-# believes that it is alone, add --mpi=pmix (Open MPI) or --mpi=pmi2 (MPICH).
-srun --cpus-per-task="$SLURM_CPUS_PER_TASK" --kill-on-bad-exit=1 gridfactor run "$@"
+export SLURM_MPI_TYPE=${SLURM_MPI_TYPE:-$(gridfactor doctor --srun-plugin)}
+export SRUN_CPUS_PER_TASK=$SLURM_CPUS_PER_TASK  # some versions of srun do not inherit it
+
+srun --kill-on-bad-exit=1 gridfactor run "$@"

@@ -6,10 +6,12 @@ import tempfile
 from pathlib import Path
 
 import pytest
+from support import OPEN_MPI
 
 
 def pytest_addoption(parser):
     parser.addoption("--slow", action="store_true", help="also run the tests marked slow")
+    parser.addoption("--trials", type=int, default=4, help="how many fits to kill and resume")
 
 
 def pytest_configure(config):
@@ -24,6 +26,35 @@ def pytest_collection_modifyitems(config, items):
 
     config.hook.pytest_deselected(items=[item for item in items if not wanted(item)])
     items[:] = filter(wanted, items)
+
+
+def pytest_generate_tests(metafunc):
+    if "trial" in metafunc.fixturenames:
+        metafunc.parametrize("trial", range(metafunc.config.getoption("--trials")))
+
+
+@pytest.fixture(scope="session")
+def programs():
+    """Skip a test that needs programs which are missing. CI installs them, so there it fails."""
+
+    def require(*names, root=False):
+        missing = [
+            name for name in names if not shutil.which(name, path=f"{os.environ['PATH']}:/usr/sbin")
+        ]
+        missing += ["root"] * (root and os.geteuid() != 0)
+        if missing:
+            (pytest.fail if "CI" in os.environ else pytest.skip)(f"needs {', '.join(missing)}")
+
+    return require
+
+
+@pytest.fixture(params=["mpich", pytest.param("openmpi", marks=pytest.mark.slow)])
+def either_mpi(request, programs):
+    """The variables that choose each MPI in turn."""
+    if request.param == "mpich":
+        return {}
+    programs("mpiexec.openmpi")
+    return OPEN_MPI
 
 
 @pytest.fixture

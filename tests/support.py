@@ -4,10 +4,12 @@ import json
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
 import scipy.sparse
+from numpy.testing import assert_allclose
 
 from gridfactor.grid.group import Group
 from gridfactor.grid.team import Team
@@ -20,8 +22,21 @@ ROOT = Path(__file__).parent.parent
 ENV = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
 
 
+# With these, mpi4py takes Debian's Open MPI and not the wheel.
+OPEN_MPI = {
+    "MPI4PY_LIBMPI": "libmpi.so.40",
+    "OMPI_ALLOW_RUN_AS_ROOT": "1",
+    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+    "OMPI_MCA_rmaps_base_oversubscribe": "1",
+}
+
+
+def mpiexec(env):
+    return "mpiexec.openmpi" if "MPI4PY_LIBMPI" in (env or {}) else "mpiexec"
+
+
 def launch(*command, ranks=1, status=0, cwd=None, env=None, timeout=480):
-    launcher = ["mpiexec", "-n", ranks] if ranks > 1 else []
+    launcher = [mpiexec(env), "-n", ranks] if ranks > 1 else []
     done = subprocess.run(
         [str(word) for word in (*launcher, *command)],
         capture_output=True,
@@ -38,6 +53,27 @@ def launch(*command, ranks=1, status=0, cwd=None, env=None, timeout=480):
 
 def gridfactor(*arguments, **how):
     return launch("gridfactor", *arguments, **how)
+
+
+def after(text):
+    """The command line, run after some Python."""
+    return sys.executable, "-c", f"{text}\nfrom gridfactor.cli.main import main; main()"
+
+
+def wait_for(condition, seconds=240, pause=0.02):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(pause)
+    return found
+
+
+def assert_same_fit(model, truth):
+    for name, value in vars(truth).items():
+        if name.endswith(("factors_", "biases_", "labels_")):
+            assert_allclose(getattr(model, name), value, atol=1e-6, err_msg=name)
+    assert_allclose(model.history_["objective"], truth.history_["objective"], rtol=1e-8, atol=1e-8)
+    assert model.summary_["changes"] == truth.summary_["changes"]
 
 
 def summary(*arguments, **how):

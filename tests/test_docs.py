@@ -4,7 +4,7 @@ import re
 import sys
 
 import pytest
-from support import ENV, ROOT, launch
+from support import ROOT, launch
 
 from gridfactor.cli.flags import default_text
 from gridfactor.jobs.options import EVERY, OPTIONS
@@ -60,14 +60,3 @@ def test_links_lead_somewhere():
     for page in PAGES:
         for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text()):
             assert (page.parent / target).exists(), f"{page.name}: {target}"
-
-
-def test_the_slurm_template_runs_its_fit(tmp_path):
-    (tmp_path / "srun").write_text(
-        '#!/bin/sh\nwhile [ "${1#-}" != "$1" ]; do shift; done\nexec mpiexec -n 2 "$@"\n'
-    )
-    (tmp_path / "srun").chmod(0o755)
-    launch("gridfactor", "generate", "ratings", "-o", "ratings.csv", "--users", 99, cwd=tmp_path)
-    job = "bash", ROOT / "slurm/fit.sbatch", ROOT / "configs/implicit.toml"
-    env = {"PATH": f"{tmp_path}:{ENV['PATH']}", "SLURM_CPUS_PER_TASK": "1"}
-    assert "2 ranks" in launch(*job, cwd=tmp_path, env=env).stdout

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from gridfactor.errors import GridfactorError, InputError, OutputError
+from gridfactor.errors import GridfactorError, InputError, OutputError, Stopped
 from gridfactor.version import VERSION
 
 if TYPE_CHECKING:
@@ -17,6 +17,7 @@ __all__ = [
     "ImplicitALS",
     "InputError",
     "OutputError",
+    "Stopped",
     "SymNMF",
     "load",
 ]

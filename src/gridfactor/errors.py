@@ -15,3 +15,9 @@ class InputError(GridfactorError, ValueError):
 
 class OutputError(GridfactorError, OSError):
     """A result could not be written, although its path was writable."""
+
+
+class Stopped(GridfactorError):
+    """A fit stopped early, and the same call will go on from its checkpoint."""
+
+    exit_status = 75

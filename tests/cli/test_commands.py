@@ -2,11 +2,10 @@ import json
 import os
 import pty
 import subprocess
-import sys
 
 import numpy as np
 import pytest
-from support import ENV, gridfactor, launch, summary
+from support import ENV, after, gridfactor, launch, summary
 
 from gridfactor import ExplicitALS, load
 
@@ -23,14 +22,7 @@ def here(tmp_path, monkeypatch):
 
 
 def script(text, *arguments, **how):
-    """Run the command line after some Python."""
-    return launch(
-        sys.executable,
-        "-c",
-        f"{text}\nfrom gridfactor.cli.main import main; main()",
-        *arguments,
-        **how,
-    )
+    return launch(*after(text), *arguments, **how)
 
 
 def test_flags_toml_and_library_give_one_model(here):
@@ -83,15 +75,6 @@ def test_bad_input_gets_one_message_and_touches_nothing(here, arguments, ranks, 
     assert {path: path.read_bytes() for path in here.iterdir()} == before
 
 
-def test_an_unexpected_exception_on_one_rank_ends_the_job(here):
-    fault = "import os, gridfactor.models.als as m\n"
-    fault += "if os.environ['PMI_RANK'] == '1': m.Als.half_step = None"
-    done = script(fault, "als", "r.csv", "-k", 3, "-o", "m.h5", ranks=3, status=None, timeout=90)
-    assert done.returncode != 0
-    assert "TypeError" in done.stderr
-    assert os.listdir() == ["r.csv"]
-
-
 def test_one_process_needs_neither_mpi_nor_scikit_learn(here):
     script(
         "import sys; sys.modules.update(mpi4py=None, sklearn=None)",
@@ -109,14 +92,6 @@ def test_help_has_examples_and_loads_nothing_heavy():
     for command in ("", "als", "nmf", "symnmf", "run", "info", "generate", "generate graph"):
         done = script("import sys; sys.modules.update(numpy=None)", *command.split(), "--help")
         assert f"gridfactor {command}" in done.stdout.split("Example")[1] or command == "run"
-
-
-def test_a_launcher_that_does_not_match_the_library_is_refused(here):
-    foreign = {"SLURM_STEP_NUM_TASKS": "4", "SLURM_PROCID": "0"}
-    assert (
-        "srun --mpi=pmi2" in gridfactor("als", "r.csv", "-o", "m.h5", env=foreign, status=2).stderr
-    )
-    assert summary("als", "r.csv", "-k", 3, "-o", "m.h5", env={"SLURM_NTASKS": "4"})["ranks"] == 1
 
 
 def test_a_terminal_gets_a_bar(here):

@@ -10,23 +10,64 @@ from threadpoolctl import threadpool_info
 
 from gridfactor import ImplicitALS, InputError
 from gridfactor.grid.axis import Axis, deal
-from gridfactor.grid.cost import Traffic, cheapest_grid
 from gridfactor.grid.grid import Grid
 from gridfactor.grid.group import Group
 from gridfactor.grid.team import Team, fair_share
-from gridfactor.solvers.rows import Cholesky, ConjugateGradients
+from gridfactor.jobs.demands import cost_of
+from gridfactor.jobs.options import resolve, variant_of
+
+
+def cheapest(ranks, shape, entries, model="nmf", **given):
+    options = resolve(model, given)
+    return cost_of(variant_of(model, options), options, shape, entries).cheapest_grid(ranks)
 
 
 def test_the_cheapest_grid_follows_the_shape():
-    assert cheapest_grid(16, (1000, 1000), 0, Traffic(8, 8)) == (4, 4)
-    assert cheapest_grid(16, (4000, 1000), 0, Traffic(8, 8)) == (8, 2)
-    assert cheapest_grid(7, (10, 1000), 0, Traffic(8, 8)) == (1, 7)
+    assert cheapest(16, (1000, 1000), None) == (4, 4)
+    assert cheapest(16, (4000, 1000), None) == (8, 2)
+    assert cheapest(7, (10, 1000), None) == (1, 7)
 
 
 def test_the_cheapest_grid_follows_the_solver():
-    problem = 4, (100_000, 90_000), 100_000_000
-    assert cheapest_grid(*problem, ConjugateGradients(3).traffic(64)) == (4, 1)
-    assert cheapest_grid(*problem, Cholesky().traffic(64)) == (2, 2)
+    problem = 4, (100_000, 90_000), 100_000_000, "als"
+    assert cheapest(*problem) == (4, 1)
+    assert cheapest(*problem, solver="cholesky") == (2, 2)
+
+
+class Watched:
+    """A communicator that notes the largest buffer that it is given."""
+
+    def __init__(self, comm):
+        self.comm, self.largest = comm, 0
+
+    def __getattr__(self, name):
+        def call(*arguments):
+            buffers = [a[0] if isinstance(a, list) else a for a in arguments]
+            self.largest = max(self.largest, 0, *(getattr(b, "nbytes", 0) for b in buffers))
+            return getattr(self.comm, name)(*arguments)
+
+        return call
+
+
+@pytest.mark.mpi
+@pytest.mark.parametrize("seed", range(3))
+def test_exchanges_go_in_bounded_pieces(comm, seed, monkeypatch):
+    monkeypatch.setattr("gridfactor.grid.group.PIECE", 400)
+    rng, world = np.random.default_rng(seed), Group(watched := Watched(comm))
+    counts = rng.integers(0, 40, (comm.size, comm.size)) * (rng.random(comm.size) < 0.8)
+    counts[0, 0] = 50
+    runs = [[rng.random((count, 3)) for count in row] for row in counts]
+    mine = np.concatenate(runs[comm.rank])
+    came = world.alltoall(mine, counts[comm.rank])
+    assert_array_equal(came, np.concatenate([row[comm.rank] for row in runs]))
+    assert_array_equal(world.allgather(runs[0][comm.rank]), whole := np.concatenate(runs[0]))
+    total = comm.size * (comm.size + 1) / 2
+    assert_allclose(world.allreduce(whole * (comm.rank + 1)), total * whole)
+    world.reduce_scatter(
+        whole * (comm.rank + 1), counts[0], out := np.empty_like(runs[0][comm.rank])
+    )
+    assert_allclose(out, total * runs[0][comm.rank])
+    assert 0 < watched.largest <= 400
 
 
 def test_a_team_keeps_order_uses_its_threads_and_holds_blas_to_one():

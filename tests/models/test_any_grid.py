@@ -2,37 +2,10 @@
 
 import numpy as np
 import pytest
-import scipy.sparse
+from every_model import MODELS, input_for
 from numpy.testing import assert_allclose
 from sklearn.base import clone
-from support import power_law, share_of
-
-from gridfactor import NMF, SVD, ExplicitALS, ImplicitALS, SymNMF
-
-MODELS = [
-    ImplicitALS(),
-    ImplicitALS(solver="cholesky", confidence="log", reg_exponent=0.5),
-    ExplicitALS(),
-    ExplicitALS(solver="cholesky"),
-    NMF(),
-    NMF(start="random", reg=0.1, l1=0.1),
-    *(NMF(solver=solver, reg=0.1) for solver in ("bpp", "mu", "admm")),
-    NMF(loss="kl", reg=0.1),
-    NMF(masked=True, l1=0.1),
-    NMF(sketch="compress"),
-    SVD(),
-    *(SymNMF(solver=solver) for solver in ("hals", "bpp", "gauss-newton")),
-    *(SymNMF(sketch=sketch) for sketch in ("compress", "sample")),
-    SymNMF(hypergraph=True, restarts=2),
-]
-
-
-def assert_same_fit(model, truth):
-    for name, value in vars(truth).items():
-        if name.endswith(("factors_", "biases_", "labels_")):
-            assert_allclose(getattr(model, name), value, atol=1e-6, err_msg=name)
-    assert_allclose(model.history_["objective"], truth.history_["objective"], rtol=1e-8, atol=1e-8)
-    assert model.summary_["changes"] == truth.summary_["changes"]
+from support import assert_same_fit, power_law, share_of
 
 
 @pytest.mark.mpi
@@ -44,10 +17,7 @@ def test_every_grid_gives_the_factors_of_one_process(
 ):
     monkeypatch.setattr("gridfactor.solvers.rows._BATCH_BYTES", 8000)
     monkeypatch.setattr("gridfactor.matrix.sampled._LEAST", 3)
-    x = power_law(*(shape[1:] * 2 if isinstance(model, SymNMF) else shape))
-    x = x + scipy.sparse.eye_array(*x.shape, k=1)
-    x = x.sign() if getattr(model, "hypergraph", False) else x
-    x = x.toarray() if dense else x
+    x = input_for(model, shape, dense)
     model = clone(model).set_params(n_components=k, dtype="float64", max_iter=5, tol=0)
     truth = clone(model).fit(x)
     for grid in grids:

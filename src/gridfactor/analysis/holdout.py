@@ -112,14 +112,14 @@ class StopAtBest:
     def __init__(self, validator: Validator) -> None:
         self.validator, self.solution = validator, Solution({}, {})
 
-    def __call__(self, model: Model, history: History) -> bool:
+    def __call__(self, model: Model, history: History) -> None:
         with self.validator.a.grid.clock("holdout"):
             solution = model.solution()
             history.holdout.append(self.validator.score(solution))
             since = len(history.holdout) - 1 - self.validator.best_of(history.holdout)
             if since == 0:
                 self.solution = copy.deepcopy(solution)
-        return since >= _PATIENCE
+        history.halted = since >= _PATIENCE
 
     def rewind(self, history: History) -> dict[str, object]:
         """Cut the history after the best iteration, and say what happened."""

@@ -1,5 +1,6 @@
 """The commands that fit a model."""
 
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -9,7 +10,7 @@ from gridfactor.cli.flags import as_json, fit_flags
 from gridfactor.cli.output import print_summary
 from gridfactor.cli.progress import Progress
 from gridfactor.errors import InputError
-from gridfactor.grid import launch
+from gridfactor.grid import alarm, launch
 from gridfactor.jobs.options import EVERY, MODELS, TEXT, Option, converted, resolve
 
 _HELP = {
@@ -64,6 +65,8 @@ def _fit(
     json: bool,
 ) -> None:
     options = resolve(model, given, spell)
+    if options["checkpoint"] is not None:
+        alarm.listen()  # before the slow imports, during which a signal would end the job
     comm = launch.connect()
     from gridfactor.jobs.fit import fit_to_file
 
@@ -102,16 +105,17 @@ def run(config: str, source: str | None, output: str | None, as_json: bool, **gi
       srun gridfactor run job.toml
       gridfactor run job.toml -k 128 -o wider.h5
     """
+    if given["checkpoint"] is not None:
+        alarm.listen()
     from gridfactor.grid.group import Group
     from gridfactor.jobs.config import read_config
-    from gridfactor.jobs.fit import check_output
 
     flags = {
         name: v
         for name, v in (given | {"input": source, "output": output}).items()
         if v is not None
     }
-    with (world := Group(launch.connect())).agree():
+    with Group(launch.connect()).agree():
         table = read_config(config) | flags
         for key in ("model", "input", "output"):
             if key not in table:
@@ -120,7 +124,8 @@ def run(config: str, source: str | None, output: str | None, as_json: bool, **gi
             converted(f"{config}: {key}", TEXT, table.pop(key))
             for key in ("model", "input", "output")
         )
-    check_output(world, output, config)
+        if os.path.exists(output) and os.path.samefile(output, config):
+            raise InputError(f"cannot write {output}: it is also the input")
 
     def spell(option: Option) -> str:
         return option.flag if option.name in flags else f"{option.name} (in {config})"

@@ -4,13 +4,14 @@ import contextlib
 import os
 import signal
 import sys
+import time
 import traceback
 from typing import NoReturn
 
 import click
 
-from gridfactor.cli import convert, fit, generate, info, tune, update, use
-from gridfactor.errors import GridfactorError, InputError
+from gridfactor.cli import cluster, convert, fit, generate, info, tune, update, use
+from gridfactor.errors import GridfactorError, InputError, Stopped
 from gridfactor.grid import launch
 from gridfactor.version import VERSION
 
@@ -27,7 +28,7 @@ def cli() -> None:
       srun gridfactor run job.toml
       gridfactor recommend model.h5 --user 7
 
-    Exit status: 0 done, 2 bad input or options, 1 anything else.
+    Exit status: 0 done, 2 bad input or options, 75 stopped with a checkpoint, 1 anything else.
     """
 
 
@@ -39,6 +40,8 @@ for command in (
     convert.convert,
     generate.generate,
     info.info,
+    cluster.doctor,
+    cluster.plan,
 ):
     cli.add_command(command)
 
@@ -49,9 +52,12 @@ def _fail_together(message: str, status: int) -> NoReturn:
     with contextlib.suppress(InputError):
         comm = launch.connect()
     if (comm.Get_rank() if comm else rank) == 0:
-        click.echo(f"gridfactor: error: {message}", err=True)
+        click.echo(f"gridfactor: {'error: ' * (status != Stopped.exit_status)}{message}", err=True)
+    # A launcher may kill the others as soon as one has exited.
     if comm:
-        comm.Barrier()  # a launcher may kill the others as soon as one has exited
+        comm.Barrier()
+    elif rank > 0:
+        time.sleep(1)
     sys.exit(status)
 
 

@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import click
@@ -12,10 +12,15 @@ from gridfactor.jobs.summary import facts
 _ON_SCREEN = 2000  # rows that are laid out in columns on a terminal
 
 
+def print_columns(lines: Collection[tuple[str, Any]], err: bool = False) -> None:
+    """Print pairs of a name and a value in two columns."""
+    width = max(len(name) for name, _ in lines) + 2
+    click.echo("\n".join(f"{name:<{width}}{text}" for name, text in lines), err=err)
+
+
 def print_lines(lines: Mapping[str, Any], err: bool = False) -> None:
-    """Print names and values in two columns."""
-    width = max(map(len, lines)) + 2
-    click.echo("\n".join(f"{name:<{width}}{text}" for name, text in lines.items()), err=err)
+    """Print a mapping in two columns."""
+    print_columns(lines.items(), err)
 
 
 def print_summary(summary: dict[str, Any], as_json: bool) -> None:

@@ -33,7 +33,7 @@ class Progress:
         from gridfactor.kernels.jit import on_compile
 
         with self._stack, on_compile(self._compiling):
-            yield Watchers([self._iteration], self._ready)
+            yield Watchers([self._iteration], self._ready, self.say)
 
     def _compiling(self) -> None:
         if not self._told_of_compiling:
@@ -44,6 +44,8 @@ class Progress:
 
     def _ready(self, summary: dict[str, Any]) -> None:
         self.say(f"{matrix_line(summary)}; {ranks_line(summary)}")
+        if done := summary.get("resumed_after", 0):
+            self.say(f"going on from the checkpoint, after iteration {done}")
         if self._speaker and sys.stderr.isatty():
             bar = click.progressbar(
                 length=self._max_iter,
@@ -52,6 +54,7 @@ class Progress:
                 item_show_func=lambda text: text,
             )
             self._bar = self._stack.enter_context(bar)
+            self._bar.update(done)
 
     def _iteration(self, _model: Any, history: Any) -> None:
         done, text = len(history.objective), f"objective {history.objective[-1]:.7g}"

@@ -2,6 +2,7 @@
 
 import inspect
 import numbers
+import os
 from contextlib import AbstractContextManager
 from typing import Any, ClassVar, Self
 
@@ -12,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from gridfactor.errors import InputError
 from gridfactor.grid.group import Group
-from gridfactor.io import model_file
+from gridfactor.io import checkpoint, model_file
 from gridfactor.io.files import PathLike
 from gridfactor.io.fitted import Fitted
 from gridfactor.jobs.fit import fit
@@ -75,9 +76,9 @@ class Estimator(BaseEstimator):
         """
         options = resolve(self._model(), self._given(), lambda option: option.parameter)
         init = self.init._whole() if isinstance(self.init, Estimator) else None
-        return self._adopt(
-            fit(self._model(), self._checked(X, reset=True), options, self.comm, init)
-        )
+        fitted = fit(self._model(), self._checked(X, reset=True), options, self.comm, init)
+        self._checkpoint = options["checkpoint"] and os.path.abspath(options["checkpoint"])
+        return self._adopt(fitted)
 
     def _checked(self, X: Any, reset: bool) -> Any:
         """The input, after any checks that scikit-learn expects."""
@@ -134,12 +135,18 @@ class Estimator(BaseEstimator):
         return self._adopt(self._fitted.gathered())
 
     def save(self, path: PathLike) -> None:
-        """Write the model file, replacing any old one in one step. Collective."""
+        """Write the model file, replacing any old one in one step. Collective.
+
+        The fit's checkpoint is then removed.
+        """
         check_is_fitted(self)
         if self._fitted.world.size > 1:
             model_file.save(self._fitted, path)
         else:
             model_file.save_once(Group(self.comm), self._fitted, path)
+        kept = self.__dict__.pop("_checkpoint", None)
+        if kept and os.path.realpath(kept) != os.path.realpath(path):
+            checkpoint.remove(Group(self.comm), kept)
 
     def __sklearn_clone__(self) -> Self:
         """A clone shares the communicator, which cannot be copied, and the model to start from."""
@@ -157,6 +164,7 @@ class Estimator(BaseEstimator):
     def __getstate__(self) -> dict[str, Any]:
         """A pickle holds the whole model and no communicator."""
         state = dict(super().__getstate__())
+        state.pop("_checkpoint", None)  # by the time that a copy is saved, it may be another fit's
         if self.comm is not None:
             state |= {"comm": None, "grid": None}
         if "_fitted" in state:

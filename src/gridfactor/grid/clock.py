@@ -1,4 +1,4 @@
-"""Time by phase."""
+"""Time by phase, and bytes exchanged."""
 
 import contextlib
 import time
@@ -11,6 +11,7 @@ class Clock:
 
     def __init__(self) -> None:
         self.seconds: defaultdict[str, float] = defaultdict(float)
+        self.bytes = 0.0  # sent or received in each exchange, whichever is more
         self._phase = "other"
         self._since = time.perf_counter()
 

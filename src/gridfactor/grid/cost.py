@@ -1,39 +1,122 @@
-"""Choosing the grid by what an iteration costs on it."""
+"""What a fit costs on a grid: the one model behind the default grid, `plan` and refusals."""
 
+import math
 from dataclasses import dataclass
 
 from gridfactor.grid.grid import Shape
+from gridfactor.kernels.arrays import LINE
 
-# What it costs to read one number of a factor row again from memory, where it would have been in
-# the cache, as a share of the cost of sending it to another rank.
-_REREAD = 0.02
+# What one core does in a second, fitted to the benchmark's workload `plan`.
+_MULTIPLY_ADDS = 3e10  # in float32
+_STREAMED = 1.5e10  # bytes read in order
+_NEAR, _FAR = 1.2e9, 2.5e8  # cache lines of factor rows gathered from the cache, and from memory
+_CACHE = 16e6  # bytes
+_PROGRAM = 2.2e8  # bytes that Python, its libraries and the readers' buffers take
 
 
 @dataclass(frozen=True)
-class Traffic:
-    """The numbers that a half-step moves.
+class Network:
+    """The bytes that a rank exchanges in a second, and the seconds of the least allreduce."""
 
-    `fixed` for each row of the fixed factor's panel; `updated` for each row of the other panel;
-    `reread` for each entry, if rows are split over ranks and so cannot stay in the cache.
+    bandwidth: float = 3e9
+    latency: float = 1e-5
+
+
+@dataclass(frozen=True)
+class Demand:
+    """What a solver asks in each of an iteration's two half-steps.
+
+    `width` is the numbers in a factor row, and `copies` how many of each factor are kept, with
+    `split_copies` more of one whose rows are split over ranks. `fixed` rows are exchanged for each
+    row of the fixed factor's panel, and `updated` for each row of the other. There are `passes`
+    over the entries, and multiply-adds besides, `for_entry` and `for_row`.
     """
 
-    fixed: float
-    updated: float
-    reread: float = 0
+    width: int
+    copies: float
+    for_row: float
+    fixed: float = 1
+    updated: float = 1
+    grams: float = 1.5
+    passes: float = 1
+    for_entry: float = 0
+    split_copies: float = 0
+    value_copies: int = 0  # of the entries, beside those of the block and its transpose
 
 
-def numbers_exchanged(grid: Shape, matrix: Shape, traffic: Traffic) -> float:
-    """How many numbers a rank exchanges in one iteration, in which each side is fixed once."""
-    (r, c), (m, n) = grid, matrix
-    return (traffic.fixed + traffic.updated) * (m * (c - 1) + n * (r - 1)) / (r * c)
+@dataclass(frozen=True)
+class Cost:
+    """The cost to one rank of fitting a matrix, which is dense if `entries` is None."""
 
+    shape: Shape
+    entries: int | None
+    itemsize: int
+    demand: Demand
+    graph: bool = False  # whether there is only one factor
 
-def cheapest_grid(ranks: int, matrix: Shape, entries: int, traffic: Traffic) -> Shape:
-    """The grid of `ranks` ranks with the least cost; of equals, the tallest."""
+    @property
+    def row(self) -> int:
+        """The bytes of a padded factor row."""
+        return -(-self.demand.width * self.itemsize // LINE) * LINE
 
-    def cost(grid: Shape) -> float:
-        split_sides = (grid[0] > 1) + (grid[1] > 1)
-        reread = _REREAD * traffic.reread * split_sides * entries / ranks
-        return numbers_exchanged(grid, matrix, traffic) + reread
+    def block(self, ranks: int) -> float:
+        """The bytes of a block."""
+        if self.entries is None:
+            return math.prod(self.shape) * self.itemsize / ranks
+        return self.entries * (8 + (2 + self.demand.value_copies) * self.itemsize) / ranks
 
-    return min(((ranks // c, c) for c in range(1, ranks + 1) if ranks % c == 0), key=cost)
+    def panels(self, grid: Shape) -> list[float]:
+        """The bytes of each factor's panel."""
+        return [size * self.row / bands for size, bands in zip(self.shape, grid, strict=True)]
+
+    def exchanged(self, grid: Shape) -> float:
+        """The bytes that an iteration exchanges."""
+        (r, c), (m, n), demand = grid, self.shape, self.demand
+        rows = (demand.fixed + demand.updated) * (m * (c - 1) + n * (r - 1)) / (r * c)
+        return rows * self.row + 2 * demand.grams * 16 * demand.width**2 * (1 - 1 / (r * c))
+
+    def memory(self, grid: Shape) -> float:
+        """The most bytes in use at once."""
+        ranks, demand, sides = math.prod(grid), self.demand, (0, 1)
+        split = [grid[1 - side] > 1 for side in sides]
+        copies = [demand.copies + demand.split_copies * split[side] for side in sides]
+        owned = [self.shape[side] * self.row * copies[side] / ranks for side in sides]
+        factors = sum(owned) / (1 + self.graph)
+        factors += sum(panel for panel, held in zip(self.panels(grid), split, strict=True) if held)
+        loading = (self.entries or 0) * (12 + 2 * self.itemsize) / ranks
+        lists = (20 if self.entries is None else 28) * sum(self.shape)  # ids, and their owners
+        fitting = self.block(ranks) + factors + 64 * demand.width**2
+        return _PROGRAM + lists + max(loading, fitting)
+
+    def least_memory(self, grid: Shape) -> float:
+        """The bytes without which the fit surely fails."""
+        return 0.7 * (self.memory(grid) - _PROGRAM)
+
+    def computing(self, grid: Shape, threads: int) -> float:
+        """The seconds of an iteration outside its exchanges."""
+        demand, lines, total = self.demand, self.row / LINE, 0.0
+        rate = _MULTIPLY_ADDS * 4 / self.itemsize
+        for side in (0, 1):
+            total += self.shape[side] * (demand.for_row / rate + 4 * self.row / _STREAMED)
+            if self.entries is None:
+                cell = max(self.itemsize / _STREAMED, self.row / self.itemsize / rate)
+                total += math.prod(self.shape) * demand.passes * cell
+                continue
+            missed = max(0, 1 - _CACHE / (self.shape[1 - side] * self.row))
+            near = (1 + lines) / _NEAR
+            first = near + missed * lines / _FAR
+            again = 1.2 * first if grid[1 - side] > 1 else near  # a whole row stays in the cache
+            passes = min(demand.passes, 1) * first + max(demand.passes - 1, 0) * again
+            total += self.entries * (passes + demand.for_entry / rate)
+        return total / (math.prod(grid) * threads)
+
+    def exchanging(self, grid: Shape, network: Network) -> float:
+        """The seconds of an iteration's exchanges."""
+        calls = (grid != (1, 1)) * 2 * (self.demand.grams + 2 * self.demand.passes + 1)
+        return self.exchanged(grid) / network.bandwidth + calls * network.latency
+
+    def cheapest_grid(self, ranks: int) -> Shape:
+        """The quickest grid of `ranks` ranks; of equals, the tallest."""
+        few = [c for c in range(1, math.isqrt(ranks) + 1) if ranks % c == 0]
+        grids = [(ranks // c, c) for c in few] + [(r, ranks // r) for r in reversed(few)]
+        return min(grids, key=lambda g: self.computing(g, 1) + self.exchanging(g, Network()))

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,6 +11,8 @@ import numpy as np
 from gridfactor import errors
 from gridfactor.grid.clock import Clock
 from gridfactor.kernels.arrays import Array, offsets
+
+PIECE = 1 << 25  # the most bytes in one call: libraries refuse counts past 2³¹, and copy buffers
 
 
 def _mpi() -> Any:
@@ -24,6 +27,29 @@ def _parts(array: Array, counts: Any) -> list[Any]:
     return [array, (sizes.tolist(), offsets(sizes)[:-1].tolist())]
 
 
+def _row_bytes(array: Array) -> int:
+    return array.itemsize * math.prod(array.shape[1:])
+
+
+def _windows(array: Array, counts: Any, top: int, step: int) -> list[Array]:
+    """Rows top to top + step of each of the runs of `counts` rows."""
+    return [run[top : top + step] for run in np.split(array, offsets(counts)[1:-1])]
+
+
+@contextlib.contextmanager
+def _filling(windows: list[Array]) -> Iterator[list[Any]]:
+    """A buffer to receive in, whose runs then go to the windows."""
+    counts = [len(window) for window in windows]
+    joined = np.empty((sum(counts), *windows[0].shape[1:]), windows[0].dtype)
+    yield _parts(joined, counts)
+    for window, run in zip(windows, np.split(joined, offsets(counts)[1:-1]), strict=True):
+        window[:] = run
+
+
+def _joined(windows: list[Array]) -> list[Any]:
+    return _parts(np.concatenate(windows), [len(window) for window in windows])
+
+
 def _cut(joined: Array, sizes: Array) -> list[bytes]:
     return [part.tobytes() for part in np.split(joined, offsets(sizes)[1:-1])]
 
@@ -31,7 +57,8 @@ def _cut(joined: Array, sizes: Array) -> list[bytes]:
 class Group:
     """The ranks of an mpi4py communicator, or with None this process alone.
 
-    Every method is collective. In a group of one they call no MPI function and copy nothing.
+    Every method is collective. In a group of one they call no MPI function and copy nothing. An
+    exchange of more than `PIECE` bytes goes in rounds, each with a few rows of every rank's run.
     """
 
     def __init__(self, comm: Any = None, clock: Clock | None = None) -> None:
@@ -58,12 +85,26 @@ class Group:
             raise
         comm.Free()
 
+    @contextlib.contextmanager
+    def _exchanging(self, volume: float) -> Iterator[None]:
+        self.clock.bytes += volume
+        with self.clock("exchange"):
+            yield
+
+    def _step(self, array: Array) -> int:
+        """How many rows of each rank's run go in one round."""
+        return max(1, PIECE // (self.size * _row_bytes(array)))
+
     def allreduce(self, value: Any, op: str = "sum") -> Array:
         """The sum, max or min of `value` over the ranks. An array is overwritten with it."""
         total: Array = np.asarray(value, order="C")
         if self.size > 1:
-            with self.clock("exchange"):
-                self.comm.Allreduce(_mpi().IN_PLACE, total, getattr(_mpi(), op.upper()))
+            flat, step, mpi = total.reshape(-1), max(1, PIECE // total.itemsize), _mpi()
+            with self._exchanging(2 * total.nbytes * (1 - 1 / self.size)):
+                for lo in range(0, len(flat), step):
+                    self.comm.Allreduce(
+                        mpi.IN_PLACE, flat[lo : lo + step], getattr(mpi, op.upper())
+                    )
         return total
 
     def counts(self, count: int) -> Array:
@@ -74,13 +115,21 @@ class Group:
 
     def allgather_into(self, part: Array, counts: Array, out: Array) -> None:
         """Fill `out` with every rank's rows, in rank order. Receives all but its own."""
-        with self.clock("exchange"):
-            self.comm.Allgatherv(part, _parts(out, counts))
+        with self._exchanging(out.nbytes - part.nbytes):
+            if out.nbytes <= PIECE:
+                return self.comm.Allgatherv(part, _parts(out, counts))
+            for top in range(0, max(counts), step := self._step(out)):
+                with _filling(_windows(out, counts, top, step)) as room:
+                    self.comm.Allgatherv(part[top : top + step], room)
 
     def reduce_scatter(self, partial: Array, counts: Array, out: Array) -> None:
         """Sum `partial` over the ranks, each keeping its run of rows. Sends all but its own."""
-        with self.clock("exchange"):
-            self.comm.Reduce_scatter(partial, out, _parts(partial, counts)[1][0])
+        with self._exchanging(partial.nbytes - out.nbytes):
+            if partial.nbytes <= PIECE:
+                return self.comm.Reduce_scatter(partial, out, _parts(partial, counts)[1][0])
+            for top in range(0, max(counts), step := self._step(partial)):
+                joined, (sizes, _) = _joined(_windows(partial, counts, top, step))
+                self.comm.Reduce_scatter(joined, out[top : top + step], sizes)
 
     def allgather(self, part: Array) -> Array:
         """Every rank's rows, in rank order."""
@@ -95,11 +144,19 @@ class Group:
         """Send the first counts[0] rows to rank 0, and so on. Returns what came, in rank order."""
         if self.size == 1:
             return parts
-        with self.clock("exchange"):
-            incoming = np.empty(self.size, np.int64)
+        incoming, parts = np.empty(self.size, np.int64), np.ascontiguousarray(parts)
+        with self._exchanging(8 * self.size):
             self.comm.Alltoall(np.ascontiguousarray(counts, np.int64), incoming)
-            out = np.empty((incoming.sum(), *parts.shape[1:]), parts.dtype)
-            self.comm.Alltoallv(_parts(np.ascontiguousarray(parts), counts), _parts(out, incoming))
+        out = np.empty((incoming.sum(), *parts.shape[1:]), parts.dtype)
+        volume = max(parts.nbytes, out.nbytes)
+        largest, longest = self.allreduce(np.array([volume, incoming.max()]), "max")
+        with self._exchanging(volume - incoming[self.rank] * _row_bytes(out)):
+            if largest <= PIECE:
+                self.comm.Alltoallv(_parts(parts, counts), _parts(out, incoming))
+                return out
+            for top in range(0, longest, step := self._step(out)):
+                with _filling(_windows(out, incoming, top, step)) as room:
+                    self.comm.Alltoallv(_joined(_windows(parts, counts, top, step)), room)
         return out
 
     def gather(self, part: Array) -> Array:

@@ -34,16 +34,25 @@ def _quota() -> float:
     return allowed / period
 
 
-def fair_share(world: Group) -> int:
+def allowed_cores() -> list[int]:
+    """The cores that this process may run on."""
+    return sorted(getattr(os, "sched_getaffinity", lambda _: range(os.cpu_count() or 1))(0))
+
+
+def cores_for(world: Group) -> float:
     """This rank's share of the cores that the job was given on its host. Collective."""
-    affinity = getattr(os, "sched_getaffinity", lambda _: range(os.cpu_count() or 1))
-    mine = sorted(affinity(0))
+    mine = allowed_cores()
     with world.split(None) as host:
         claims = Counter(host.allgather(np.array(mine, np.int64)).tolist())
         share = min(sum(1 / claims[core] for core in mine), _quota() / host.size)
     if world.size > 1 and "SLURM_CPUS_PER_TASK" in os.environ:  # Slurm need not bind its tasks
         share = min(share, int(os.environ["SLURM_CPUS_PER_TASK"]))
-    return max(1, int(share + 1e-6))
+    return share + 1e-6
+
+
+def fair_share(world: Group) -> int:
+    """How many threads this rank should run. Collective."""
+    return max(1, int(cores_for(world)))
 
 
 class Team:

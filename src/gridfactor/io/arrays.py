@@ -37,7 +37,11 @@ def no_entries(name: str, shape: Any, dtype: np.dtype, request: Request, kind: s
     shape = tuple(int(size) for size in shape)
     _check_real(name, shape, dtype)
     return Entries(
-        name=name, shape=shape, rule=request.rule, understood={"format": kind}, batches=[]
+        name=name,
+        shape=shape,
+        rule=request.rule,
+        understood={"format": kind},
+        batches=request.batches(),
     )
 
 

@@ -77,7 +77,7 @@ class Collector:
     def __init__(self, request: Request, valued: bool) -> None:
         self.request, self.sides = request, (_Dictionary(), _Dictionary())
         self._values, self._times = slice(2, 2 + valued), slice(2 + valued, None)
-        self.batches: list[Batch] = []
+        self.batches = request.batches()
         self.times: list[Array] = []
 
     def first_fault(self, columns: list[pl.Series]) -> tuple[int, str] | None:

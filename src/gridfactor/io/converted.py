@@ -11,7 +11,7 @@ from gridfactor.errors import InputError
 from gridfactor.grid.axis import Axis, cut
 from gridfactor.grid.grid import Grid
 from gridfactor.io.files import PathLike
-from gridfactor.io.hdf5 import create, put, read_ids
+from gridfactor.io.hdf5 import NewFile, put, read_ids
 from gridfactor.io.request import Request
 from gridfactor.io.root import written_by_root
 from gridfactor.kernels.arrays import Array
@@ -57,7 +57,7 @@ def write(grid: Grid, source: Entries | Table, path: PathLike) -> int:
         if world.allreduce(len(source.times)):
             runs["times"] = source.times + [np.empty(0)] * (len(source.batches) - len(source.times))
         kind = _narrowest(grid, runs["values"])
-    with written_by_root(world, path, create) as write:
+    with written_by_root(world, path, NewFile) as write:
         about = {MARK: VERSION, "shape": source.shape, "read_as": json.dumps(source.understood)}
         write(lambda file: file.attrs.update(about))
         for name, ids in zip(("row_ids", "col_ids"), source.ids or (), strict=False):
@@ -95,7 +95,7 @@ def read(path: Path, file: h5py.File, request: Request, table: Any) -> Entries |
             rule=request.rule,
             ids=ids,
             understood=understood,
-            batches=[],
+            batches=request.batches(),
         )
         request.reserve(str(path), len(file["values"]))
         for lo, hi in request.runs(len(file["values"])):

@@ -143,6 +143,22 @@ def _create_beside(target: Path) -> Path:
     return temporary
 
 
+def remove_leftovers(path: PathLike) -> None:
+    """Delete what killed processes left half-written on their way to `path`."""
+    target = Path(os.path.realpath(path))
+    for part in target.parent.glob(f".{glob.escape(target.name[:100])}.{'[0-9a-f]' * 8}.part"):
+        with contextlib.suppress(OSError):
+            part.unlink()
+
+
+def _flush(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
 def check_writable(path: PathLike, *inputs: PathLike) -> None:
     """Refuse a path that `replacing` could not write, or that is one of the inputs."""
     target = Path(os.path.realpath(path))
@@ -181,8 +197,9 @@ def replacing(path: PathLike) -> Iterator[Path]:
             shutil.copymode(target, temporary)
         yield temporary
         with writing(path):
-            with open(temporary, "rb+") as file:
-                os.fsync(file.fileno())
+            _flush(temporary)
             os.replace(temporary, target)
+        with contextlib.suppress(OSError):  # not every file system can flush a folder
+            _flush(target.parent)
     finally:
         temporary.unlink(missing_ok=True)

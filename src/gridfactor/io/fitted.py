@@ -53,18 +53,6 @@ class Side:
         blank[blank] = ~self.factors[rows[blank]].any(axis=1)
         return blank | (rows < 0)
 
-    def in_order(self, world: Group, name: str) -> Iterator[tuple[int, Array]]:
-        """Bounded runs of an array's rows with the number of the first, on rank 0. Collective."""
-        array = self.arrays[name]
-        step = max(1, 4 * BATCH // int(np.prod(array.shape[1:])))
-        for first in range(0, len(self.ids), step):
-            lo, hi = np.searchsorted(self.held, [first, first + step])
-            rows = world.gather(array[lo:hi])
-            yield (
-                first,
-                rows if world.size == 1 else rows[np.argsort(world.gather(self.held[lo:hi]))],
-            )
-
     def gathered(self, world: Group) -> "Side":
         """All rows, on every rank. Collective."""
         arrays = {name: world.allgather(array) for name, array in self.arrays.items()}

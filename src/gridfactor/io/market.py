@@ -57,7 +57,11 @@ def read_market(path: PathLike, request: Request) -> Entries:
         request.allow("a Matrix Market file")
         layout, kind, mirror, (m, n, *declared), dialect = _banner(path)
     entries = Entries(
-        name=str(path), shape=(m, n), rule=rule, understood={"format": "matrix-market"}, batches=[]
+        name=str(path),
+        shape=(m, n),
+        rule=rule,
+        understood={"format": "matrix-market"},
+        batches=request.batches(),
     )
     expected = declared[0] if declared else m * (m + mirror) // 2 if mirror else m * n
     with world.agree():

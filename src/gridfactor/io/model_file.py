@@ -13,8 +13,8 @@ from gridfactor.errors import InputError
 from gridfactor.grid.group import Group
 from gridfactor.io.files import PathLike, reading
 from gridfactor.io.fitted import Fitted, Known, Side
-from gridfactor.io.hdf5 import create, put, read_ids
-from gridfactor.io.root import written_by_root
+from gridfactor.io.hdf5 import NewFile, put, read_ids
+from gridfactor.io.root import in_order, written_by_root
 from gridfactor.kernels.arrays import Array
 from gridfactor.matrix.block import Block
 
@@ -63,13 +63,13 @@ def save(fitted: Fitted, path: PathLike) -> None:
     Collective. Rank 0 writes, and holds a bounded run of the others' rows at a time.
     """
     world = fitted.world
-    with written_by_root(world, path, create) as write:
+    with written_by_root(world, path, NewFile) as write:
         write(_describe, fitted)
         for prefix, held in (("row", fitted.rows), ("col", fitted.columns)):
             side = held or fitted.rows  # a graph's columns are its rows
             write(put, f"{prefix}_ids", len(side.ids), 0, side.ids)
             for name in side.arrays if held else ():
-                for run in side.in_order(world, name):
+                for run in in_order(world, len(side.ids), side.held, side.arrays[name]):
                     write(put, _DATASETS[prefix][name], len(side.ids), *run)
         if fitted.known:
             indptr, runs = fitted.known.in_order(world, fitted.shape[0])

@@ -60,7 +60,10 @@ def read_planc(name: str, request: Request) -> Entries | Table:
             array = np.memmap(name, "<f8", "r", shape=shape, order="F")
             return Table(name=name, shape=shape, rule=rule, understood=understood, array=array)
         blocks = _blocks(name, shape)
-    batches, types = [], {0: pl.Int64, 1: pl.Int64, 2: pl.Float64}
+    batches, types = (
+        [] if shape is None else request.batches(),
+        {0: pl.Int64, 1: pl.Int64, 2: pl.Float64},
+    )
     for path, rows, columns in blocks:
 
         def check(

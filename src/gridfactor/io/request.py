@@ -7,7 +7,7 @@ from gridfactor.grid import memory
 from gridfactor.grid.group import Group
 from gridfactor.grid.team import Team
 from gridfactor.io.columns import Choice, Names, Sample, choose_columns, time_column
-from gridfactor.matrix.source import BATCH, ValueRule
+from gridfactor.matrix.source import BATCH, Batch, Tally, ValueRule
 
 
 def runs_of(count: int, rank: int = 0, ranks: int = 1) -> list[tuple[int, int]]:
@@ -36,6 +36,7 @@ class Request:
     usual_missing: float | None = None  # for a dense matrix, unless `missing` is given
     ratings: bool = False  # whether a zero in a dense matrix is an entry
     ids_only: bool = False
+    count_only: bool = False  # whether the entries are counted and not kept
     time_column: str | None = None  # "" finds it by its name or contents
 
     def allow(self, kind: str, *options: str, timed: bool = False) -> None:
@@ -46,9 +47,16 @@ class Request:
         if self.time_column is not None and "columns" not in options and not timed:
             raise InputError(f"{kind} has no times to hold out by")
 
+    def batches(self) -> list[Batch]:
+        """Where a reader puts the entries."""
+        return Tally() if self.count_only else []
+
     def reserve(self, name: str, entries: float) -> None:
         """Refuse, before reading them, at least this many entries if they cannot fit."""
-        memory.require(memory.BYTES_PER_ENTRY * entries / self.world.size, self.team.memory, name)
+        if not self.count_only:
+            memory.require(
+                memory.BYTES_PER_ENTRY * entries / self.world.size, self.team.memory, name
+            )
 
     def runs(self, count: int) -> list[tuple[int, int]]:
         """This rank's runs of a file's entries, which the ranks take in turn."""

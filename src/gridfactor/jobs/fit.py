@@ -1,7 +1,8 @@
 """A whole fit."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+import warnings
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,20 +12,23 @@ import numpy as np
 from gridfactor.errors import InputError
 from gridfactor.grid.group import Group
 from gridfactor.grid.team import Team
-from gridfactor.io import model_file
-from gridfactor.io.files import PathLike, check_writable
+from gridfactor.io import checkpoint, model_file
+from gridfactor.io.files import PathLike, check_writable, remove_leftovers
 from gridfactor.io.fitted import Fitted, Known, Side
-from gridfactor.jobs.options import Options, variant_of
+from gridfactor.io.read import is_path
+from gridfactor.jobs.checkpoints import Checkpoints, of_ids
+from gridfactor.jobs.options import RUNNING, Options, variant_of
 from gridfactor.jobs.problem import Problem, laid_out, read_source, require_entries
 from gridfactor.jobs.recipes import Recipe, recipe_for
+from gridfactor.jobs.run import Run
 from gridfactor.jobs.session import session
-from gridfactor.matrix import scaling
+from gridfactor.matrix import fingerprint, scaling
 from gridfactor.matrix.ids import positions
 from gridfactor.matrix.source import Entries, Source
 from gridfactor.matrix.sparse import SparseMatrix, distribute
 from gridfactor.matrix.table import Table
 from gridfactor.models import als
-from gridfactor.models.loop import Callback, History, Model, Solution, iterate
+from gridfactor.models.loop import Callback, History, Solution
 from gridfactor.models.start import Earlier
 from gridfactor.version import VERSION
 
@@ -35,6 +39,7 @@ class Watchers:
 
     callbacks: Sequence[Callback] = ()
     on_ready: Callable[[dict[str, Any]], None] = lambda _: None
+    warn: Callable[[str], None] = warnings.warn
 
 
 def _layout(problem: Problem) -> dict[str, Any]:
@@ -91,7 +96,9 @@ def _fitted(
     if solution.columns:
         columns = Side.from_owned(source.labels(1), a.columns.owned, solution.columns)
     options = options | {"grid": summary["grid"], "threads": summary["threads"]}
-    options = {name: value for name, value in options.items() if value is not None}
+    options = {
+        name: value for name, value in options.items() if value is not None and name not in RUNNING
+    }
     summary = {"model": model, "k": options["k"], **summary, "options": options, **solution.numbers}
     summary |= {
         "iterations": len(history.objective),
@@ -143,20 +150,15 @@ def _check_init(model: str, options: Options, init: Fitted) -> None:
         )
 
 
-def _best_of(
-    world: Group, models: Iterator[Model], options: Options, callbacks: list[Callback]
-) -> tuple[Solution, History]:
-    """Fit each start, and keep the lowest objective; of those equal but for rounding, the first."""
-    best = None
-    for restart, model in enumerate(models):
-        with world.clock("other"):
-            history = iterate(model, options["max_iter"], options["tol"], callbacks)
-            if best is None or history.objective[-1] < best[1].objective[-1] * (1 - 1e-12):
-                best = model.solution(), history
-                if options.get("restarts", 1) > 1:
-                    best[0].numbers["best_seed"] = options["seed"] + restart
-    assert best is not None
-    return best
+def _resumed(
+    checkpoints: Checkpoints, problem: Problem, held_out: Entries | None, options: Options
+) -> Any:
+    """The state to go on from, if there is one. Collective."""
+    a: Any = problem.matrix
+    with a.grid.clock("checkpoint"):
+        data = [fingerprint.of_matrix(a), *(of_ids(problem.source.labels(side)) for side in (0, 1))]
+        data += [fingerprint.of_batches(a.grid, held_out.batches)] if held_out else []
+    return checkpoints.begin(data, options, sum(a.shape) * options["k"] * a.dtype.itemsize)
 
 
 def fit_source(
@@ -167,6 +169,7 @@ def fit_source(
     options: Options,
     init: Fitted | None,
     watchers: Watchers,
+    checkpoints: Checkpoints | None = None,
 ) -> Fitted:
     """Fit to an input that has been read, and use it up. Collective."""
     recipe, options = recipe_for(model, options), dict(options)
@@ -180,7 +183,10 @@ def fit_source(
         )
     with laid_out(world, team, fitted_to, recipe, options) as problem:
         require_entries(problem)
-        watchers.on_ready(summary := _layout(problem))
+        summary = _layout(problem)
+        state = checkpoints and _resumed(checkpoints, problem, held_out, options)
+        summary |= {"resumed_after": len(state["history"]["objective"])} if state else {}
+        watchers.on_ready(summary)
         a: Any = problem.matrix
         with world.clock("start"):
             if held_out:
@@ -190,11 +196,9 @@ def fit_source(
             idf = scaling.inverse_frequencies(a) if options.get("scale") == "tfidf" else None
             if options.get("scale"):
                 scaling.rescale(a, options["scale"], idf)
-            callbacks: list[Callback] = [stopper] if stopper else []
-            solution, history = _best_of(
-                world, recipe.build(a, options, earlier), options, [*callbacks, *watchers.callbacks]
-            )
-            solution = stopper.solution if stopper else solution
+            run = Run(a, options, watchers.callbacks, stopper, checkpoints)
+            solution, history = run.best_of(recipe.build(a, options, earlier), state)
+            summary["bytes_per_iteration"] = world.counts(run.bytes_per_iteration()).tolist()
             solution.columns |= {} if idf is None else {"idf": idf}
         if recipe.recommender:
             _add_counts(a, solution, recipe)
@@ -219,14 +223,20 @@ def fit(
 
     `init` stands in for the file that the option of that name gives.
     """
-    with session(comm, options["threads"]) as (world, team):
+    watchers = watchers or Watchers()
+    if options["checkpoint"] is not None:
+        check_output(Group(comm), options["checkpoint"], data if is_path(data) else None)
+    with (
+        session(comm, options["threads"]) as (world, team),
+        Checkpoints.open(world, model, options, watchers.warn) as checkpoints,
+    ):
         with world.agree():
             if options["init"] is not None:
                 init = model_file.load(options["init"], mapped=True)
             if init:
                 _check_init(model, options, init)
         source = read_source(world, team, data, recipe_for(model, options), options)
-        return fit_source(world, team, model, source, options, init, watchers or Watchers())
+        return fit_source(world, team, model, source, options, init, watchers, checkpoints)
 
 
 def check_output(world: Group, output: PathLike, *inputs: PathLike | None) -> None:
@@ -243,8 +253,16 @@ def fit_to_file(
     model: str, data: PathLike, output: PathLike, options: Options, comm: Any, watchers: Watchers
 ) -> dict[str, Any]:
     """Fit and save, having checked first that saving can work. Returns the summary. Collective."""
-    check_output(Group(comm), output, data)
+    world, kept = Group(comm), options["checkpoint"]
+    check_output(world, output, data)
+    if kept is not None:
+        if os.path.realpath(kept) == os.path.realpath(output):
+            raise InputError(f"the checkpoint and the model cannot both be {output}")
+        if world.rank == 0:
+            remove_leftovers(output)
     fitted = fit(model, data, options, comm, watchers=watchers)
     with fitted.world.clock("write"):
         model_file.save(fitted, output)
+    if kept is not None:
+        checkpoint.remove(world, kept)
     return fitted.summary | {"output": str(output)} | _phases(fitted.world)

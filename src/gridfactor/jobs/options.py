@@ -22,6 +22,7 @@ ALS = (IMPLICIT, EXPLICIT)
 RECOMMENDERS = (*ALS, MASKED)
 EVERY = (*ALS, NMF, KL, MASKED, SYMNMF, SVD)
 READING = "columns", "header", "dataset", "layout", "missing", "shape", "encoding"
+RUNNING = "checkpoint", "checkpoint_every", "time_limit"
 MODELS = {"als": ALS, "nmf": (NMF, KL, MASKED), "symnmf": (SYMNMF,), "svd": (SVD,)}
 
 
@@ -94,6 +95,18 @@ def _encoding(value: Any) -> str:
     except LookupError:
         raise ValueError from None
     return str(value)
+
+
+def _path(value: Any) -> str:
+    path = os.fspath(value)
+    return str(_require(isinstance(path, str) and path != "", path))
+
+
+def _duration(value: Any) -> float:
+    if clock := re.fullmatch(r"(?:(\d+)-)?(\d+):([0-5]\d):([0-5]\d)", str(value)):
+        days, hours, minutes, seconds = map(int, clock.groups("0"))
+        value = ((24 * days + hours) * 60 + minutes) * 60 + seconds
+    return float(real(0, above=True).convert(value))
 
 
 def pair(text: str) -> tuple[int, int]:
@@ -236,6 +249,14 @@ OPTIONS = (
            "Start from an earlier model's factors, matching rows by id.", "none"),
     Option("keep_entries", FLAG, _for(RECOMMENDERS, True),
            "Store the training entries in the model."),
+    Option("checkpoint", Kind("a path", "FILE", _path), _for(EVERY, None),
+           "Keep the fit's state in this file, and go on from it if it is there.", "none"),
+    Option("checkpoint_every", Kind("a number ≥ 0", "SECONDS", real(0).convert), _for(EVERY, 600.0),
+           "Seconds between checkpoints; 0 is every iteration.", needs=("checkpoint",)),
+    Option("time_limit", Kind("seconds, or [days-]hours:minutes:seconds", "TIME", _duration),
+           _for(EVERY, None),
+           "Write a checkpoint and stop before this much time has passed.", "none",
+           ("checkpoint",)),
     Option("grid", GRID, _for(EVERY, None),
            "Shape of the grid of ranks.", "the cheapest"),
     Option("threads", integer(1, 1024), _for(EVERY, None),
@@ -329,8 +350,8 @@ def resolve_search(
     fixed = {
         name: value for name, value in given.items() if name not in SEARCHED and value is not None
     }
-    if "init" in fixed:
-        raise InputError("init does not apply to a search")
+    for name in {"init", *RUNNING} & set(fixed):
+        raise InputError(f"{spell(declared(*EVERY)[name])} does not apply to a search")
     options = resolve("als", {"holdout": 0.2} | fixed, spell)
     lists = {"k": [options["k"]]}
     for name in SEARCHED:

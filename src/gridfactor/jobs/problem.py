@@ -9,15 +9,14 @@ import numpy as np
 
 from gridfactor.errors import InputError
 from gridfactor.grid import memory
-from gridfactor.grid.cost import cheapest_grid
 from gridfactor.grid.grid import Grid, Shape, check_shape
 from gridfactor.grid.group import Group
 from gridfactor.grid.team import Team
 from gridfactor.io.read import read
 from gridfactor.io.request import Request
+from gridfactor.jobs.demands import cost_of
 from gridfactor.jobs.options import READING, Options, pair
 from gridfactor.jobs.recipes import Recipe
-from gridfactor.kernels.arrays import LINE
 from gridfactor.matrix.dense import DenseMatrix
 from gridfactor.matrix.graph import undirected
 from gridfactor.matrix.operator import StoredMatrix
@@ -105,17 +104,9 @@ def read_entries(
     return source.entries(world, recipe.ratings) if isinstance(source, Table) else source
 
 
-def _require_memory(
-    world: Group, team: Team, source: Entries | Table, count: int, grid: Shape, k: int
-) -> None:
-    """Refuse a fit whose matrix, factors, panels and directories alone cannot fit. Collective."""
-    (m, n), size = source.shape, source.rule.dtype.itemsize
-    matrix = m * n * size if isinstance(source, Table) else count * (8 + 2 * size)
-    panels = (grid[1] > 1) * m / grid[0] + (grid[0] > 1) * n / grid[1]
-    factors = (3 * (m + n) / world.size + panels) * max(k * size, LINE)
-    with world.agree():
-        needed = matrix / world.size + factors + 24 * (m + n) + 32 * k * k
-        memory.require(needed, team.memory, f"a fit of {source.name}, {m:,} x {n:,}, with k = {k},")
+def stored_entries(source: Entries, count: int, recipe: Recipe) -> int:
+    """At most how many entries are stored, of `count` that were read. An edge is stored twice."""
+    return count * (1 + (recipe.graph and source.ids is not None))
 
 
 @contextlib.contextmanager
@@ -123,12 +114,15 @@ def laid_out(
     world: Group, team: Team, source: Entries | Table, recipe: Recipe, options: Options
 ) -> Iterator[Problem]:
     """Put the source on the grid that was asked for, or on the cheapest. Collective."""
-    batches = source.batches if isinstance(source, Entries) else []
-    count = int(world.allreduce(sum(len(batch.rows) for batch in batches)))
-    shape = _given_grid(options) or cheapest_grid(
-        world.size, source.shape, count, recipe.traffic(options)
-    )
-    _require_memory(world, team, source, count, shape, options["k"])
+    count, (m, n), k = None, source.shape, options["k"]
+    if isinstance(source, Entries):
+        count = int(world.allreduce(sum(len(batch.rows) for batch in source.batches)))
+        count = stored_entries(source, count, recipe)
+    cost = cost_of(recipe.variant, options, source.shape, count)
+    shape = _given_grid(options) or cost.cheapest_grid(world.size)
+    with world.agree():
+        what = f"a fit of {source.name}, {m:,} x {n:,}, with k = {k},"
+        memory.require(cost.least_memory(shape), team.memory, what)
     matrix: StoredMatrix
     with Grid.open(world, team, shape) as grid:
         with world.clock("read" if isinstance(source, Table) else "distribute"):

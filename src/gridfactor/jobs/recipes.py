@@ -6,13 +6,12 @@ for each start.
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from gridfactor.errors import InputError
-from gridfactor.grid.cost import Traffic
 from gridfactor.jobs.options import (
     EXPLICIT,
     IMPLICIT,
@@ -209,6 +208,7 @@ class Recipe:
     columns the same ids. With `ratings`, a zero is an entry like any other.
     """
 
+    variant: str
     build: Callable[[Any, Options, Earlier | None], Models]
     project: Callable[[Any, Factor, Options], Factor] | None = None
     recommender: bool = False
@@ -222,26 +222,26 @@ class Recipe:
         """What becomes of repeated pairs, low values and zeros."""
         return Merge(self.repeats, options["min_value"], self.ratings)
 
-    def traffic(self, options: Options) -> Traffic:
-        """What a half-step moves."""
-        k = options["k"]
-        return _row_solver(options).traffic(k) if self.recommender else Traffic(k, k)
 
-
-_OF_RATINGS = Recipe(_ratings, recommender=True, ratings=True, entries=True, repeats=LAST)
-_RECIPES = {
-    IMPLICIT: Recipe(_implicit, recommender=True, entries=True, signed=True),
-    EXPLICIT: replace(_OF_RATINGS, signed=True),
-    MASKED: replace(_OF_RATINGS, project=_project_masked),
-    NMF: Recipe(_nmf, lambda a, h, options: nmf.project(a, h, _penalty(options))),
-    KL: Recipe(_kl, lambda a, h, options: kl.project(a, h, _penalty(options)), entries=True),
-    SVD: Recipe(_svd, lambda a, h, _: a.product(h), signed=True),
-    SYMNMF: Recipe(_symnmf, graph=True),
+_OF_RATINGS: dict[str, Any] = {
+    "recommender": True,
+    "ratings": True,
+    "entries": True,
+    "repeats": LAST,
 }
+_RECIPES = (
+    Recipe(IMPLICIT, _implicit, recommender=True, entries=True, signed=True),
+    Recipe(EXPLICIT, _ratings, signed=True, **_OF_RATINGS),
+    Recipe(MASKED, _ratings, _project_masked, **_OF_RATINGS),
+    Recipe(NMF, _nmf, lambda a, h, options: nmf.project(a, h, _penalty(options))),
+    Recipe(KL, _kl, lambda a, h, options: kl.project(a, h, _penalty(options)), entries=True),
+    Recipe(SVD, _svd, lambda a, h, _: a.product(h), signed=True),
+    Recipe(SYMNMF, _symnmf, graph=True),
+)
 
 
 def recipe_for(model: str, options: Options) -> Recipe:
     """The recipe that these options choose."""
     if options.get("hypergraph"):
-        return Recipe(_symnmf, entries=True, repeats=LARGEST)
-    return _RECIPES[variant_of(model, options)]
+        return Recipe(SYMNMF, _symnmf, entries=True, repeats=LARGEST)
+    return next(recipe for recipe in _RECIPES if recipe.variant == variant_of(model, options))

@@ -24,8 +24,15 @@ _SHOWN_ELSEWHERE = {
 }
 
 
-def _count(number: int, noun: str) -> str:
+def counted(number: int, noun: str) -> str:
+    """A number and its noun."""
     return f"{number} {noun}{'s' * (number != 1)}"
+
+
+def size(count: float) -> str:
+    """Bytes, in decimal units."""
+    power = sum(count >= 999.5 * 1000**n for n in range(5))
+    return f"{count / 1000**power:.3g} {('bytes', 'kB', 'MB', 'GB', 'TB', 'PB')[power]}"
 
 
 def matrix_line(summary: dict[str, Any]) -> str:
@@ -35,7 +42,7 @@ def matrix_line(summary: dict[str, Any]) -> str:
 
 def ranks_line(summary: dict[str, Any]) -> str:
     """The ranks and threads."""
-    ranks, threads = _count(summary["ranks"], "rank"), _count(summary["threads"], "thread")
+    ranks, threads = counted(summary["ranks"], "rank"), counted(summary["threads"], "thread")
     return f"{ranks} on a {summary['grid']} grid, {threads} each"
 
 
@@ -86,10 +93,12 @@ def facts(summary: dict[str, Any]) -> dict[str, str]:
     ending += f"; {summary['sketched_iterations']} on a sketch" * bool(
         summary["sketched_iterations"]
     )
+    ending += f"; resumed after {summary['resumed_after']}" if "resumed_after" in summary else ""
     error = (
         f", relative error {summary['relative_error']:.4g}" if "relative_error" in summary else ""
     )
     phases = ", ".join(f"{name} {value:.2f}" for name, value in seconds.items() if value >= 0.005)
+    exchanged = max(summary.get("bytes_per_iteration", [0]))
     lines = {
         "model": f"{variant_of(summary['model'], options)}, k = {summary['k']}",
         "input": f"{summary['input']} ({read_as(summary['read_as'])})",
@@ -101,6 +110,7 @@ def facts(summary: dict[str, Any]) -> dict[str, str]:
             if name not in _SHOWN_ELSEWHERE and not (value is False and name != "biases")
         ),
         "ran on": ranks_line(summary),
+        "exchanged": f"{size(exchanged)} a rank in each iteration" * bool(exchanged),
         "iterations": f"{summary['iterations']} ({ending})",
         "objective": f"{summary['objective']:.7g}{error}",
         "seconds": f"{sum(seconds.values()):.2f}" + f" ({phases})" * bool(phases),

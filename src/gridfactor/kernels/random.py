@@ -94,3 +94,12 @@ def keep_by_leverage(
         )
         count += uniform(stream, rows[t], 0) < chances[count]
     return count
+
+
+@kernel
+def digest(rows: Array, columns: Array, bits: Array) -> Any:
+    """A sum of hashes of (row, column, the value's bits), which wraps around."""
+    total = np.uint64(0)
+    for e in range(len(bits)):
+        total += _mix(_mix(np.uint64(bits[e]), rows[e]), columns[e])
+    return total

@@ -62,6 +62,15 @@ class Batch(NamedTuple):
         return Batch(*(np.ascontiguousarray(array[keep]) for array in self))
 
 
+class Tally(list[Batch]):
+    """Stands in for a list of batches, and only counts their entries."""
+
+    entries = 0
+
+    def append(self, batch: Batch) -> None:
+        self.entries += len(batch.rows)
+
+
 @dataclass(kw_only=True)
 class Source:
     """`ids` are the sorted labels of the rows and columns, or None where these are positions.

@@ -60,6 +60,8 @@ def explicit_feedback(mean: float, biases: bool) -> Feedback:
 class Side:
     """One factor, and the entries by its rows."""
 
+    kept = ("factor",)
+
     def __init__(
         self, a: SparseMatrix, k: int, side: int, feedback: Feedback, reg: float, exponent: float
     ) -> None:
@@ -105,6 +107,8 @@ class Side:
 
 class Als(Model):
     """Minimises the feedback's loss + reg · Σ count^exponent · ‖row‖² over both factors' rows."""
+
+    kept = "rows", "columns"
 
     def __init__(
         self,

@@ -1,6 +1,7 @@
 """Nonnegative matrix factorisation of counts, by Kullback-Leibler divergence."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -46,6 +47,7 @@ class Kl(Model):
     Momentum is as in `Nmf`. With `frozen`, H stays as it is.
     """
 
+    kept = "factors", "solved", "momentum", "objective"
     patience = 3
 
     def __init__(
@@ -68,6 +70,10 @@ class Kl(Model):
             self.penalty.of(f, f.gram() if self.penalty.reg else np.zeros((1, 1))) for f in (w, h)
         ]
         return float(fit + sum(penalties))
+
+    def resume(self, state: Any) -> None:
+        super().resume(state)
+        self._measure(*self.factors)
 
     def _update(self, side: int, other: Factor) -> Factor:
         """The minimiser of the usual majorant, carried on."""

@@ -6,11 +6,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import Any
+from typing import Any, ClassVar
 
 from gridfactor.errors import InputError
 from gridfactor.kernels.arrays import Array
 from gridfactor.matrix.operator import Operator
+from gridfactor.models.state import restored
 
 
 @dataclass
@@ -32,10 +33,16 @@ class History:
     sketched: list[bool] = field(default_factory=list)
     holdout: list[float] = field(default_factory=list)  # the score on held-out entries, if any
     converged: bool = False
+    halted: bool = False  # set by a callback, on all ranks alike, to end the fit
+
+    kept = "objective", "seconds", "sketched", "holdout", "halted"
 
 
 class Model(ABC):
     """An objective and a way to lower it. Every method is collective."""
+
+    kept: ClassVar[tuple[str, ...]]
+    """The attributes that carry over from one iteration to the next; see `state`."""
 
     patience = 1
     """For how many iterations in a row the gain must be small before the fit stops."""
@@ -59,6 +66,15 @@ class Model(ABC):
         ]
         return tol != 0 and len(small) == self.patience and all(small)
 
+    def is_over(self, history: History, max_iter: int) -> bool:
+        """Whether no iteration follows. The last is never on a sketch."""
+        spent = len(history.objective) >= max_iter and not self.on_sketch
+        return spent or history.converged or history.halted
+
+    def resume(self, state: Any) -> None:
+        """Take up a state, as `state.restored` does, in place of the start."""
+        restored(self, state)
+
     def finish(self, objective: float) -> float:
         """Make the factors final, and return the objective."""
         return objective
@@ -79,8 +95,8 @@ class LeastSquares(Model):
         """Go on from the same factors with another matrix, and return the objective there."""
 
 
-Callback = Callable[[Model, History], bool | None]
-"""Called on every rank after each iteration. True, which all ranks must agree on, ends the fit."""
+Callback = Callable[[Model, History], None]
+"""Called on every rank after each iteration."""
 
 
 def _checked(objective: float, iteration: int) -> float:
@@ -93,20 +109,27 @@ def _checked(objective: float, iteration: int) -> float:
 
 
 def iterate(
-    model: Model, max_iter: int, tol: float | None, callbacks: Sequence[Callback] = ()
+    model: Model,
+    max_iter: int,
+    tol: float | None,
+    callbacks: Sequence[Callback] = (),
+    history: History | None = None,
 ) -> History:
-    """Step until the relative gain is within `tol`, or `max_iter` times. Collective."""
-    history = History()
-    for iteration in range(1, max_iter + 1):
+    """Step until the relative gain is within `tol`, or `max_iter` times in all. Collective.
+
+    `history` is that of a model that has been resumed.
+    """
+    history = history or History()
+    history.converged = bool(history.objective) and model.has_converged(history, tol)
+    while not model.is_over(history, max_iter):
         began = time.perf_counter()
-        history.objective.append(_checked(model.step(), iteration))
+        history.objective.append(_checked(model.step(), len(history.objective) + 1))
         history.seconds.append(time.perf_counter() - began)
         history.sketched.append(model.on_sketch)
         history.converged = model.has_converged(history, tol)
-        verdicts = [callback(model, history) for callback in callbacks]
-        if any(verdicts) or history.converged:
-            break
+        for callback in callbacks:
+            callback(model, history)
     began = time.perf_counter()
-    history.objective[-1] = _checked(model.finish(history.objective[-1]), iteration)
+    history.objective[-1] = _checked(model.finish(history.objective[-1]), len(history.objective))
     history.seconds[-1] += time.perf_counter() - began
     return history

@@ -19,6 +19,8 @@ class Momentum:
     afresh: bool = True
     keep: float = 0.0  # the least share of an entry that is left, for rules that cannot leave zero
 
+    kept = "beta", "limit", "afresh"
+
     def carry(self, new: Factor, old: Factor, out: Factor) -> None:
         """out = max(new + beta·(new − old), keep·new). `out` may be `old`."""
         beta, line = 0.0 if self.afresh else self.beta, lanes(arrays.per_line(new.owned.dtype))

@@ -49,6 +49,8 @@ class Nmf(LeastSquares):
     the objective is undone, so `w` and `h` are always the best pair so far.
     """
 
+    kept = "w", "h", "w_solved", "h_ahead", "momentum", "objective", "iteration"
+
     def __init__(
         self,
         a: Operator,

@@ -1,6 +1,7 @@
 """Iterating on a sketch of the matrix first, and on the matrix itself to finish."""
 
 from statistics import fmean
+from typing import Any
 
 from gridfactor.matrix.lowrank import LowRank
 from gridfactor.matrix.operator import Operator
@@ -36,12 +37,19 @@ class Sketched(Model):
     At least the last iteration is on `a`.
     """
 
+    kept = "model", "sketch", "on_sketch", "objectives"
+
     def __init__(
         self, model: LeastSquares, sketch: Operator, a: Operator, max_iter: int, tol: float | None
     ) -> None:
-        self.model, self.a, self.noisy = model, a, sketch.is_noisy
+        self.model, self.sketch, self.a, self.noisy = model, sketch, a, sketch.is_noisy
         self.max_iter, self.tol = max_iter, tol
         self.on_sketch, self.objectives = True, list[float]()
+
+    def resume(self, state: Any) -> None:
+        if not state["on_sketch"]:
+            self.model.switch_to(self.a)
+        super().resume(state)
 
     def _is_spent(self) -> bool:
         seen = self.objectives

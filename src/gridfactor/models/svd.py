@@ -10,16 +10,23 @@ from gridfactor.models.nmf import errors
 from gridfactor.solvers.subspace import Subspace
 
 
+def basis_width(k: int) -> int:
+    """How many vectors are iterated on."""
+    line = arrays.per_line(np.float32)
+    return -(-(k + int(np.clip(k, 8, 32))) // line) * line
+
+
 class Svd(Model):
     """Minimises ‖A − XYᵀ‖² with no constraint: X = U·diag(s) and Y = V.
 
     An iteration is one power iteration on a basis that is wider than k.
     """
 
+    kept = "subspace", "values", "before"
+
     def __init__(self, a: Operator, k: int, squared_norm: float, seed: int) -> None:
-        line = arrays.per_line(np.float32)
         self.k, self.squared_norm = k, squared_norm
-        self.subspace = Subspace(a, -(-(k + int(np.clip(k, 8, 32))) // line) * line, seed)
+        self.subspace = Subspace(a, basis_width(k), seed)
         self.values = self.before = np.zeros(k)
 
     def step(self) -> float:

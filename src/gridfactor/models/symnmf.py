@@ -63,6 +63,8 @@ class SymNmf(Symmetric):
     moves no point at which W = H.
     """
 
+    kept = "h", "mean", "equations", "objective", "momentum", "damping"
+
     def __init__(
         self,
         a: Operator,
@@ -124,6 +126,8 @@ class GaussNewton(Symmetric):
     A step is a few conjugate gradient steps on the entries that are free to move. One that raises
     the objective is undone, and tried again at half the length.
     """
+
+    kept = "h", "equations", "objective", "length"
 
     def __init__(
         self, a: Operator, h: Factor, squared_norm: float, degrees: Degrees, steps: int

@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from gridfactor.grid.cost import Traffic
 from gridfactor.kernels import arrays, cg, cholesky
 from gridfactor.kernels.arrays import Array
 from gridfactor.kernels.dense import tile_shape
@@ -75,10 +74,6 @@ class ConjugateGradients:
 
     steps: int
 
-    def traffic(self, k: int) -> Traffic:
-        """What a half-step moves."""
-        return Traffic(fixed=k, updated=2 * (self.steps + 1) * k, reread=self.steps * k)
-
     def __call__(self, rows: RowProblems) -> float:
         x = rows.x
         if rows.axis.group.size == 1:
@@ -96,10 +91,6 @@ class ConjugateGradients:
 
 class Direct(ABC):
     """A solver that forms each row's matrix, and finds a correction to the last solution."""
-
-    def traffic(self, k: int) -> Traffic:
-        """What a half-step moves."""
-        return Traffic(fixed=k, updated=k * (k + 2))
 
     @abstractmethod
     def correct(self, rows: RowProblems, problem: tuple[Any, ...], tile: tuple[Any, Any]) -> float:

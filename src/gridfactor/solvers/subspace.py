@@ -31,13 +31,15 @@ class Subspace:
     Every method is collective.
     """
 
+    kept = "q", "v", "values", "vectors", "inverses"
+
     def __init__(self, a: Operator, width: int, seed: int, symmetric: bool = False) -> None:
         self.a, self.at, self.symmetric = a, a if symmetric else a.transposed(), symmetric
         self.v = Factor(a.columns, width, a.dtype).randomise((seed, 2), 0, 1)
         angle = self.v.blank().randomise((seed, 5), 0, 2 * np.pi).values
         self.v.values[:] = np.sqrt(-2 * np.log1p(-0.999999 * self.v.values)) * np.cos(angle)
-        self.q: Factor = self.v
-        self.values = np.zeros(0)
+        self.q = Factor(a.rows, width, a.dtype)
+        self.values = self.vectors = self.inverses = np.zeros(0)
 
     def advance(self) -> float:
         """One power iteration: two products, or one if A is symmetric. Returns ‖QᵀA‖²."""
@@ -46,12 +48,10 @@ class Subspace:
             basis if self.symmetric and len(self.values) else orthonormal(self.a.product(basis))
         )
         self.at.multiply(self.q, self.v)
-        self._vectors, self.values, self._inverses = directions(
-            self.v.gram(np.float64), self.a.dtype
-        )
+        self.vectors, self.values, self.inverses = directions(self.v.gram(np.float64), self.a.dtype)
         return float(self.values @ self.values)
 
     def triples(self, k: int) -> tuple[Factor, Array, Factor]:
         """U, s and V of width k with A ≈ U·diag(s)·Vᵀ."""
-        vectors = self._vectors[:, :k]
-        return self.q.times(vectors), self.values[:k], self.v.times(vectors * self._inverses[:k])
+        vectors = self.vectors[:, :k]
+        return self.q.times(vectors), self.values[:k], self.v.times(vectors * self.inverses[:k])

@@ -1,0 +1,32 @@
+#!/bin/bash
+# A fit that outlasts pre-emption and the time limit: it writes a checkpoint and requeues itself.
+#   sbatch slurm/preemptible.sbatch job.toml [flags]
+# The time after @ must cover one iteration and one checkpoint.
+#SBATCH --job-name=gridfactor
+#SBATCH --nodes=2
+#SBATCH --ntasks-per-node=2
+#SBATCH --cpus-per-task=16
+#SBATCH --mem=0
+#SBATCH --time=04:00:00
+#SBATCH --signal=USR1@300
+#SBATCH --requeue
+#SBATCH --open-mode=append
+##SBATCH --account=FILL_IN
+##SBATCH --partition=FILL_IN
+set -eo pipefail
+
+# FILL_IN: load the MPI library and the environment that has gridfactor, such as
+# module load openmpi; source ~/venvs/gridfactor/bin/activate
+
+export SLURM_MPI_TYPE=${SLURM_MPI_TYPE:-$(gridfactor doctor --srun-plugin)}
+export SRUN_CPUS_PER_TASK=$SLURM_CPUS_PER_TASK  # some versions of srun do not inherit it
+
+# A requeued job keeps its id. --wait ends the other ranks if one dies, as --kill-on-bad-exit would,
+# but gives them time to exit by themselves, so that srun's status stays 75.
+status=0
+srun --kill-on-bad-exit=0 --wait=10 \
+    gridfactor run --checkpoint "gridfactor-$SLURM_JOB_ID.checkpoint" "$@" || status=$?
+if [ "$status" -eq 75 ]; then
+    scontrol requeue "$SLURM_JOB_ID"
+fi
+exit "$status"

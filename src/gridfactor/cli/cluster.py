@@ -1,0 +1,162 @@
+"""The commands for before a large fit: `doctor` and `plan`."""
+
+import json
+import re
+from typing import Any
+
+import click
+
+from gridfactor.cli.flags import as_json, checked, fit_flags, threads_flag
+from gridfactor.cli.output import print_columns, print_lines
+from gridfactor.errors import InputError
+from gridfactor.grid import launch
+from gridfactor.jobs.options import (
+    EVERY,
+    GRID,
+    MODELS,
+    Kind,
+    choice,
+    converted,
+    integer,
+    pair,
+    real,
+    resolve,
+)
+from gridfactor.jobs.summary import counted, matrix_line, ranks_line, size
+
+
+@click.command()
+@threads_flag
+@click.option(
+    "--srun-plugin", is_flag=True, help="Print only the --mpi that srun needs for this MPI."
+)
+@as_json
+def doctor(threads: int | None, srun_plugin: bool, as_json: bool) -> None:
+    """Show the MPI library, hosts, cores, threads and BLAS that a fit would get; time the network.
+
+    Start it just as you would start the fit.
+
+    \b
+    Example:
+      mpiexec -n 4 gridfactor doctor
+    """
+    if srun_plugin:
+        return click.echo(launch.srun_plugin())
+    comm = launch.connect()
+    from gridfactor.jobs.doctor import examine
+
+    found = examine(comm, threads)
+    if as_json:
+        return click.echo(json.dumps(found))
+    mpi = f"{found['mpi']} (for srun: --mpi={found['srun_plugin']})" if found["mpi"] else "none"
+    lines = [("MPI", mpi), ("BLAS", found["blas"])]
+    lines += [("ranks", f"{found['ranks']} on {counted(len(found['hosts']), 'host')}")]
+    for host in found["hosts"]:
+        each = " or ".join(map(str, sorted(set(host["threads"]))))
+        has = f"cores {host['cores']:g}, threads in a rank {each}, memory {size(host['memory'])}"
+        lines += [("host", f"{host['name']}: ranks {host['ranks']}, {has}")]
+    if "latency" in found:
+        lines += [("latency", f"{found['latency'] * 1e6:.3g} µs for the least allreduce")]
+        lines += [("bandwidth", f"{found['bandwidth'] / 1e9:.3g} GB/s for each rank")]
+    return print_columns([*lines, *(("warning", text) for text in found["warnings"])])
+
+
+def _bytes(value: Any) -> float:
+    match = re.fullmatch(r"(.*?) ?(?:([MGT])(i?)B?)?", str(value), re.IGNORECASE)
+    assert match is not None
+    power = 2 + "MGT".index((match[2] or "G").upper())
+    return float(real(0, above=True).convert(match[1]) * (1024 if match[3] else 1000) ** power)
+
+
+def _count(value: Any) -> int:
+    return int(real(1, 2.0**62).convert(str(value).replace(",", "")))
+
+
+def _print_plan(made: dict[str, Any]) -> None:
+    node, seconds = made["node"], "{seconds_per_iteration:.2g} s"
+    cores, ranks = counted(node["cores"], "core"), counted(node["ranks"], "rank")
+    panels = (
+        f"{size(panel)} of {size(factor)}"
+        for panel, factor in zip(made["panel_bytes"], made["factor_bytes"], strict=True)
+    )
+    lines = {
+        "projection": f"{made['model']}, k = {made['k']}; estimated, not measured",
+        "matrix": matrix_line(made),
+        "node": f"{cores}, {size(node['memory'])}, {ranks}",
+        "fewest nodes": made["fewest_nodes"] or "none has room for so many ranks",
+        "layout": f"{counted(made['nodes'], 'node')}; {ranks_line(made)}",
+        "memory": f"{size(made['memory_per_rank'])} a rank" + ", too much" * (not made["fits"]),
+        "its block": size(made["block_bytes"]),
+        "its panels": ", and ".join(panels),
+        "exchanged": f"{size(made['bytes_per_iteration'])} a rank in each iteration",
+        "iteration": (seconds + ", with {exchange_seconds:.2g} s of exchanges").format(**made),
+    }
+    for other in made["larger"]:
+        text = "{grid}, {memory} a rank, " + seconds
+        lines[f"on {other['nodes']} nodes"] = text.format(
+            **other, memory=size(other["memory_per_rank"])
+        )
+    print_lines(lines)
+
+
+@click.command()
+@click.argument("source", metavar="[INPUT]", required=False)
+@checked("--model", choice(*MODELS), "als", "The command that will be run.")
+@click.option("--shape", metavar="MxN", help="The matrix's size, in place of INPUT.")
+@checked(
+    "--entries",
+    Kind("a count, such as 5e9", "N", _count),
+    None,
+    "Its entries, or a graph's edges. Without this it is dense.",
+)
+@click.option("-k", metavar="N", help="Width of the factors.  [default: the model's]")
+@checked("--cores", integer(1, 4096), None, "A node's cores.  [default: this machine's]")
+@checked(
+    "--memory",
+    Kind("a size, such as 256G", "GB", _bytes),
+    None,
+    "A node's memory.  [default: this machine's]",
+)
+@checked("--nodes", integer(1, 10**5), None, "Nodes in the job.  [default: the fewest that fit]")
+@checked("--ranks", integer(1, 10**6), None, "Ranks in the job.  [default: by the nodes]")
+@checked("--ranks-per-node", integer(1, 4096), None, "[default: one for each 16 cores]")
+@checked(
+    "--bandwidth",
+    real(0, above=True),
+    None,
+    "GB/s for each rank, as doctor measures it.  [default: 3]",
+)
+@checked("--latency", real(0), None, "Microseconds, as doctor measures them.  [default: 10]")
+@as_json
+def plan(source: str | None, model: str, entries: int | None, as_json: bool, **given: Any) -> None:
+    """Project a fit's grid, memory, exchanges and time, and find the fewest nodes that hold it.
+
+    INPUT is read once, keeping only its ids. The fit's own flags apply too, such as --solver,
+    --feedback, --dtype, --grid and --threads.
+
+    \b
+    Examples:
+      gridfactor plan ratings.csv -k 64 --ranks 4
+      gridfactor plan --shape 100000000x5000000 --entries 5e9 -k 64 --cores 64 --memory 256G
+    """
+    from gridfactor.grid import cost, memory, team
+    from gridfactor.jobs import plan
+
+    cores, room, bandwidth, latency = map(given.pop, ("cores", "memory", "bandwidth", "latency"))
+    usual = cost.Network()
+    network = cost.Network(
+        bandwidth * 1e9 if bandwidth else usual.bandwidth,
+        usual.latency if latency is None else latency / 1e6,
+    )
+    job = map(given.pop, ("nodes", "ranks", "ranks_per_node"))
+    cluster = plan.Cluster(
+        cores or len(team.allowed_cores()), room or memory.allowance(1), network, *job
+    )
+    if (source is None and given["shape"] is None) or (source is not None and entries):
+        raise InputError("give either INPUT, or --shape and --entries")
+    matrix = source or (pair(converted("--shape", GRID, given.pop("shape"))), entries)
+    made = plan.plan(model, matrix, resolve(model, given, lambda option: option.flag), cluster)
+    return click.echo(json.dumps(made)) if as_json else _print_plan(made)
+
+
+plan.params += [flag for flag in fit_flags(EVERY, hidden=True) if flag.name not in ("k", "shape")]

@@ -1,0 +1,47 @@
+"""What each model and solver asks of the ranks, in the terms of `grid.cost`."""
+
+import numpy as np
+
+from gridfactor.grid.cost import Cost, Demand
+from gridfactor.grid.grid import Shape
+from gridfactor.jobs.options import KL, RECOMMENDERS, SVD, SYMNMF, Options
+from gridfactor.kernels.arrays import per_line
+from gridfactor.models.svd import basis_width
+
+
+def _demand(variant: str, options: Options) -> Demand:
+    k, solver = options["k"], options["solver"]
+    if variant in RECOMMENDERS:
+        k += 2 * bool(options.get("biases"))
+        shared = {"width": k, "copies": 3, "grams": 1, "value_copies": 2}
+        if solver == "cg":
+            passes = options["cg_steps"] + 1
+            for_row = (4 + passes / 8) * k * k
+            return Demand(
+                **shared, for_row=for_row, updated=2 * passes, passes=passes, split_copies=2
+            )
+        updated = 2 + k + -k % per_line(options["dtype"])
+        return Demand(
+            **shared,
+            for_row=k**3 / 2,
+            updated=updated,
+            for_entry=k * k / 2,
+            passes=2,
+            split_copies=1,
+        )
+    if variant == KL:
+        return Demand(k, copies=5, for_row=200 * k, updated=2, grams=0, for_entry=200)
+    if variant == SVD:
+        return Demand(width := basis_width(k), copies=4, for_row=6 * width**2)
+    for_row = (20 if solver == "bpp" else 5) * k * k
+    if variant != SYMNMF:
+        return Demand(k, copies=7, for_row=for_row)
+    passes, grams = (0.5, 3) if solver == "gauss-newton" else (1, 1)
+    passes *= 1 + options["hypergraph"]
+    return Demand(k, 7, for_row, fixed=passes, updated=passes, grams=grams, passes=passes)
+
+
+def cost_of(variant: str, options: Options, shape: Shape, entries: int | None) -> Cost:
+    """The cost of a fit to a matrix with this many stored entries, or with None a dense one."""
+    itemsize = np.dtype(options["dtype"]).itemsize
+    return Cost(shape, entries, itemsize, _demand(variant, options), variant == SYMNMF)

@@ -1,0 +1,129 @@
+"""Projecting what a fit will need on a cluster, without running it."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from gridfactor.errors import InputError
+from gridfactor.grid.cost import Cost, Network
+from gridfactor.grid.grid import Shape, check_shape
+from gridfactor.jobs.demands import cost_of
+from gridfactor.jobs.options import Options, pair
+from gridfactor.jobs.problem import read_any, stored_entries
+from gridfactor.jobs.recipes import Recipe, recipe_for
+from gridfactor.jobs.session import session
+from gridfactor.matrix.source import MOST_ROWS, Tally
+from gridfactor.matrix.table import Table
+
+_MARGIN = 1.25  # the error that the estimate of memory is allowed
+_MOST_NODES = 4096
+_CORES_A_RANK = 16
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """A node's cores and bytes, and whatever is settled of the job's size."""
+
+    cores: int
+    memory: float
+    network: Network
+    nodes: int | None = None
+    ranks: int | None = None
+    ranks_per_node: int | None = None
+
+
+def _measured(path: str, recipe: Recipe, options: Options) -> tuple[Shape, int | None]:
+    """A file's shape and stored entries, from one pass that keeps only the ids."""
+    with session(None, None) as (world, team):
+        asked = {"graph": recipe.graph, "ratings": recipe.ratings, "count_only": True}
+        source = read_any(world, team, path, options | {"transpose": False}, **asked)
+    shape = source.shape[::-1] if options["transpose"] else source.shape
+    if not isinstance(source, Table):
+        batches = source.batches
+        count = batches.entries if isinstance(batches, Tally) else sum(len(b.rows) for b in batches)
+        return shape, stored_entries(source, count, recipe)
+    return shape, None
+
+
+def _stated(shape: Shape, entries: int | None, recipe: Recipe) -> int | None:
+    if max(shape) > MOST_ROWS:
+        raise InputError(f"the limit is {MOST_ROWS} on each side of a matrix")
+    if entries is None and recipe.entries:
+        raise InputError(f"give --entries, since {recipe.variant} takes a list of entries")
+    if entries and entries > math.prod(shape):
+        raise InputError("a {:,} x {:,} matrix cannot have {:,} entries".format(*shape, entries))
+    return entries and entries * (1 + recipe.graph)
+
+
+def _layout(
+    cost: Cost, cluster: Cluster, ranks: int, each: int, options: Options
+) -> dict[str, Any]:
+    """The projection for `ranks` ranks, `each` to a node."""
+    grid = pair(options["grid"]) if options["grid"] else cost.cheapest_grid(ranks)
+    each = min(each, ranks)
+    threads = options["threads"] or max(1, cluster.cores // each)
+    computing = cost.computing(grid, 1) / min(threads, cluster.cores / each)
+    return {
+        "nodes": -(-ranks // each),
+        "ranks": ranks,
+        "threads": threads,
+        "grid": "{}x{}".format(*grid),
+        "memory_per_rank": round(cost.memory(grid)),
+        "block_bytes": round(cost.block(ranks)),
+        "panel_bytes": list(map(round, cost.panels(grid))),
+        "fits": _MARGIN * each * cost.memory(grid) <= cluster.memory,
+        "bytes_per_iteration": round(cost.exchanged(grid)),
+        "seconds_per_iteration": computing + cost.exchanging(grid, cluster.network),
+        "exchange_seconds": cost.exchanging(grid, cluster.network),
+    }
+
+
+def _ranks(cluster: Cluster, options: Options) -> tuple[int | None, int]:
+    """The number of ranks if it is settled, and how many go on a node."""
+    ranks, nodes = cluster.ranks, cluster.nodes
+    if options["grid"]:
+        ranks = ranks or math.prod(pair(options["grid"]))
+        check_shape(pair(options["grid"]), ranks)
+    usual = max(1, cluster.cores // (options["threads"] or _CORES_A_RANK))
+    each = cluster.ranks_per_node or (-(-ranks // nodes) if ranks and nodes else usual)
+    if ranks and nodes and -(-ranks // each) != nodes:
+        raise InputError(f"{ranks} ranks do not fill {nodes} nodes with {each} on each")
+    return ranks or (nodes and nodes * each), each
+
+
+def plan(
+    model: str, matrix: str | tuple[Shape, int | None], options: Options, cluster: Cluster
+) -> dict[str, Any]:
+    """The projection for a file, or for a shape and its entries (None if it is dense).
+
+    Its figures are for the job's size if that is given, and else for the fewest nodes that fit.
+    """
+    recipe, (ranks, each) = recipe_for(model, options), _ranks(cluster, options)
+    if isinstance(matrix, str):
+        shape, entries = _measured(matrix, recipe, options)
+        entries = math.prod(shape) if entries is None and recipe.entries else entries
+    else:
+        shape, entries = matrix[0], _stated(*matrix, recipe)
+    if recipe.graph and shape[0] != shape[1]:
+        raise InputError("a graph's matrix must be square, and this is {} × {}".format(*shape))
+    cost, free = cost_of(recipe.variant, options, shape, entries), options | {"grid": None}
+    layouts = (_layout(cost, cluster, n * each, each, free) for n in range(1, _MOST_NODES + 1))
+    fewest = next((layout for layout in layouts if layout["fits"]), None)
+    chosen = _layout(cost, cluster, ranks, each, options) if ranks else fewest
+    if chosen is None:
+        raise InputError(
+            f"no number of nodes up to {_MOST_NODES} has room for this with {each} ranks on each: "
+            "put fewer ranks on a node, or use larger nodes or a smaller k"
+        )
+    more = [] if ranks else [chosen["ranks"] * times for times in (2, 4, 8)]
+    return {
+        "model": recipe.variant,
+        "k": options["k"],
+        "shape": list(shape),
+        "entries": math.prod(shape) if entries is None else entries,
+        "factor_bytes": [size * cost.row for size in shape],
+        "node": {"cores": cluster.cores, "memory": round(cluster.memory), "ranks": each},
+        "fewest_nodes": fewest and fewest["nodes"],
+        **chosen,
+        "larger": [_layout(cost, cluster, count, each, free) for count in more],
+    }

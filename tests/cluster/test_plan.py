@@ -1,0 +1,118 @@
+"""`plan` against what fits really do, and `doctor`."""
+
+import json
+import math
+import os
+import sys
+
+import numpy as np
+import pytest
+import scipy.io
+import scipy.sparse
+from support import OPEN_MPI, gridfactor, launch, power_law, summary
+
+from gridfactor.grid.cost import Network
+from gridfactor.jobs.options import resolve
+from gridfactor.jobs.plan import Cluster, plan
+
+CASES = [
+    ("nmf", {}),
+    ("nmf", {"loss": "kl"}),
+    ("svd", {}),
+    ("symnmf", {}),
+    ("symnmf", {"solver": "gauss-newton", "max_iter": 9}),  # its first steps are tried twice
+    ("als", {}),
+    ("als", {"feedback": "explicit", "solver": "cholesky"}),
+]
+FITS = """
+import json, sys
+from mpi4py import MPI
+from gridfactor.jobs.fit import fit
+from gridfactor.jobs.options import resolve
+usual = {"k": 8, "max_iter": 1}
+cases = [(model, resolve(model, usual | given)) for model, given in json.loads(sys.argv[1])]
+done = [fit(model, "x.npz", options, MPI.COMM_WORLD).summary for model, options in cases]
+if MPI.COMM_WORLD.rank == 0:
+    print(json.dumps(done))
+"""
+
+
+@pytest.fixture(autouse=True)
+def here(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def projected(model, matrix, ranks=None, memory=256e9, **given):
+    return plan(model, matrix, resolve(model, given), Cluster(64, memory, Network(), ranks=ranks))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("ranks", [4, 9, 16])
+def test_counted_bytes_follow_the_plan_and_blocks_are_even(programs, ranks):
+    programs("mpiexec.openmpi")  # whose ranks give way to each other when cores are few
+    rng, n = np.random.default_rng(0), 20_000
+    rows, columns = ((n ** rng.random(400_000)).astype(int) for _ in range(2))
+    x = scipy.sparse.csr_array((np.ones(len(rows)), (rows, columns)), (n, n))
+    scipy.sparse.save_npz("x.npz", x + x.T)
+    done = launch(sys.executable, "-c", FITS, json.dumps(CASES), ranks=ranks, env=OPEN_MPI)
+    fits = json.loads(done.stdout)
+    for (model, given), fit in zip(CASES, fits, strict=True):
+        made = projected(model, "x.npz", ranks, k=8, **given)
+        assert (made["grid"], made["entries"]) == (fit["grid"], fit["entries"])
+        assert fit["bytes_per_iteration"] == pytest.approx(
+            [made["bytes_per_iteration"]] * ranks, 0.1
+        )
+        assert max(fit["block_entries"]) <= 1.1 * np.mean(fit["block_entries"])
+    bound = 4 * n * 64 * (math.sqrt(ranks) - 1) / ranks
+    assert fits[0]["bytes_per_iteration"] == pytest.approx([bound] * ranks, 0.03)
+
+
+def test_a_file_is_planned_as_its_shape_and_entries():
+    x = power_law(60, 40)
+    x = x[x.sum(axis=1) > 0][:, x.sum(axis=0) > 0].tocoo()
+    scipy.sparse.save_npz("x.npz", x)
+    scipy.io.mmwrite("x.mtx", x)
+    np.savetxt("x.csv", np.c_[x.row, x.col, x.data], "%d", ",")
+    gridfactor("convert", "x.csv", "-o", "x.h5")
+    expected = projected("als", (x.shape, x.nnz), 6)
+    for name in ("x.npz", "x.mtx", "x.csv", "x.h5"):
+        assert projected("als", name, 6) == expected
+    np.save("x.npy", x.toarray())
+    assert projected("nmf", "x.npy", 6) == projected("nmf", (x.shape, None), 6)
+
+
+@pytest.mark.parametrize(
+    ("model", "shape", "entries"),
+    [("als", (100_000_000, 5_000_000), 5 * 10**9), ("symnmf", (37_000_000,) * 2, 10**9)],
+)
+def test_the_fewest_nodes_fit_and_one_less_does_not(model, shape, entries):
+    made = projected(model, (shape, entries), memory=64e9, k=64)
+    assert made["fits"]
+    assert not projected(model, (shape, entries), made["ranks"] - 4, 64e9, k=64)["fits"]
+    assert max(made["panel_bytes"]) < max(made["factor_bytes"])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("", "give either INPUT"),
+        ("--shape 9x9", "give --entries"),
+        ("--shape 9x9 --entries 100", "cannot have 100 entries"),
+        ("--shape 9x8 --model symnmf", "must be square"),
+        ("--shape 9x9 --entries 9 --ranks 3 --grid 2x2", "needs 4 ranks"),
+        ("--shape 9x9 --entries 9 --memory lots", "--memory must be a size"),
+        ("--shape 9x9 --entries 9 --memory 1M", "no number of nodes"),
+    ],
+)
+def test_a_plan_that_makes_no_sense_is_refused(arguments, message):
+    assert message in gridfactor("plan", *arguments.split(), status=2).stderr
+
+
+def test_doctor_sees_the_ranks_and_warns_only_of_too_many_threads(either_mpi):
+    cores = len(os.sched_getaffinity(0))
+    found = summary("doctor", "--threads", cores + 1, ranks=2, env=either_mpi)
+    assert ("Open MPI" if either_mpi else "MPICH") in found["mpi"]
+    assert [host["threads"] for host in found["hosts"]] == [[cores + 1] * 2]
+    assert min(found["latency"], found["bandwidth"]) > 0
+    assert "oversubscribed" in found["warnings"][0]
+    assert summary("doctor", env=either_mpi)["warnings"] == []
