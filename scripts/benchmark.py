@@ -6,7 +6,7 @@ import os
 import tempfile
 from pathlib import Path
 
-from bench import als, graphs, nmf, quality, reading, serving
+from bench import als, graphs, nmf, planning, quality, reading, serving
 from bench.harness import Bench, machine
 
 WORKLOADS = {
@@ -21,6 +21,7 @@ WORKLOADS = {
     "read": reading.speed,
     "memory": reading.memory,
     "largest": reading.largest,
+    "plan": planning.accuracy,
     "quality": quality.real_data,
 }
 

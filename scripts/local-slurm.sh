@@ -40,6 +40,8 @@ SlurmctldPort=$port
 SlurmdPort=$((port + 1))
 CommunicationParameters=NoCtldInAddrAny,NoInAddrAny
 SlurmUser=root
+# MPICH names its shared memory by the job, and trips over what a killed job of that id left.
+FirstJobId=$(($(date +%s) % 60000000 + 1))
 AuthInfo=socket=$folder/munge.socket,cred_expire=5
 StateSaveLocation=$folder/state
 SlurmdSpoolDir=$folder/spool

@@ -60,7 +60,7 @@ def after(text):
     return sys.executable, "-c", f"{text}\nfrom gridfactor.cli.main import main; main()"
 
 
-def wait_for(condition, seconds=240, pause=0.02):
+def wait_for(condition, seconds=90, pause=0.02):
     deadline = time.monotonic() + seconds
     while not (found := condition()):
         assert time.monotonic() < deadline
