@@ -14,4 +14,4 @@ set -eo pipefail
 # FILL_IN: load the environment that has gridfactor, such as
 # source ~/venvs/gridfactor/bin/activate
 
-gridfactor run "$@" --threads "$SLURM_CPUS_PER_TASK"
+gridfactor run --threads "$SLURM_CPUS_PER_TASK" "$@"

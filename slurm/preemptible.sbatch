@@ -21,11 +21,14 @@ set -eo pipefail
 export SLURM_MPI_TYPE=${SLURM_MPI_TYPE:-$(gridfactor doctor --srun-plugin)}
 export SRUN_CPUS_PER_TASK=$SLURM_CPUS_PER_TASK  # some versions of srun do not inherit it
 
-# A requeued job keeps its id. --wait ends the other ranks if one dies, as --kill-on-bad-exit would,
-# but gives them time to exit by themselves, so that srun's status stays 75.
+# Unless the job names its checkpoint, the arguments do, so submitting them again goes on too.
+checkpoint=(--checkpoint "gridfactor-$(cksum <<<"$*" | cut -d' ' -f1).checkpoint")
+grep -qsE '^\s*checkpoint\s*=' "$1" && checkpoint=()
+
+# --wait ends the other ranks if one dies, as --kill-on-bad-exit would, but gives them time to exit
+# by themselves, so that srun's status stays 75.
 status=0
-srun --kill-on-bad-exit=0 --wait=10 \
-    gridfactor run --checkpoint "gridfactor-$SLURM_JOB_ID.checkpoint" "$@" || status=$?
+srun --kill-on-bad-exit=0 --wait=10 gridfactor run "${checkpoint[@]}" "$@" || status=$?
 if [ "$status" -eq 75 ]; then
     scontrol requeue "$SLURM_JOB_ID"
 fi

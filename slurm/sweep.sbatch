@@ -23,4 +23,5 @@ if [ "${#flags[@]}" -eq 0 ]; then
 fi
 name=sweep-$SLURM_ARRAY_JOB_ID/$SLURM_ARRAY_TASK_ID
 mkdir -p "$(dirname "$name")"
-gridfactor run "$1" --threads "$SLURM_CPUS_PER_TASK" "${flags[@]}" -o "$name.h5" --json >"$name.json"
+gridfactor run "$1" --threads "$SLURM_CPUS_PER_TASK" --checkpoint "$name.checkpoint" \
+    "${flags[@]}" -o "$name.h5" --json >"$name.json"

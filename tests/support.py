@@ -72,6 +72,8 @@ def assert_same_fit(model, truth):
     for name, value in vars(truth).items():
         if name.endswith(("factors_", "biases_", "labels_")):
             assert_allclose(getattr(model, name), value, atol=1e-6, err_msg=name)
+    for ours, theirs in zip(*(getattr(m, "factors_", ()) for m in (model, truth)), strict=True):
+        assert_allclose(ours, theirs, atol=1e-6)
     assert_allclose(model.history_["objective"], truth.history_["objective"], rtol=1e-8, atol=1e-8)
     assert model.summary_["changes"] == truth.summary_["changes"]
 

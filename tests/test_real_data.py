@@ -13,7 +13,7 @@ import scipy.sparse.linalg
 from sklearn.metrics import normalized_mutual_info_score
 from support import ROOT, launch, summary
 
-from gridfactor import NMF, SVD, ExplicitALS, ImplicitALS, SymNMF
+from gridfactor import NMF, SVD, ExplicitALS, HierNMF, ImplicitALS, JointNMF, SymNMF
 
 FASHION = Path("/usr/share/datasets/fashion-mnist/train-images-idx3-ubyte.gz")
 
@@ -127,3 +127,21 @@ def test_svd_of_bbc_has_scipys_singular_values(real_data):
     assert SVD(20).fit(real_data / "bbc/bbc.mtx").singular_values_ == pytest.approx(
         sorted(truth)[::-1], rel=1e-4
     )
+
+
+def test_words_and_links_together_cluster_cora_better_than_either(real_data):
+    words, links, labels = (
+        real_data / "cora" / name for name in ("words.tsv", "cora.cites", "labels.tsv")
+    )
+    models = [JointNMF(7, scale="tfidf", random_state=seed).fit(words, links) for seed in range(5)]
+    assert np.mean([model.evaluate(labels)["nmi"] for model in models]) >= 0.39
+
+
+def test_five_leaves_are_the_bbcs_sections(real_data):
+    model = HierNMF(5, scale="tfidf", transpose=True).fit(real_data / "bbc/bbc.mtx")
+    classes = np.loadtxt(real_data / "bbc/bbc.classes", int, comments="%")[:, 1]
+    assert normalized_mutual_info_score(classes, model.labels_) >= 0.70
+
+
+def test_the_swimmer_has_sixteen_parts(real_data):
+    assert summary("tune", "nmf", real_data / "swimmer/swim.npy", "-k", "14-19")["k"] == 16

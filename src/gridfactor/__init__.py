@@ -6,16 +6,29 @@ from gridfactor.errors import GridfactorError, InputError, OutputError, Stopped
 from gridfactor.version import VERSION
 
 if TYPE_CHECKING:
-    from gridfactor.estimators import NMF, SVD, ExplicitALS, ImplicitALS, SymNMF, load
+    from gridfactor.estimators import (
+        NMF,
+        NTF,
+        SVD,
+        ExplicitALS,
+        HierNMF,
+        ImplicitALS,
+        JointNMF,
+        SymNMF,
+        load,
+    )
 
 __version__ = VERSION
 __all__ = [
     "NMF",
+    "NTF",
     "SVD",
     "ExplicitALS",
     "GridfactorError",
+    "HierNMF",
     "ImplicitALS",
     "InputError",
+    "JointNMF",
     "OutputError",
     "Stopped",
     "SymNMF",

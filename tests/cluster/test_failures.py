@@ -9,7 +9,7 @@ import tomllib
 import numpy as np
 import pytest
 import scipy.sparse
-from every_model import MODELS, input_for
+from every_model import MODELS, graph_for, input_for
 from sklearn.base import clone
 from support import (
     ENV,
@@ -76,12 +76,19 @@ def test_a_fit_killed_at_any_moment_resumes_on_another_grid(
     trial, start, tmp_path, record_property
 ):
     rng = np.random.default_rng(trial)
-    model = clone(MODELS[7 * trial % len(MODELS)])
-    model.set_params(n_components=4, dtype="float64", max_iter=40, tol=0)
-    scipy.sparse.save_npz("x.npz", input_for(model, (400, 300)))
-    truth = clone(model).fit("x.npz")
+    model = clone(MODELS[5 * trial % len(MODELS)])
+    model.set_params(
+        n_components=30 if model._model() == "hiernmf" else 4, dtype="float64", max_iter=40, tol=0
+    )
+    x, inputs = input_for(model, (400, 300)), []
+    for name, part in (("x", x), ("graph", graph_for(model, x))):
+        if part is not None:
+            with open(name, "wb") as file:
+                (scipy.sparse.save_npz if scipy.sparse.issparse(part) else np.save)(file, part)
+            inputs.append(name)
+    truth = clone(model).fit(*inputs)
     (tmp_path / "m.h5").write_text("an earlier model")
-    command = model._model(), "x.npz", "-o", "m.h5", *flags_of(model)
+    command = model._model(), *inputs, "-o", "m.h5", *flags_of(model)
     command += "--checkpoint", "c", "--checkpoint-every", 0, "--grid"
     first = rng.integers(len(GRIDS) - 1)
     (r, c), (rows, columns) = GRIDS[first], rng.choice(np.delete(GRIDS, first, axis=0))
@@ -98,7 +105,7 @@ def test_a_fit_killed_at_any_moment_resumes_on_another_grid(
     done = summary(*command, f"{rows}x{columns}", ranks=rows * columns)
     assert ("resumed_after" in done) == had_one
     assert_same_fit(load("m.h5"), truth)
-    assert sorted(os.listdir()) == ["log", "m.h5", "pids", "x.npz"]
+    assert sorted(os.listdir()) == sorted(["log", "m.h5", "pids", "x.npz", *inputs])
 
 
 def test_a_killed_rank_ends_the_job(start, either_mpi):

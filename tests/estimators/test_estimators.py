@@ -9,11 +9,22 @@ from sklearn.base import clone
 from sklearn.utils.estimator_checks import parametrize_with_checks
 from support import power_law, share_of
 
-from gridfactor import NMF, SVD, ExplicitALS, ImplicitALS, InputError, SymNMF, load
+from gridfactor import (
+    NMF,
+    NTF,
+    SVD,
+    ExplicitALS,
+    HierNMF,
+    ImplicitALS,
+    InputError,
+    JointNMF,
+    SymNMF,
+    load,
+)
 from gridfactor.jobs.options import OPTIONS, declared
 
 X = power_law(20, 20)
-EACH = pytest.mark.parametrize("estimator", [ImplicitALS, ExplicitALS, NMF, SymNMF, SVD])
+MATRIX_MODELS = [ImplicitALS, ExplicitALS, NMF, SymNMF, SVD, HierNMF]
 
 
 @parametrize_with_checks([NMF(), NMF(2, dtype="float64", start="random"), SVD(2)])
@@ -21,7 +32,7 @@ def test_nmf_passes_scikit_learns_checks(estimator, check):
     check(estimator)
 
 
-@EACH
+@pytest.mark.parametrize("estimator", [*MATRIX_MODELS, JointNMF, NTF])
 def test_parameters_are_the_declared_options(estimator):
     expected = {}
     for name, option in declared(*estimator._variants).items():
@@ -40,7 +51,7 @@ def test_parameters_are_the_declared_options(estimator):
     assert {name: p.default for name, p in parameters.items()} == expected | {"comm": None}
 
 
-@EACH
+@pytest.mark.parametrize("estimator", MATRIX_MODELS)
 def test_estimators_clone_and_pickle(estimator):
     model = estimator(3, random_state=5).fit(X)
     assert not hasattr(clone(model), "row_factors_")

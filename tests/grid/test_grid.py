@@ -19,7 +19,9 @@ from gridfactor.jobs.options import resolve, variant_of
 
 def cheapest(ranks, shape, entries, model="nmf", **given):
     options = resolve(model, given)
-    return cost_of(variant_of(model, options), options, shape, entries).cheapest_grid(ranks)
+    return cost_of(variant_of(model, options), options, shape, entries).cheapest_grid(
+        ranks, options["threads"] or 1
+    )
 
 
 def test_the_cheapest_grid_follows_the_shape():
@@ -28,8 +30,12 @@ def test_the_cheapest_grid_follows_the_shape():
     assert cheapest(7, (10, 1000), None) == (1, 7)
 
 
+def test_with_many_threads_the_exchanges_decide():
+    assert cheapest(4, (1_000_000, 5000), 50_000_000, "als", threads=16) == (4, 1)
+
+
 def test_the_cheapest_grid_follows_the_solver():
-    problem = 4, (100_000, 90_000), 100_000_000, "als"
+    problem = 4, (100_000, 60_000), 100_000_000, "als"
     assert cheapest(*problem) == (4, 1)
     assert cheapest(*problem, solver="cholesky") == (2, 2)
 

@@ -7,6 +7,7 @@ import h5py
 import numpy as np
 import pytest
 from every_model import MODELS, input_for
+from every_model import fit as fit_any
 from sklearn.base import clone
 from support import assert_same_fit, gridfactor, power_law, share_of, summary
 
@@ -34,7 +35,7 @@ def in_steps(make):
 
 def stopped(model, x, path):
     with pytest.raises(Stopped, match="before the time limit, after iteration 1"):
-        clone(model).set_params(checkpoint=path, time_limit=0.001).fit(x)
+        fit_any(clone(model).set_params(checkpoint=path, time_limit=0.001), x)
     return clone(model).set_params(checkpoint=path)
 
 
@@ -42,14 +43,16 @@ def stopped(model, x, path):
 def test_a_fit_stopped_after_every_iteration_ends_as_an_unbroken_one(model, tmp_path, monkeypatch):
     monkeypatch.setattr("gridfactor.matrix.sampled._LEAST", 3)
     model, x = small(model, max_iter=25, tol=2e-3), input_for(model)
-    truth = clone(model).fit(x)
+    truth = fit_any(clone(model), x)
     model.set_params(checkpoint=tmp_path / "c", time_limit=0.001)
-    broken, runs = in_steps(lambda _: model.fit(x))
+    broken, runs = in_steps(lambda _: fit_any(model, x))
     assert runs >= truth.n_iter_ > 1
     assert_same_fit(broken, truth)
     for name in ("converged", "sketched_iterations", "best_seed", "holdout", "options"):
         assert broken.summary_.get(name) == truth.summary_.get(name)
-    assert_same_fit(again := clone(model).fit(x), truth)  # from the last iteration's checkpoint
+    assert_same_fit(
+        again := fit_any(clone(model), x), truth
+    )  # from the last iteration's checkpoint
     again.save(tmp_path / "m.h5")
     assert os.listdir(tmp_path) == ["m.h5"]
 
@@ -62,13 +65,13 @@ def test_each_run_may_have_other_ranks_and_another_grid(
     monkeypatch.setattr("gridfactor.matrix.sampled._LEAST", 3)
     model = small(model, max_iter=4, tol=0)
     x = input_for(model, dense="compress" in repr(model))
-    truth = clone(model).fit(x)
+    truth = fit_any(clone(model), x)
     model.set_params(checkpoint=shared_path / "c", time_limit=0.001)
     if comm.rank == 0:
         stopped(model, x, shared_path / "c")
     comm.Barrier()
     broken, runs = in_steps(
-        lambda run: model.set_params(comm=comm, grid=grids[run % len(grids)]).fit(share_of(x, comm))
+        lambda run: fit_any(model.set_params(comm=comm, grid=grids[run % len(grids)]), x, comm)
     )
     assert runs > 1
     assert_same_fit(broken.gather(), truth)
@@ -130,6 +133,16 @@ def test_damage_anywhere_is_refused_or_changes_nothing(tmp_path):
             assert path.read_bytes() == version
             refused += 1
     assert refused > 30
+
+
+def test_a_fit_outlives_the_folder_of_its_checkpoint(tmp_path):
+    (tmp_path / "gone").mkdir()
+    options = resolve("als", {"k": 2, "checkpoint": tmp_path / "gone/c", "checkpoint_every": 0})
+    with pytest.warns(UserWarning, match="going on without this checkpoint"):
+        fitted = fit(
+            "als", X, options, watchers=Watchers(on_ready=lambda _: (tmp_path / "gone").rmdir())
+        )
+    assert fitted.summary["iterations"] > 1
 
 
 def test_a_file_that_is_no_checkpoint_is_left_alone(tmp_path):

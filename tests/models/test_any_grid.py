@@ -2,10 +2,12 @@
 
 import numpy as np
 import pytest
-from every_model import MODELS, input_for
+from every_model import MODELS, fit, input_for
 from numpy.testing import assert_allclose
 from sklearn.base import clone
-from support import assert_same_fit, power_law, share_of
+from support import assert_same_fit, power_law
+
+from gridfactor import NTF, HierNMF
 
 
 @pytest.mark.mpi
@@ -18,10 +20,12 @@ def test_every_grid_gives_the_factors_of_one_process(
     monkeypatch.setattr("gridfactor.solvers.rows._BATCH_BYTES", 8000)
     monkeypatch.setattr("gridfactor.matrix.sampled._LEAST", 3)
     x = input_for(model, shape, dense)
-    model = clone(model).set_params(n_components=k, dtype="float64", max_iter=5, tol=0)
-    truth = clone(model).fit(x)
+    model = clone(model).set_params(
+        n_components=k + isinstance(model, HierNMF), dtype="float64", max_iter=5, tol=0
+    )
+    truth = fit(clone(model), x)
     for grid in grids:
-        spread = clone(model).set_params(comm=comm, grid=grid).fit(share_of(x, comm))
+        spread = fit(clone(model).set_params(comm=comm, grid=grid), x, comm)
         assert comm.allreduce(len(spread.row_factors_)) == x.shape[0]
         assert_allclose(spread.row_factors_, truth.row_factors_[spread.row_ids_], atol=1e-6)
         assert_same_fit(spread.gather(), truth)
@@ -33,8 +37,9 @@ def test_threads_give_the_factors_of_one_thread(model, dense, monkeypatch):
     monkeypatch.setattr("gridfactor.grid.team._LEAST_WORK", 4000)
     x = power_law(500, 500)
     x = x.sign() if getattr(model, "hypergraph", False) else x
-    x = np.asfortranarray(x.toarray()) if dense else x
+    x = x.toarray().reshape(500, 20, 25) if isinstance(model, NTF) else x.toarray() if dense else x
+    x = np.asfortranarray(x) if dense else x
     model = clone(model).set_params(n_components=5, dtype="float64", max_iter=3, tol=0)
     assert_same_fit(
-        clone(model).set_params(n_threads=3).fit(x), model.set_params(n_threads=1).fit(x)
+        fit(clone(model).set_params(n_threads=3), x), fit(model.set_params(n_threads=1), x)
     )

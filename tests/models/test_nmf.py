@@ -16,6 +16,7 @@ from gridfactor.matrix.factor import Factor
 from gridfactor.matrix.source import ValueRule
 from gridfactor.matrix.table import Table
 from gridfactor.models import nmf
+from gridfactor.models.alternating import Penalty, improve
 from gridfactor.models.start import rescale
 from gridfactor.models.symnmf import SymNmf
 from gridfactor.solvers.bpp import block_pivoting
@@ -40,7 +41,7 @@ def test_a_half_step_is_hals_on_the_penalised_equations():
     a = operator(A)
     w, h = random_factor(a.rows, 5, 0), random_factor(a.columns, 5, 1)
     truth = reference.hals(h.values.T @ h.values + 0.7 * np.eye(5), A @ h.values - 0.2, w.values, 3)
-    nmf.half_step(a, h, nmf.Penalty(0.7, 0.4), Hals(3), w, w)
+    improve(a.normal_equations(h), Penalty(0.7, 0.4), Hals(3), w, w)
     assert_allclose(w.values, truth, atol=1e-12)
 
 
@@ -118,11 +119,10 @@ def test_a_dead_component_comes_back():
     a = operator(A)
     w, h = random_factor(a.rows, 4, 0), random_factor(a.columns, 4, 1)
     w.values[:, 2] = h.values[:, 2] = 0
-    model = nmf.Nmf(a, w, h, a.squared_norm(), nmf.Penalty(0, 0), "hals", seed=0)
+    model = nmf.Nmf(a, [w, h], a.squared_norm(), Penalty(), "hals", seed=0)
     for _ in range(10):
         model.step()
-    assert model.w.values.any(axis=0).all()
-    assert model.h.values.any(axis=0).all()
+    assert all(f.values.any(axis=0).all() for f in model.factors)
 
 
 @FORMS

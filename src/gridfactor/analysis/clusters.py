@@ -17,7 +17,7 @@ from gridfactor.models.symnmf import cluster_labels
 
 def require_nonnegative(fitted: Fitted, task: str) -> None:
     """Refuse a model whose components are not parts."""
-    fitted.require(fitted.model in ("nmf", "symnmf"), task, "nonnegative factors (nmf or symnmf)")
+    fitted.require(fitted.model not in ("als", "svd"), task, "nonnegative factors, such as nmf's")
 
 
 def _runs(side: Side) -> list[slice]:
@@ -52,7 +52,7 @@ def cluster_summary(fitted: Fitted, side: int) -> dict[str, Any]:
     require_nonnegative(fitted, "clusters")
     counts = np.bincount(_labels(fitted.side(side)) + 1, minlength=fitted.options["k"] + 1).tolist()
     summary: dict[str, Any] = {"sizes": counts[1:], "unassigned": counts[0]}
-    if fitted.links is not None:
+    if fitted.links is not None and fitted.side(side) is fitted.rows:
         volumes, inside, total = (
             fitted.links.sum(axis=1),
             fitted.links.diagonal(),
@@ -70,10 +70,15 @@ def cluster_summary(fitted: Fitted, side: int) -> dict[str, Any]:
 def topics(fitted: Fitted, side: int, n: int, names: Any = None) -> pl.DataFrame:
     """The n rows or columns with the most weight in each component."""
     require_nonnegative(fitted, "topics")
+    return heaviest(fitted, side, fitted.side(side).factors, n, names)
+
+
+def heaviest(fitted: Fitted, side: int, factors: Array, n: int, names: Any) -> pl.DataFrame:
+    """The n rows of a side with the most weight in each column of `factors`."""
     known, frames = fitted.side(side), []
     names = fitted.summary.get("feature_names") if names is None and side else names
     titles = None if names is None else read_texts(names, fitted, side)[0]
-    for topic, weights in enumerate(known.factors.T):
+    for topic, weights in enumerate(factors.T):
         weights = np.ascontiguousarray(weights)
         top = np.flatnonzero(
             (weights > 0)

@@ -14,12 +14,17 @@ _BLUE, _ORANGE = "#2b5fa8", "#d9792b"
 _CELLS = 400  # on each side of a graph's picture
 
 
-def _figure(width: float, height: float) -> Any:
+def figure_class() -> Any:
+    """matplotlib's Figure, or a refusal that names the extra."""
     try:
         from matplotlib.figure import Figure
     except ImportError:
-        raise InputError("a report needs matplotlib: install gridfactor's extra [plot]") from None
-    return Figure((width, height), layout="constrained")
+        raise InputError("drawing needs matplotlib: install gridfactor's extra [plot]") from None
+    return Figure
+
+
+def _figure(width: float, height: float) -> Any:
+    return figure_class()((width, height), layout="constrained")
 
 
 def _axes(x: str, y: str, width: float = 3.3, height: float = 2.5) -> Any:
@@ -114,4 +119,23 @@ def edges(fitted: Fitted, graph: Entries) -> Any:
     for cut in np.bincount(labels).cumsum()[:-1]:
         axes.axhline(cut, color=_ORANGE, linewidth=0.4)
         axes.axvline(cut, color=_ORANGE, linewidth=0.4)
+    return axes.figure
+
+
+def choice_of_k(found: dict[str, Any]) -> Any:
+    """Stability and error against k, with the suggestion marked."""
+    axes, trials = _axes("k", "stability", 6, 3.4), found["trials"]
+    ks, error = [trial["k"] for trial in trials], list(trials[0])[-1]
+    for name, label, style in (
+        ("stability", "least stable component", "o-"),
+        ("mean_stability", "mean", ".:"),
+    ):
+        axes.plot(ks, [trial[name] for trial in trials], style, color=_BLUE, label=label)
+    axes.axvline(found["k"], color="gray", linestyle="--", label=f"suggested: {found['k']}")
+    axes.locator_params("x", integer=True)
+    axes.legend(fontsize=8, ncols=3, frameon=False, loc="lower center", bbox_to_anchor=(0.5, 1))
+    twin = axes.twinx()
+    twin.plot(ks, [trial[error] for trial in trials], "s-", color=_ORANGE)
+    twin.set_ylabel(error.replace("_", " "), color=_ORANGE, fontsize=9)
+    twin.tick_params(labelsize=8)
     return axes.figure

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from gridfactor.analysis import figures
+from gridfactor.analysis import figures, tree
 from gridfactor.analysis.clusters import cluster_summary, topics
 from gridfactor.analysis.recommend import similar
 from gridfactor.errors import InputError
@@ -83,13 +83,22 @@ def _neighbours(fitted: Fitted, team: Team, names: Any) -> str:
 
 def _components(fitted: Fitted, side: int, names: Any) -> str:
     terms = _joined(topics(fitted, side, 10, names), "topic", "term", "name")
-    about = cluster_summary(fitted, 1 - side)
+    about = cluster_summary(fitted, int(side == 0))
     rows = [[c, size, terms.get(c, "")] for c, size in enumerate(about["sizes"][:_MOST])]
-    if fitted.links is None:
+    if "leaves" in fitted.numbers and side == 1:
+        return _section(
+            "Tree", f"<pre>{html.escape(tree.drawn(tree.nodes(fitted, 8, names)))}</pre>"
+        )
+    if "conductance" not in about:
         return _section("Topics", _table(rows, ("Topic", "Size", "Top terms")))
     for row, conductance in zip(rows, about["conductance"], strict=False):
         row.insert(2, "" if conductance is None else f"{conductance:.3f}")
-    header = "Cluster", "Size", "Conductance", "Strongest members"
+    header = (
+        "Cluster",
+        "Size",
+        "Conductance",
+        "Top terms" if fitted.columns else "Strongest members",
+    )
     return _section(
         "Clusters", f"<p>Modularity {about['modularity']:.3f}.</p>", _table(rows, header)
     )
@@ -132,7 +141,9 @@ def page(
     """The HTML. `facts` are the lines of the summary."""
     summary = fitted.summary
     fitted.require(
-        image_shape is None or fitted.model == "nmf", "showing parts as images", "an nmf model"
+        image_shape is None or fitted.model in ("nmf", "hiernmf"),
+        "showing parts as images",
+        "an nmf model",
     )
     charts = (
         _figure("Convergence", "The objective after each iteration.", figures.convergence, fitted),

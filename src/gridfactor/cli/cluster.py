@@ -13,13 +13,13 @@ from gridfactor.grid import launch
 from gridfactor.jobs.options import (
     EVERY,
     GRID,
-    MODELS,
     Kind,
     choice,
     converted,
     integer,
     pair,
     real,
+    require,
     resolve,
 )
 from gridfactor.jobs.summary import counted, matrix_line, ranks_line, size
@@ -64,6 +64,7 @@ def doctor(threads: int | None, srun_plugin: bool, as_json: bool) -> None:
 def _bytes(value: Any) -> float:
     match = re.fullmatch(r"(.*?) ?(?:([MGT])(i?)B?)?", str(value), re.IGNORECASE)
     assert match is not None
+    require(bool(match[2]) or float(value) < 16_000, value)  # to Slurm a bare number is megabytes
     power = 2 + "MGT".index((match[2] or "G").upper())
     return float(real(0, above=True).convert(match[1]) * (1024 if match[3] else 1000) ** power)
 
@@ -101,7 +102,7 @@ def _print_plan(made: dict[str, Any]) -> None:
 
 @click.command()
 @click.argument("source", metavar="[INPUT]", required=False)
-@checked("--model", choice(*MODELS), "als", "The command that will be run.")
+@checked("--model", choice("als", "nmf", "symnmf", "svd"), "als", "The command that will be run.")
 @click.option("--shape", metavar="MxN", help="The matrix's size, in place of INPUT.")
 @checked(
     "--entries",

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from gridfactor.jobs.options import EVERY, FLAG, OPTIONS, Kind, Option, choice, converted, integer
+from gridfactor.jobs.options import EVERY, FLAG, OPTIONS, SIDE, Kind, Option, converted, integer
 
 as_json = click.option(
     "--json", "as_json", is_flag=True, help="Print the result as one JSON object."
@@ -84,7 +84,7 @@ def reading_flags(*names: str) -> Callable[..., Any]:
 
 def side_flag(default: str | None, text: str) -> Callable[..., Any]:
     """The flag that chooses rows or columns."""
-    return checked("--side", choice("rows", "columns"), default, text)
+    return checked("--side", SIDE, default, text)
 
 
 threads_flag = checked(

@@ -283,16 +283,22 @@ def topics(
 ) -> None:
     """List the terms with the most weight in each component.
 
+    A hiernmf model is shown as its tree, unless the table is asked for with -o or --json.
+
     \b
     Example:
       gridfactor topics model.h5 --side rows --names terms.txt
     """
     with opened(model, output, names) as use:
-        from gridfactor.analysis import clusters
+        from gridfactor.analysis import clusters, tree
 
         with use.world.agree():
             table = clusters.topics(use.fitted, side_number(side), n, names)
-        print_table(use.world, [table], output, as_json)
+            is_tree = use.fitted.model == "hiernmf" and side_number(side) == 1
+            more = {"tree": tree.nodes(use.fitted, n, names)} if is_tree else {}
+        if is_tree and output is None and not as_json:
+            return click.echo(tree.drawn(more["tree"]))
+        return print_table(use.world, [table], output, as_json, **more)
 
 
 @click.command()

@@ -6,6 +6,7 @@ import polars as pl
 
 from gridfactor.estimators.methods import Recommending
 from gridfactor.jobs import options
+from gridfactor.jobs.searches import resolve_search
 from gridfactor.jobs.tune import tune
 
 
@@ -22,7 +23,7 @@ class _Als(Recommending):
         given = self._given() | {
             name: values for name, values in lists.items() if values is not None
         }
-        found = tune(X, *options.resolve_search(given, lambda option: option.parameter), self.comm)
+        found = tune(X, *resolve_search(given, lambda option: option.parameter), self.comm)
         known = options.declared(*self._variants)
         self.set_params(**{known[name].parameter: found[name] for name in lists if name in found})
         return pl.DataFrame(found["trials"])

@@ -31,7 +31,7 @@ class Estimator(BaseEstimator):
 
     _variants: ClassVar[tuple[str, ...]]
     comm: Any
-    init: Any
+    init: Any = None
     n_threads: Any
     random_state: Any
     row_factors_: Array
@@ -74,9 +74,14 @@ class Estimator(BaseEstimator):
         With `comm`, give every rank the same path or its own share: a sparse matrix of the whole
         shape, some rows of a frame, or the next rows of a dense matrix.
         """
+        return self._fit(X)
+
+    def _fit(self, X: Any, graph: Any = None) -> Self:
         options = resolve(self._model(), self._given(), lambda option: option.parameter)
         init = self.init._whole() if isinstance(self.init, Estimator) else None
-        fitted = fit(self._model(), self._checked(X, reset=True), options, self.comm, init)
+        fitted = fit(
+            self._model(), self._checked(X, reset=True), options, self.comm, init, graph=graph
+        )
         self._checkpoint = options["checkpoint"] and os.path.abspath(options["checkpoint"])
         return self._adopt(fitted)
 

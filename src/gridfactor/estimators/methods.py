@@ -7,10 +7,12 @@ import polars as pl
 from gridfactor.analysis import clusters, recommend
 from gridfactor.errors import InputError
 from gridfactor.estimators.base import Estimator
+from gridfactor.grid.group import Group
 from gridfactor.io.files import PathLike
-from gridfactor.jobs import results
+from gridfactor.jobs import choose_k, results
 from gridfactor.jobs.fit import Watchers
 from gridfactor.jobs.options import converted, integer, side_number
+from gridfactor.jobs.searches import FITS, WIDTHS, resolve_choice
 from gridfactor.jobs.update import update
 
 
@@ -155,3 +157,28 @@ class Clustering(Inspectable):
     def topics(self, n: int = 10, *, side: str = "columns", names: Any = None) -> pl.DataFrame:
         """The n heaviest terms of each component: columns topic, term and weight."""
         return clusters.topics(self._whole(), side_number(side), _count(n), names)
+
+
+class ChoosingK(Clustering):
+    """Models for which k can be suggested."""
+
+    def tune(
+        self, X: Any, *, n_components: Any = range(2, 11), fits: int = FITS, plot: Any = None
+    ) -> pl.DataFrame:
+        """Set `n_components` to the most fitting of those listed, and return the trials.
+
+        It goes by the error and the stability of `fits` perturbed fits for each, and draws them in
+        the file `plot`. Does not fit. With `comm` it is collective.
+        """
+        options = resolve_choice(self._model(), self._given(), lambda option: option.parameter)
+        ks, fits = (
+            converted("n_components", WIDTHS, n_components),
+            converted("fits", integer(2, 100), fits),
+        )
+        if plot is not None:
+            choose_k.check_plot(plot)
+        found = choose_k.choose_k(self._model(), X, options, ks, fits, self.comm)
+        if plot is not None:
+            choose_k.write_plot(Group(self.comm), found, plot)
+        self.set_params(n_components=found["k"])
+        return pl.DataFrame(found["trials"])

@@ -6,13 +6,13 @@ from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
 from gridfactor.errors import InputError
-from gridfactor.estimators.methods import Clustering, Recommending
+from gridfactor.estimators.methods import ChoosingK, Recommending
 from gridfactor.estimators.transformer import Transformer
 from gridfactor.io.columns import is_column_name
 from gridfactor.jobs import options
 
 
-class NMF(Transformer, Clustering, Recommending):
+class NMF(Transformer, ChoosingK, Recommending):
     """Nonnegative matrix factorisation.
 
     Minimises ‖A − WHᵀ‖², or with loss="kl" the divergence, plus reg·(‖W‖² + ‖H‖²) + l1·(ΣW + ΣH),

@@ -4,12 +4,12 @@ from typing import Any
 
 from sklearn.base import ClusterMixin
 
-from gridfactor.estimators.methods import Clustering
+from gridfactor.estimators.methods import ChoosingK
 from gridfactor.jobs import options
 from gridfactor.kernels.arrays import Array
 
 
-class SymNMF(ClusterMixin, Clustering):
+class SymNMF(ClusterMixin, ChoosingK):
     """Symmetric nonnegative matrix factorisation of a graph or a similarity matrix.
 
     Minimises ‖A − HHᵀ‖² over H ≥ 0, for A made symmetric and normalised. `reg` weighs ‖W − H‖² in

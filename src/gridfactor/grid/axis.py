@@ -58,6 +58,10 @@ class Axis:
         band = divmod(rank, self.grid.shape[1])[self._side]
         return [self.pieces[member] for member in self._bands[band]]
 
+    def only(self, chosen: Array) -> "Axis":
+        """The rows that are true in `chosen`, with the numbers and owners that they have here."""
+        return Axis(self.grid, self._side, [piece[chosen[piece]] for piece in self.pieces])
+
     def directory(self) -> tuple[Array, Array]:
         """For each canonical row, its band and its place in that band."""
         bands, places = np.empty((2, self.size), np.int32)

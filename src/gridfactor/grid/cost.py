@@ -97,7 +97,9 @@ class Cost:
         demand, lines, total = self.demand, self.row / LINE, 0.0
         rate = _MULTIPLY_ADDS * 4 / self.itemsize
         for side in (0, 1):
-            total += self.shape[side] * (demand.for_row / rate + 4 * self.row / _STREAMED)
+            # Each pass over split rows reads and writes a whole panel on every rank.
+            sweeps = 4 + 2 * demand.passes * (grid[1 - side] > 1) * grid[1 - side]
+            total += self.shape[side] * (demand.for_row / rate + sweeps * self.row / _STREAMED)
             if self.entries is None:
                 cell = max(self.itemsize / _STREAMED, self.row / self.itemsize / rate)
                 total += math.prod(self.shape) * demand.passes * cell
@@ -115,8 +117,8 @@ class Cost:
         calls = (grid != (1, 1)) * 2 * (self.demand.grams + 2 * self.demand.passes + 1)
         return self.exchanged(grid) / network.bandwidth + calls * network.latency
 
-    def cheapest_grid(self, ranks: int) -> Shape:
+    def cheapest_grid(self, ranks: int, threads: int) -> Shape:
         """The quickest grid of `ranks` ranks; of equals, the tallest."""
         few = [c for c in range(1, math.isqrt(ranks) + 1) if ranks % c == 0]
         grids = [(ranks // c, c) for c in few] + [(r, ranks // r) for r in reversed(few)]
-        return min(grids, key=lambda g: self.computing(g, 1) + self.exchanging(g, Network()))
+        return min(grids, key=lambda g: self.computing(g, threads) + self.exchanging(g, Network()))

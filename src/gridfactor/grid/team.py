@@ -101,6 +101,11 @@ class Team:
         step = -(-step // multiple) * multiple
         return [(lo, min(lo + step, rows)) for lo in range(0, rows, step)]
 
+    def shares(self, spans: list[Span]) -> list[tuple[Span, ...]]:
+        """The spans dealt out to one or more tasks, which each keep a sum of their own."""
+        threads = max(1, min(self.size, len(spans)))
+        return [tuple(spans[thread::threads]) for thread in range(threads)]
+
     def spans_by_entries(self, indptr: Array, cost: int, each: int = 16) -> list[Span]:
         """Cut compressed rows into runs of equal work, at most `each` for a thread."""
         work = indptr + 4 * np.arange(len(indptr))

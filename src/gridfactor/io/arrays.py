@@ -14,22 +14,32 @@ from gridfactor.kernels.arrays import Array, offsets
 from gridfactor.matrix.block import Block
 from gridfactor.matrix.source import Entries
 from gridfactor.matrix.table import StackedTable, Table
+from gridfactor.matrix.tensor import Unfolding, unfolded
 
 IDX_TYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
 
 
-def _check_real(name: str, shape: tuple[int, ...], dtype: np.dtype) -> None:
-    if len(shape) != 2:
-        advice = "; reshape it so that each sample is a row" if len(shape) > 2 else ""
+def _check_real(name: str, shape: tuple[int, ...], dtype: np.dtype, tensor: bool = False) -> None:
+    if tensor and len(shape) < 3:
+        raise InputError(f"{name} has shape {shape}, and ntf needs 3 or more modes; for 2, use nmf")
+    if not tensor and len(shape) != 2:
+        advice = "; reshape it so that each sample is a row, or use ntf" if len(shape) > 2 else ""
         raise InputError(f"{name} has shape {shape}, and a matrix has two axes{advice}")
     if dtype.kind not in "biuf":
         raise InputError(f"{name} holds {dtype}; only real numbers can be factorised")
 
 
 def as_table(name: str, array: Any, request: Request, kind: str) -> Table:
-    _check_real(name, array.shape or (), array.dtype)
+    """A matrix, or if one is asked for a tensor, that every rank can slice."""
+    _check_real(name, array.shape or (), array.dtype, request.tensor)
+    array, unfolding = unfolded(array) if request.tensor else (array, None)
     return Table(
-        name=name, shape=array.shape, rule=request.rule, understood={"format": kind}, array=array
+        name=name,
+        shape=unfolding.matrix if unfolding else array.shape,
+        rule=request.rule,
+        understood={"format": kind},
+        array=array,
+        unfolding=unfolding,
     )
 
 
@@ -84,26 +94,29 @@ def from_sparse(matrix: Any, request: Request) -> Entries:
 
 def from_dense(array: Any, request: Request) -> Table:
     """Take each rank's rows of a dense matrix, stacked in rank order. Collective."""
-    world, name = request.world, "the matrix"
+    world, name = request.world, "the tensor" if request.tensor else "the matrix"
     with world.agree(), reading(name):
         request.allow("an array", "missing")
         if np.ma.is_masked(array):
             raise InputError("the matrix has masked cells; give the known ones as a sparse matrix")
         array = np.asarray(array)
         array = array.astype(np.float64) if array.dtype == object else array
-        _check_real(name, array.shape, array.dtype)
+        _check_real(name, array.shape, array.dtype, request.tensor)
     if world.size == 1:
         return as_table(name, array, request, "dense")
-    starts, widths = offsets(world.counts(len(array))), world.counts(array.shape[1])
-    if widths.min() < widths.max():
-        raise InputError(f"the ranks' rows differ in length: {widths.tolist()}")
+    starts, rest = offsets(world.counts(len(array))), world.share(array.shape[1:])
+    if rest.count(rest[0]) < world.size:
+        raise InputError(f"the ranks' rows differ in length: {rest}")
+    unfolding = Unfolding.of((int(starts[-1]), *array.shape[1:]))
+    each = math.prod(unfolding.sizes(0)[1:])
     return StackedTable(
         name=name,
-        shape=(int(starts[-1]), array.shape[1]),
+        shape=unfolding.matrix,
         rule=request.rule,
         understood={"format": "dense"},
-        array=array,
-        first=int(starts[world.rank]),
+        array=array.reshape(len(array) * each, unfolding.matrix[1]),
+        first=int(starts[world.rank]) * each,
+        unfolding=unfolding if request.tensor else None,
     )
 
 
@@ -182,5 +195,8 @@ def read_idx(path: PathLike, request: Request) -> Table:
     request.allow("an IDX file", "missing")
     array = load_idx(path)
     return as_table(
-        str(path), array.reshape(len(array), -1) if array.ndim > 2 else array, request, "idx"
+        str(path),
+        array.reshape(len(array), -1) if array.ndim > 2 and not request.tensor else array,
+        request,
+        "idx",
     )

@@ -133,6 +133,7 @@ class Fitted:
     known: Known | None = None
     links: Array | None = None
     world: Group = field(default_factory=Group)
+    further: list[Side] = field(default_factory=list)  # a tensor's modes past the first two
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -150,8 +151,10 @@ class Fitted:
         return self.is_recommender and self.options.get("feedback") != "implicit"
 
     def side(self, number: int) -> Side:
-        """The rows (0) or the columns (1), which for a graph are the rows again."""
-        return (self.columns or self.rows) if number else self.rows
+        """The rows (0), the columns (1; for a graph, the rows again), or a further mode."""
+        if number > 1 + len(self.further):
+            raise InputError(f"the model has no mode {number}: its last is {1 + len(self.further)}")
+        return (self.rows, self.columns or self.rows, *self.further)[number]
 
     def require(self, suits: bool, task: str, needs: str) -> None:
         """Refuse a task for which this is the wrong kind of model."""
@@ -169,4 +172,5 @@ class Fitted:
             columns=self.columns and self.columns.gathered(world),
             known=self.known and self.known.gathered(world, self.shape),
             world=Group(),
+            further=[side.gathered(world) for side in self.further],
         )

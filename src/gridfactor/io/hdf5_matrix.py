@@ -20,12 +20,13 @@ def _is_compressed(node: Any) -> bool:
     return isinstance(node, h5py.Group) and {"data", "indices", "indptr"} <= set(node)
 
 
-def _find_matrix(path: PathLike, file: h5py.File, wanted: str | None) -> Any:
+def _find_matrix(path: PathLike, file: h5py.File, wanted: str | None, tensor: bool) -> Any:
     if "format_version" in file.attrs and "row_factors" in file and wanted is None:
         raise InputError(f"{path} is a model, not a matrix")
     names: list[str] = ["/"]
     file.visit(names.append)
-    found = [n for n in names if _is_compressed(file[n]) or getattr(file[n], "ndim", 0) == 2]
+    axes = {n: 2 if _is_compressed(file[n]) else getattr(file[n], "ndim", 0) for n in names}
+    found = [n for n in names if (axes[n] > 2 if tensor else axes[n] == 2)]
     if (
         wanted is not None
         and wanted in file
@@ -34,6 +35,8 @@ def _find_matrix(path: PathLike, file: h5py.File, wanted: str | None) -> Any:
         return file[wanted]
     if wanted is None and len(found) == 1:
         return file[found[0]]
+    if not found and tensor:
+        raise InputError(f"{path} holds no dataset of 3 or more modes")
     if not found:
         raise InputError(f"{path} holds no 2D dataset, and no group of data, indices and indptr")
     problem = "holds several matrices" if wanted is None else f"has no matrix {wanted!r}"
@@ -55,7 +58,7 @@ def read_hdf5(path: Path, request: Request) -> Table | Entries:
         return converted.read(path, file, request, table)
     request.allow("an HDF5 file", "dataset", "missing")
     annotated = {"X", "obs", "var"} <= set(file)
-    node = _find_matrix(path, file, request.dataset or ("X" if annotated else None))
+    node = _find_matrix(path, file, request.dataset or ("X" if annotated else None), request.tensor)
     names = (
         _cell_and_gene_names(file)
         if annotated and node.name.startswith(("/X", "/layers/"))

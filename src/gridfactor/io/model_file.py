@@ -20,20 +20,7 @@ from gridfactor.matrix.block import Block
 
 FORMAT_VERSION = 1
 
-_DATASETS = {
-    "row": {
-        "factors": "row_factors",
-        "biases": "row_biases",
-        "counts": "row_counts",
-        "labels": "labels",
-    },
-    "col": {
-        "factors": "col_factors",
-        "biases": "col_biases",
-        "counts": "col_counts",
-        "idf": "col_idf",
-    },
-}
+_ARRAYS = "factors", "biases", "counts", "labels", "idf", "nodes"
 _NUMBERS = (
     "mean",
     "liked_value",
@@ -42,7 +29,17 @@ _NUMBERS = (
     "singular_values",
     "error",
     "relative_error",
+    "parents",
+    "leaves",
 )
+
+
+def _prefix(side: int) -> str:
+    return ("row", "col")[side] if side < 2 else f"mode{side}"
+
+
+def _dataset(prefix: str, array: str) -> str:
+    return "labels" if (prefix, array) == ("row", "labels") else f"{prefix}_{array}"
 
 
 def _describe(file: h5py.File, fitted: Fitted) -> None:
@@ -65,12 +62,12 @@ def save(fitted: Fitted, path: PathLike) -> None:
     world = fitted.world
     with written_by_root(world, path, NewFile) as write:
         write(_describe, fitted)
-        for prefix, held in (("row", fitted.rows), ("col", fitted.columns)):
-            side = held or fitted.rows  # a graph's columns are its rows
+        for number, held in enumerate((fitted.rows, fitted.columns, *fitted.further)):
+            prefix, side = _prefix(number), held or fitted.rows  # a graph's columns are its rows
             write(put, f"{prefix}_ids", len(side.ids), 0, side.ids)
             for name in side.arrays if held else ():
                 for run in in_order(world, len(side.ids), side.held, side.arrays[name]):
-                    write(put, _DATASETS[prefix][name], len(side.ids), *run)
+                    write(put, _dataset(prefix, name), len(side.ids), *run)
         if fitted.known:
             indptr, runs = fitted.known.in_order(world, fitted.shape[0])
             write(put, "entries/indptr", len(indptr), 0, indptr)
@@ -127,7 +124,7 @@ def _mapped(file: Any, dataset: h5py.Dataset) -> Array:
 
 def _side(file: h5py.File, prefix: str, read: Callable[[Any], Array]) -> Side:
     ids = read_ids(file[f"{prefix}_ids"])
-    arrays = {name: read(file[key]) for name, key in _DATASETS[prefix].items() if key in file}
+    arrays = {name: read(file[key]) for name in _ARRAYS if (key := _dataset(prefix, name)) in file}
     if any(len(array) != len(ids) for array in arrays.values()):
         raise ValueError("its arrays differ in length")
     return Side(ids, np.arange(len(ids), dtype=np.int32), arrays)
@@ -154,4 +151,7 @@ def load(path: PathLike, mapped: bool = False) -> Fitted:
         history = {name: values[()] for name, values in file["history"].items()}
         known = _known(file, rows, columns, read) if columns and "entries" in file else None
         links = file["cluster_links"][()] if "cluster_links" in file else None
-        return Fitted(model, options, rows, columns, numbers, history, summary, known, links)
+        further = [_side(file, _prefix(mode), read) for mode in range(2, len(summary["shape"]))]
+        return Fitted(
+            model, options, rows, columns, numbers, history, summary, known, links, further=further
+        )

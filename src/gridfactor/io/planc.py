@@ -1,6 +1,7 @@
 """PLANC's input and output files."""
 
 import glob
+import math
 import os
 import re
 from pathlib import Path
@@ -9,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from gridfactor.errors import InputError
+from gridfactor.io.arrays import as_table
 from gridfactor.io.dialect import Dialect
 from gridfactor.io.files import TextFile, reading
 from gridfactor.io.records import Records, position_faults
@@ -47,10 +49,26 @@ def _is_text(path: str) -> bool:
         return not file.read(4096).translate(None, b"0123456789.eE+-nNaAiIfF \t\r\n")
 
 
+def _tensor(name: str, request: Request) -> Table:
+    request.allow("a PLANC tensor")
+    with reading(info := Path(name).with_suffix(".info")):
+        modes, *shape = map(int, info.read_text("utf-8-sig").split())
+    if modes != len(shape) or os.path.getsize(name) != 8 * math.prod(shape):
+        values = f"{os.path.getsize(name) / 8:.12g} values"
+        raise InputError(
+            f"{name} holds {values}, where {info} gives {modes} modes of sizes {shape}"
+        )
+    return as_table(
+        name, np.memmap(name, "<f8", "r", shape=tuple(shape), order="F"), request, "planc"
+    )
+
+
 def read_planc(name: str, request: Request) -> Entries | Table:
     """Read column-major float64, or lines of `row column value` counted from 0. Collective."""
     world, rule, shape, understood = request.world, request.rule, request.shape, {"format": "planc"}
     with world.agree(), reading(name):
+        if request.tensor:
+            return _tensor(name, request)
         request.allow("PLANC's files", "shape", "missing")
         if os.path.isfile(name) and not _is_text(name):
             if shape is None or os.path.getsize(name) != 8 * shape[0] * shape[1]:

@@ -56,6 +56,10 @@ def read(data: Any, request: Request) -> Entries | Table:
     if forms[0].startswith(_UNUSABLE):
         raise InputError(f"the input must be a path, a matrix or a data frame, not {forms[0]}")
     source = _read_files(os.fspath(data), request) if is_path(data) else _take(data, request)
+    if request.tensor and source.unfolding is None:
+        raise InputError(
+            f"{source.name} is a matrix, and ntf needs a dense tensor of 3 or more modes"
+        )
     if isinstance(source, Table):
         source.missing = request.usual_missing if request.missing is None else request.missing
     elif request.missing is not None and not source.understood.get("dense"):
@@ -111,6 +115,10 @@ def _read_files(name: str, request: Request) -> Entries | Table:
         source = _BINARY[kind](parts[0], request) if kind in _BINARY else None
     if source is not None:
         return source
+    if request.tensor:
+        raise InputError(
+            f"{name} is not a tensor in a .npy or HDF5 file. For PLANC's, give --layout planc"
+        )
     from gridfactor.io import frames, market, text_table, triples
 
     if kind == "market":

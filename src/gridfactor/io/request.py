@@ -36,6 +36,7 @@ class Request:
     usual_missing: float | None = None  # for a dense matrix, unless `missing` is given
     ratings: bool = False  # whether a zero in a dense matrix is an entry
     ids_only: bool = False
+    tensor: bool = False
     count_only: bool = False  # whether the entries are counted and not kept
     time_column: str | None = None  # "" finds it by its name or contents
 

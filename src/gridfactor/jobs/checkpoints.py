@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import os
 import signal
 import time
 from collections.abc import Callable, Iterator
@@ -9,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from gridfactor.errors import InputError, OutputError, Stopped
+from gridfactor.errors import GridfactorError, InputError, OutputError, Stopped
 from gridfactor.grid.alarm import Alarm, listening
 from gridfactor.grid.group import Group
 from gridfactor.io import checkpoint
@@ -37,6 +38,7 @@ class Checkpoints:
         self.world, self.alarm, self.say = world, alarm, say
         self.path, self.every, self.limit = (options[name] for name in RUNNING)
         fixed = {name: value for name, value in options.items() if name not in _FREE}
+        fixed |= {"init": os.path.realpath(fixed["init"])} if fixed.get("init") else {}
         self._about: dict[str, Any] = {"given": {"model": variant_of(model, options)} | fixed}
         self.found = checkpoint.load(world, self.path)
         for name, theirs in self.found["given"].items() if self.found else ():
@@ -76,7 +78,7 @@ class Checkpoints:
         options |= {name: value for name, value in self.found["used"].items() if name not in _FREE}
         return self.found["state"]
 
-    def attend(self, state: Callable[[], Any], iteration: int, is_last: bool) -> None:
+    def attend(self, state: Callable[[], Any], where: str, is_last: bool) -> None:
         """After an iteration: write the state if that is due, and raise `Stopped` if asked to.
 
         A fit that has only its model left to write goes on.
@@ -95,14 +97,14 @@ class Checkpoints:
             try:
                 with self.world.clock("checkpoint"):
                     checkpoint.save(self.world, self._about | {"state": state()}, self.path)
-            except OutputError as error:
+            except GridfactorError as error:
                 if stops:
-                    raise
+                    raise OutputError(str(error)) from None
                 self.say(f"{error}; going on without this checkpoint")
             self._written = time.monotonic()
             self._writing = self._written - now
         if stops:
             cause = f"on {signal.Signals(heard).name}" if heard else "before the time limit"
             advice = f"Run it again to go on from {self.path}"
-            raise Stopped(f"stopped {cause}, after iteration {iteration}. {advice}")
+            raise Stopped(f"stopped {cause}, after {where}. {advice}")
         self._checked = time.monotonic()

@@ -1,13 +1,10 @@
 """A fit's options in a TOML file."""
 
-import json
 import tomllib
 from pathlib import Path
 from typing import Any
 
 from gridfactor.errors import InputError
-from gridfactor.grid.group import Group
-from gridfactor.io.root import written_by_root
 
 
 def read_config(path: str) -> dict[str, Any]:
@@ -22,10 +19,3 @@ def read_config(path: str) -> dict[str, Any]:
     if len(config) < len(table):
         raise InputError(f"{path} gives an option twice, with - and with _")
     return config
-
-
-def write_config(world: Group, path: str, config: dict[str, Any], comment: str) -> None:
-    """Write a file for `read_config`. JSON spells these values as TOML does. Collective."""
-    lines = [f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in config.items()]
-    with written_by_root(world, path, lambda name: name.open("w", encoding="utf-8")) as write:
-        write(lambda file: file.writelines([f"# {comment}\n", *lines]))

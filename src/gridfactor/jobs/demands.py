@@ -4,7 +4,7 @@ import numpy as np
 
 from gridfactor.grid.cost import Cost, Demand
 from gridfactor.grid.grid import Shape
-from gridfactor.jobs.options import KL, RECOMMENDERS, SVD, SYMNMF, Options
+from gridfactor.jobs.options import KL, NTF, RECOMMENDERS, SVD, SYMNMF, TREE, Options
 from gridfactor.kernels.arrays import per_line
 from gridfactor.models.svd import basis_width
 
@@ -34,6 +34,10 @@ def _demand(variant: str, options: Options) -> Demand:
     if variant == SVD:
         return Demand(width := basis_width(k), copies=4, for_row=6 * width**2)
     for_row = (20 if solver == "bpp" else 5) * k * k
+    if variant == NTF:
+        return Demand(k, copies=2, for_row=20 * k)
+    if variant == TREE:
+        return Demand(2, copies=12, for_row=200)
     if variant != SYMNMF:
         return Demand(k, copies=7, for_row=for_row)
     passes, grams = (0.5, 3) if solver == "gauss-newton" else (1, 1)

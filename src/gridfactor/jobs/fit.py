@@ -18,11 +18,12 @@ from gridfactor.io.fitted import Fitted, Known, Side
 from gridfactor.io.read import is_path
 from gridfactor.jobs.checkpoints import Checkpoints, of_ids
 from gridfactor.jobs.options import RUNNING, Options, variant_of
-from gridfactor.jobs.problem import Problem, laid_out, read_source, require_entries
+from gridfactor.jobs.problem import Problem, laid_out, read_graph, read_source, require_entries
 from gridfactor.jobs.recipes import Recipe, recipe_for
 from gridfactor.jobs.run import Run
 from gridfactor.jobs.session import session
 from gridfactor.matrix import fingerprint, scaling
+from gridfactor.matrix.graph import Linked
 from gridfactor.matrix.ids import positions
 from gridfactor.matrix.source import Entries, Source
 from gridfactor.matrix.sparse import SparseMatrix, distribute
@@ -45,11 +46,13 @@ class Watchers:
 def _layout(problem: Problem) -> dict[str, Any]:
     """What the summary says of the matrix and its ranks. Collective."""
     a, source = problem.matrix, problem.source
-    blocks = a.grid.world.counts(len(a.stored))
-    return {
+    blocks, linked = a.grid.world.counts(len(a.stored)), {}
+    if isinstance(source, Linked):
+        linked = {"graph": source.graph.name, "graph_entries": problem.more["links"].count()}
+    return linked | {
         "input": source.name,
         "read_as": source.understood,
-        "shape": list(a.shape),
+        "shape": list(source.unfolding.shape if source.unfolding else a.shape),
         "entries": int(blocks.sum()),
         "changes": problem.changes,
         "ranks": len(blocks),
@@ -90,11 +93,19 @@ def _fitted(
     summary: dict[str, Any],
 ) -> Fitted:
     """Put a solution in canonical order, with its record. Collective."""
-    world, columns = a.grid.world, None
+    world = a.grid.world
     known = Known(a.block, a.rows.panel, a.columns.panel) if options.get("keep_entries") else None
-    rows = Side.from_owned(source.labels(0), a.rows.owned, solution.rows)
-    if solution.columns:
-        columns = Side.from_owned(source.labels(1), a.columns.owned, solution.columns)
+    sides = [
+        Side.from_owned(np.arange(f.axis.size), f.axis.owned, {"factors": f.values})
+        for f in solution.modes
+    ] or [
+        Side.from_owned(source.labels(side), axis.owned, arrays)
+        for side, (axis, arrays) in enumerate(
+            ((a.rows, solution.rows), (a.columns, solution.columns))
+        )
+        if arrays
+    ]
+    rows, columns = sides[0], sides[1] if len(sides) > 1 else None
     options = options | {"grid": summary["grid"], "threads": summary["threads"]}
     options = {
         name: value for name, value in options.items() if value is not None and name not in RUNNING
@@ -127,6 +138,7 @@ def _fitted(
         known,
         solution.links,
         world,
+        sides[2:],
     )
 
 
@@ -158,6 +170,8 @@ def _resumed(
     with a.grid.clock("checkpoint"):
         data = [fingerprint.of_matrix(a), *(of_ids(problem.source.labels(side)) for side in (0, 1))]
         data += [fingerprint.of_batches(a.grid, held_out.batches)] if held_out else []
+        data += [fingerprint.of_matrix(problem.more["links"])] if "links" in problem.more else []
+        data += problem.source.unfolding.shape if problem.source.unfolding else []
     return checkpoints.begin(data, options, sum(a.shape) * options["k"] * a.dtype.itemsize)
 
 
@@ -193,11 +207,11 @@ def fit_source(
                 stopper = holdout.StopAtBest(
                     holdout.Validator(a, held_out, recipe.merge(options), recipe.ratings)
                 )
-            idf = scaling.inverse_frequencies(a) if options.get("scale") == "tfidf" else None
-            if options.get("scale"):
-                scaling.rescale(a, options["scale"], idf)
+            idf = scaling.scale(a, options.get("scale"))
             run = Run(a, options, watchers.callbacks, stopper, checkpoints)
-            solution, history = run.best_of(recipe.build(a, options, earlier), state)
+            solution, history = run.best_of(
+                recipe.build(a, options, earlier, **problem.more), state
+            )
             summary["bytes_per_iteration"] = world.counts(run.bytes_per_iteration()).tolist()
             solution.columns |= {} if idf is None else {"idf": idf}
         if recipe.recommender:
@@ -218,24 +232,28 @@ def fit(
     comm: Any = None,
     init: Fitted | None = None,
     watchers: Watchers | None = None,
+    graph: Any = None,
 ) -> Fitted:
     """Read `data` and fit a model to it, with options from `resolve`. Collective.
 
-    `init` stands in for the file that the option of that name gives.
+    `init` stands in for the file that the option of that name gives. `graph` is JointNMF's second
+    input.
     """
     watchers = watchers or Watchers()
     if options["checkpoint"] is not None:
-        check_output(Group(comm), options["checkpoint"], data if is_path(data) else None)
+        check_output(Group(comm), options["checkpoint"], *filter(is_path, (data, graph)))
     with (
         session(comm, options["threads"]) as (world, team),
         Checkpoints.open(world, model, options, watchers.warn) as checkpoints,
     ):
         with world.agree():
-            if options["init"] is not None:
+            if options.get("init") is not None:
                 init = model_file.load(options["init"], mapped=True)
             if init:
                 _check_init(model, options, init)
         source = read_source(world, team, data, recipe_for(model, options), options)
+        if isinstance(source, Entries) and model == "jointnmf":
+            source = Linked.of(source, read_graph(world, team, graph, options["dtype"]))
         return fit_source(world, team, model, source, options, init, watchers, checkpoints)
 
 
@@ -250,17 +268,23 @@ def check_output(world: Group, output: PathLike, *inputs: PathLike | None) -> No
 
 
 def fit_to_file(
-    model: str, data: PathLike, output: PathLike, options: Options, comm: Any, watchers: Watchers
+    model: str,
+    data: PathLike,
+    output: PathLike,
+    options: Options,
+    comm: Any,
+    watchers: Watchers,
+    graph: PathLike | None = None,
 ) -> dict[str, Any]:
     """Fit and save, having checked first that saving can work. Returns the summary. Collective."""
     world, kept = Group(comm), options["checkpoint"]
-    check_output(world, output, data)
+    check_output(world, output, data, graph)
     if kept is not None:
         if os.path.realpath(kept) == os.path.realpath(output):
             raise InputError(f"the checkpoint and the model cannot both be {output}")
         if world.rank == 0:
             remove_leftovers(output)
-    fitted = fit(model, data, options, comm, watchers=watchers)
+    fitted = fit(model, data, options, comm, watchers=watchers, graph=graph)
     with fitted.world.clock("write"):
         model_file.save(fitted, output)
     if kept is not None:

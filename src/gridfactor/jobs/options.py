@@ -8,7 +8,7 @@ import math
 import numbers
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,12 +18,23 @@ Options = dict[str, Any]
 
 IMPLICIT, EXPLICIT = "implicit ALS", "explicit ALS"
 NMF, KL, MASKED, SYMNMF, SVD = "NMF", "KL NMF", "masked NMF", "SymNMF", "SVD"
+JOINT, TREE, NTF = "JointNMF", "hierarchical NMF", "NTF"
 ALS = (IMPLICIT, EXPLICIT)
 RECOMMENDERS = (*ALS, MASKED)
-EVERY = (*ALS, NMF, KL, MASKED, SYMNMF, SVD)
+STARTABLE = (*ALS, NMF, KL, MASKED, SYMNMF, SVD)
+MATRICES = (*STARTABLE, JOINT, TREE)
+EVERY = (*MATRICES, NTF)
 READING = "columns", "header", "dataset", "layout", "missing", "shape", "encoding"
 RUNNING = "checkpoint", "checkpoint_every", "time_limit"
-MODELS = {"als": ALS, "nmf": (NMF, KL, MASKED), "symnmf": (SYMNMF,), "svd": (SVD,)}
+MODELS = {
+    "als": ALS,
+    "nmf": (NMF, KL, MASKED),
+    "symnmf": (SYMNMF,),
+    "svd": (SVD,),
+    "jointnmf": (JOINT,),
+    "hiernmf": (TREE,),
+    "ntf": (NTF,),
+}
 
 
 @dataclass(frozen=True)
@@ -35,7 +46,8 @@ class Kind:
     convert: Callable[[Any], Any]
 
 
-def _require(condition: bool, value: Any) -> Any:
+def require(condition: bool, value: Any) -> Any:
+    """`value`, for a `Kind` that takes it only on this condition."""
     if not condition:
         raise ValueError
     return value
@@ -46,9 +58,9 @@ def integer(least: int, most: int | None = None) -> Kind:
 
     def convert(value: Any) -> int:
         number = int(
-            _require(isinstance(value, str | numbers.Integral) and type(value) is not bool, value)
+            require(isinstance(value, str | numbers.Integral) and type(value) is not bool, value)
         )
-        return int(_require(least <= number <= (2**63 - 1 if most is None else most), number))
+        return int(require(least <= number <= (2**63 - 1 if most is None else most), number))
 
     return Kind(
         f"an integer from {least} to {most}" if most else f"an integer ≥ {least}", "N", convert
@@ -59,9 +71,9 @@ def real(least: float = -math.inf, most: float = math.inf, above: bool = False) 
     """Finite numbers in a range, which with `above` leaves out its lower end."""
 
     def convert(value: Any) -> float:
-        number = float(_require(type(value) is not bool, value))
+        number = float(require(type(value) is not bool, value))
         inside = math.isfinite(number) and least <= number <= most
-        return float(_require(inside and not (above and number == least), number))
+        return float(require(inside and not (above and number == least), number))
 
     low = f" {'>' if above else '≥'} {least:g}" if math.isfinite(least) else ""
     return Kind(
@@ -74,19 +86,19 @@ def choice(*words: str) -> Kind:
 
     def convert(value: Any) -> str:
         word = getattr(value, "__name__", str(value))
-        return str(_require(word in words, word))
+        return str(require(word in words, word))
 
     return Kind(" or ".join(words), "|".join(words), convert)
 
 
 def _grid(value: Any) -> str:
     text = value if isinstance(value, str) else "x".join(map(str, value))
-    return str(_require(bool(re.fullmatch(r"[1-9]\d*x[1-9]\d*", text.lower())), text.lower()))
+    return str(require(bool(re.fullmatch(r"[1-9]\d*x[1-9]\d*", text.lower())), text.lower()))
 
 
 def _columns(value: Any) -> list[str]:
     names = [str(name).strip() for name in (value.split(",") if isinstance(value, str) else value)]
-    return list(_require(len(names) in (2, 3), names))
+    return list(require(len(names) in (2, 3), names))
 
 
 def _encoding(value: Any) -> str:
@@ -99,11 +111,11 @@ def _encoding(value: Any) -> str:
 
 def _path(value: Any) -> str:
     path = os.fspath(value)
-    return str(_require(isinstance(path, str) and path != "", path))
+    return str(require(isinstance(path, str) and path != "", path))
 
 
 def _duration(value: Any) -> float:
-    if clock := re.fullmatch(r"(?:(\d+)-)?(\d+):([0-5]\d):([0-5]\d)", str(value)):
+    if clock := re.fullmatch(r"(?:(?:(\d+)-)?(\d+):)?(\d+):([0-5]\d)", str(value)):
         days, hours, minutes, seconds = map(int, clock.groups("0"))
         value = ((24 * days + hours) * 60 + minutes) * 60 + seconds
     return float(real(0, above=True).convert(value))
@@ -115,9 +127,9 @@ def pair(text: str) -> tuple[int, int]:
     return rows, columns
 
 
-FLAG = Kind("true or false", "", lambda value: bool(_require(value in (True, False), value)))
+FLAG = Kind("true or false", "", lambda value: bool(require(value in (True, False), value)))
 GRID = Kind("rows x columns, such as 2x3", "RxC", _grid)
-TEXT = Kind("text", "NAME", lambda value: _require(isinstance(value, str), value))
+TEXT = Kind("text", "NAME", lambda value: require(isinstance(value, str), value))
 
 
 @dataclass(frozen=True)
@@ -152,8 +164,11 @@ def _for(models: tuple[str, ...], default: Any) -> dict[str, Any]:
 
 # fmt: off
 OPTIONS = (
-    Option("k", integer(1, 4096), _for(EVERY, 16) | {IMPLICIT: 64, EXPLICIT: 32, SYMNMF: 8},
+    Option("k", integer(1, 4096),
+           _for((NMF, KL, MASKED, SVD, NTF), 16) | _for((SYMNMF, JOINT), 8)
+           | {IMPLICIT: 64, EXPLICIT: 32},
            "Width of the factors."),
+    Option("k", integer(2, 1024), {TREE: 8}, "Leaves of the tree."),
     Option("feedback", choice("implicit", "explicit"), {IMPLICIT: "implicit", EXPLICIT: "explicit"},
            "Implicit: values are strengths, such as plays, and absent cells count as no interest. "
            "Explicit: values are ratings, and absent cells are unknown."),
@@ -168,7 +183,8 @@ OPTIONS = (
            "Weight of the penalty on the factors' squares.", "from the data"),
     Option("reg", real(0), {EXPLICIT: None},
            "Weight of the penalty on the factors' squares.", "1.25 standard deviations"),
-    Option("reg", real(0), {NMF: 0.0, KL: 0.0}, "Weight of the penalty on the factors' squares."),
+    Option("reg", real(0), _for((NMF, KL, NTF), 0.0),
+           "Weight of the penalty on the factors' squares."),
     Option("reg", real(0), {MASKED: None},
            "Weight of the penalty on the factors' squares.", "0.15 standard deviations"),
     Option("reg", real(0, above=True), {SYMNMF: None},
@@ -178,24 +194,28 @@ OPTIONS = (
            "A row's penalty is scaled by its number of entries to this power."),
     Option("alpha", real(0), {IMPLICIT: None},
            "How fast confidence grows with the value.", "from the data"),
+    Option("alpha", real(0, above=True), {JOINT: None},
+           "Weight of the graph's error against the features'.",
+           "the ratio of their squared norms"),
     Option("confidence", choice("linear", "log"), {IMPLICIT: "linear"},
            "Confidence is 1 + alpha·|r|, or 1 + alpha·log(1 + |r|/epsilon)."),
     Option("epsilon", real(0, above=True), {IMPLICIT: 1.0},
            "Scale of the values in log confidence.", needs=("confidence", "log")),
     Option("biases", FLAG, {EXPLICIT: True}, "Fit a bias for each row and column."),
-    Option("l1", real(0), _for(MODELS["nmf"], 0.0),
+    Option("l1", real(0), _for((*MODELS["nmf"], NTF), 0.0),
            "Weight of the penalty on the factors' sums."),
     Option("start", choice("nndsvd", "random"), _for((NMF, KL), "nndsvd"),
            "How the factors start."),
-    Option("normalize", choice("degree", "none"), {SYMNMF: "degree"},
+    Option("normalize", choice("degree", "none"), _for((SYMNMF, JOINT), "degree"),
            "Degree: scale the graph on both sides by 1/sqrt(degree + mean degree)."),
     Option("solver", choice("cg", "cholesky"), _for(ALS, "cg"),
            "A few conjugate gradient steps for each row, or its exact solution."),
-    Option("solver", choice("hals", "bpp", "mu", "admm"), {NMF: "hals"},
+    Option("solver", choice("hals", "bpp", "mu", "admm"), _for((NMF, NTF), "hals"),
            "The update rule: coordinate descent, exact pivoting, multiplicative, or ADMM."),
     Option("solver", choice("mu"), {KL: "mu"}, "The update rule."),
     Option("solver", choice("hals"), {MASKED: "hals"}, "The update rule."),
     Option("solver", choice("hals", "bpp", "gauss-newton"), {SYMNMF: "hals"}, "The update rule."),
+    Option("solver", choice("hals", "bpp"), _for((JOINT, TREE), "hals"), "The update rule."),
     Option("solver", choice("randomized"), {SVD: "randomized"}, "The method."),
     Option("cg_steps", integer(1), _for(ALS, 3),
            "Steps for each row in a half-step.", needs=("solver", "cg")),
@@ -205,38 +225,40 @@ OPTIONS = (
            "Iterate first on a compressed matrix (if dense) or on sampled rows (if sparse)."),
     Option("sketch", choice("none", "compress", "auto"), {NMF: "none"},
            "Iterate first on a compressed matrix (if dense)."),
-    Option("restarts", integer(1), {SYMNMF: 1},
+    Option("restarts", integer(1), _for((SYMNMF, JOINT), 1),
            "Fit from this many seeds in a row, and keep the best objective."),
     Option("max_iter", integer(1),
-           _for(ALS, 15) | _for(MODELS["nmf"], 200) | {SYMNMF: 500, SVD: 100},
+           _for(ALS, 15) | _for((*MODELS["nmf"], NTF), 200) | {SYMNMF: 500, JOINT: 500, SVD: 100},
            "Most iterations."),
-    Option("tol", real(0), _for(RECOMMENDERS, 1e-3) | _for((NMF, KL, SYMNMF, SVD), None),
+    Option("max_iter", integer(1), {TREE: 200}, "Most iterations for each split."),
+    Option("tol", real(0), _for(EVERY, None) | _for(RECOMMENDERS, 1e-3),
            "Stop when the relative gain in the objective is under this; 0 runs every iteration.",
            "by the model's own rule"),
     Option("dtype", choice("float32", "float64"), _for(EVERY, "float32"),
            "Precision of the matrix and the factors."),
     Option("seed", integer(0), _for(EVERY, 0), "Seed of the starting factors."),
     Option("columns", Kind("two or three names or positions", "ROW,COL[,VALUE]", _columns),
-           _for(EVERY, None),
+           _for(MATRICES, None),
            "Which columns hold the ids and the value, by name or counted from 0.",
            "by their names, or the first"),
-    Option("header", FLAG, _for(EVERY, None),
+    Option("header", FLAG, _for(MATRICES, None),
            "Whether the first line of delimited text names the columns.", "by its contents"),
     Option("dataset", TEXT, _for(EVERY, None),
            "The matrix in an HDF5 file.", "the only one"),
-    Option("layout", choice("table", "planc"), _for(EVERY, None),
+    Option("layout", choice("table", "planc"), _for(MATRICES, None),
            "The text is a dense table, or the files are PLANC's.", "by its contents"),
+    Option("layout", choice("planc"), {NTF: None}, "The file is PLANC's.", "by its contents"),
     Option("missing", real(), _for(RECOMMENDERS, None),
            "The value that marks an unknown cell of a dense matrix.", "none"),
-    Option("shape", GRID, _for(EVERY, None),
+    Option("shape", GRID, _for(MATRICES, None),
            "The size of a matrix in PLANC's files.", "from its entries", ("layout", "planc")),
-    Option("encoding", Kind("the name of an encoding", "NAME", _encoding), _for(EVERY, None),
+    Option("encoding", Kind("the name of an encoding", "NAME", _encoding), _for(MATRICES, None),
            "The encoding of text, such as cp1252 or utf-16.", "utf-8"),
-    Option("transpose", FLAG, _for(EVERY, False),
+    Option("transpose", FLAG, _for(MATRICES, False),
            "Swap the input's rows and columns, and those of any further data."),
-    Option("scale", choice("log", "tfidf"), _for((NMF, KL, SVD), None),
+    Option("scale", choice("log", "tfidf"), _for((NMF, KL, SVD, JOINT, TREE), None),
            "Take log(1 + value), or tf-idf with rows as documents. New rows get the same.", "none"),
-    Option("min_value", real(), _for(EVERY, None),
+    Option("min_value", real(), _for(MATRICES, None),
            "Keep only entries that are at least this, after merging repeats.", "all"),
     Option("holdout", real(0, 0.9, above=True), _for(RECOMMENDERS, None),
            "Share of the entries to hold out. The fit is scored on them, and stops at its best.",
@@ -245,7 +267,7 @@ OPTIONS = (
            "Hold out entries at random, or the latest.", needs=("holdout",)),
     Option("time_column", Kind("a name or position", "NAME", str), _for(RECOMMENDERS, None),
            "The column of times: numbers or ISO dates.", "by its name", ("holdout_by", "time")),
-    Option("init", Kind("a model file", "MODEL", os.fspath), _for(EVERY, None),
+    Option("init", Kind("a model file", "MODEL", os.fspath), _for(STARTABLE, None),
            "Start from an earlier model's factors, matching rows by id.", "none"),
     Option("keep_entries", FLAG, _for(RECOMMENDERS, True),
            "Store the training entries in the model."),
@@ -253,7 +275,7 @@ OPTIONS = (
            "Keep the fit's state in this file, and go on from it if it is there.", "none"),
     Option("checkpoint_every", Kind("a number ≥ 0", "SECONDS", real(0).convert), _for(EVERY, 600.0),
            "Seconds between checkpoints; 0 is every iteration.", needs=("checkpoint",)),
-    Option("time_limit", Kind("seconds, or [days-]hours:minutes:seconds", "TIME", _duration),
+    Option("time_limit", Kind("seconds, or [[days-]hours:]minutes:seconds", "TIME", _duration),
            _for(EVERY, None),
            "Write a checkpoint and stop before this much time has passed.", "none",
            ("checkpoint",)),
@@ -303,7 +325,9 @@ def resolve(
     options = {name: option.defaults[variant] for name, option in known.items()}
     for name, value in given.items():
         if name in known:
-            varies = len({option.kind.describe for option in OPTIONS if option.name == name}) > 1
+            varies = (
+                len({option.kind.describe for option in OPTIONS if option.name == name != "k"}) > 1
+            )
             options[name] = converted(
                 spell(known[name]) + f" of {variant}" * varies, known[name].kind, value
             )
@@ -326,7 +350,7 @@ def resolve(
     ):
         other = "a hypergraph" if options["hypergraph"] else "the solver gauss-newton"
         raise InputError(f"the sketch 'sample' does not work with {other}")
-    if options["init"] is not None and "start" in options:
+    if options.get("init") is not None and "start" in options:
         if given.get("start", default := known["start"].defaults[variant]) != default:
             raise InputError(f"{spell(known['start'])} does not apply with {spell(known['init'])}")
         options["start"] = None
@@ -340,31 +364,17 @@ def of_model(model: str, used: Mapping[str, Any]) -> Options:
     return resolve(model, {name: value for name, value in used.items() if name not in passing})
 
 
-SEARCHED = "k", "reg", "alpha"
+def _side(value: Any) -> int:
+    return (
+        ("rows", "columns").index(value)
+        if value in ("rows", "columns")
+        else int(integer(0).convert(value))
+    )
 
 
-def resolve_search(
-    given: Mapping[str, Any], spell: Callable[[Option], str]
-) -> tuple[Options, dict[str, list[Any]]]:
-    """The options of a search for ALS, and the values that were listed for those searched."""
-    fixed = {
-        name: value for name, value in given.items() if name not in SEARCHED and value is not None
-    }
-    for name in {"init", *RUNNING} & set(fixed):
-        raise InputError(f"{spell(declared(*EVERY)[name])} does not apply to a search")
-    options = resolve("als", {"holdout": 0.2} | fixed, spell)
-    lists = {"k": [options["k"]]}
-    for name in SEARCHED:
-        if (value := given.get(name)) is not None:
-            values = value.split(",") if isinstance(value, str) else value
-            values = list(values) if isinstance(values, Iterable) else [values]
-            lists[name] = [
-                resolve("als", {"holdout": 0.2} | fixed | {name: v}, spell)[name]
-                for v in values or [""]
-            ]
-    return options, lists
+SIDE = Kind("rows, columns, or the number of a tensor's mode", "rows|columns|MODE", _side)
 
 
-def side_number(side: str) -> int:
-    """0 for "rows" and 1 for "columns"."""
-    return int(converted("side", choice("rows", "columns"), side) == "columns")
+def side_number(side: str | int) -> int:
+    """0 for "rows", 1 for "columns", and for a tensor also a mode's own number."""
+    return int(converted("side", SIDE, side))

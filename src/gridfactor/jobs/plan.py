@@ -37,7 +37,7 @@ def _measured(path: str, recipe: Recipe, options: Options) -> tuple[Shape, int |
     with session(None, None) as (world, team):
         asked = {"graph": recipe.graph, "ratings": recipe.ratings, "count_only": True}
         source = read_any(world, team, path, options | {"transpose": False}, **asked)
-    shape = source.shape[::-1] if options["transpose"] else source.shape
+    shape = source.shape
     if not isinstance(source, Table):
         batches = source.batches
         count = batches.entries if isinstance(batches, Tally) else sum(len(b.rows) for b in batches)
@@ -59,9 +59,9 @@ def _layout(
     cost: Cost, cluster: Cluster, ranks: int, each: int, options: Options
 ) -> dict[str, Any]:
     """The projection for `ranks` ranks, `each` to a node."""
-    grid = pair(options["grid"]) if options["grid"] else cost.cheapest_grid(ranks)
     each = min(each, ranks)
     threads = options["threads"] or max(1, cluster.cores // each)
+    grid = pair(options["grid"]) if options["grid"] else cost.cheapest_grid(ranks, threads)
     computing = cost.computing(grid, 1) / min(threads, cluster.cores / each)
     return {
         "nodes": -(-ranks // each),
@@ -104,6 +104,7 @@ def plan(
         entries = math.prod(shape) if entries is None and recipe.entries else entries
     else:
         shape, entries = matrix[0], _stated(*matrix, recipe)
+    shape = shape[::-1] if options["transpose"] else shape
     if recipe.graph and shape[0] != shape[1]:
         raise InputError("a graph's matrix must be square, and this is {} × {}".format(*shape))
     cost, free = cost_of(recipe.variant, options, shape, entries), options | {"grid": None}

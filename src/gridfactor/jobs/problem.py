@@ -9,16 +9,17 @@ import numpy as np
 
 from gridfactor.errors import InputError
 from gridfactor.grid import memory
+from gridfactor.grid.cost import Cost
 from gridfactor.grid.grid import Grid, Shape, check_shape
 from gridfactor.grid.group import Group
 from gridfactor.grid.team import Team
 from gridfactor.io.read import read
 from gridfactor.io.request import Request
 from gridfactor.jobs.demands import cost_of
-from gridfactor.jobs.options import READING, Options, pair
-from gridfactor.jobs.recipes import Recipe
+from gridfactor.jobs.options import NTF, READING, Options, pair, resolve
+from gridfactor.jobs.recipes import Recipe, recipe_for
 from gridfactor.matrix.dense import DenseMatrix
-from gridfactor.matrix.graph import undirected
+from gridfactor.matrix.graph import Linked, undirected
 from gridfactor.matrix.operator import StoredMatrix
 from gridfactor.matrix.source import Entries, ValueRule
 from gridfactor.matrix.sparse import distribute
@@ -32,6 +33,7 @@ class Problem:
     matrix: StoredMatrix
     source: Entries | Table
     changes: dict[str, Any]
+    more: dict[str, Any]  # what the model needs beside the matrix: a graph, or an unfolding
 
 
 def _given_grid(options: Options) -> Shape | None:
@@ -43,13 +45,13 @@ def read_any(
 ) -> Entries | Table:
     """Read an input as the options say. `asked` is more of a `Request`. Collective."""
     asked |= {name: options.get(name) for name in READING}
-    asked["shape"] = options["shape"] and pair(options["shape"])
+    asked["shape"] = options.get("shape") and pair(options["shape"])
     if options.get("holdout_by") == "time":
         asked["time_column"] = options["time_column"] or ""
     source = read(
         data, Request(world, team, ValueRule(np.dtype(options["dtype"]), nonnegative), **asked)
     )
-    if not options["transpose"]:
+    if not options.get("transpose"):
         return source
     if chosen := source.understood.get("columns"):
         chosen[:2] = chosen[1::-1]
@@ -62,7 +64,7 @@ def read_source(
     """Read the input as this model takes it. Collective."""
     if shape := _given_grid(options):
         check_shape(shape, world.size)
-    floor = options["min_value"]
+    floor = options.get("min_value")
     nonnegative = not (recipe.signed or (floor is not None and floor >= 0))
     asked.setdefault("triples", "feedback" in options)
     with world.clock("read"):
@@ -74,6 +76,7 @@ def read_source(
             nonnegative,
             graph=recipe.graph,
             ratings=recipe.ratings,
+            tensor=recipe.variant == NTF,
             **asked,
         )
         if (
@@ -104,9 +107,24 @@ def read_entries(
     return source.entries(world, recipe.ratings) if isinstance(source, Table) else source
 
 
+def read_graph(world: Group, team: Team, data: Any, dtype: str) -> Entries:
+    """A second input that is a graph, read as `symnmf` reads one by default. Collective."""
+    options = resolve("symnmf", {"dtype": dtype})
+    return read_entries(world, team, data, recipe_for("symnmf", options), options, triples=True)
+
+
 def stored_entries(source: Entries, count: int, recipe: Recipe) -> int:
     """At most how many entries are stored, of `count` that were read. An edge is stored twice."""
     return count * (1 + (recipe.graph and source.ids is not None))
+
+
+def cost_for(world: Group, source: Entries | Table, recipe: Recipe, options: Options) -> Cost:
+    """The cost of fitting an input that has been read. Collective."""
+    count = None
+    if isinstance(source, Entries):
+        count = int(world.allreduce(sum(len(batch.rows) for batch in source.batches)))
+        count = stored_entries(source, count, recipe)
+    return cost_of(recipe.variant, options, source.shape, count)
 
 
 @contextlib.contextmanager
@@ -114,25 +132,25 @@ def laid_out(
     world: Group, team: Team, source: Entries | Table, recipe: Recipe, options: Options
 ) -> Iterator[Problem]:
     """Put the source on the grid that was asked for, or on the cheapest. Collective."""
-    count, (m, n), k = None, source.shape, options["k"]
-    if isinstance(source, Entries):
-        count = int(world.allreduce(sum(len(batch.rows) for batch in source.batches)))
-        count = stored_entries(source, count, recipe)
-    cost = cost_of(recipe.variant, options, source.shape, count)
-    shape = _given_grid(options) or cost.cheapest_grid(world.size)
+    cost, (m, n), k = cost_for(world, source, recipe, options), source.shape, options["k"]
+    threads = int(world.allreduce(team.size, "min"))
+    shape = _given_grid(options) or cost.cheapest_grid(world.size, threads)
     with world.agree():
         what = f"a fit of {source.name}, {m:,} x {n:,}, with k = {k},"
         memory.require(cost.least_memory(shape), team.memory, what)
     matrix: StoredMatrix
+    more: dict[str, Any] = {"unfolding": source.unfolding} if source.unfolding else {}
     with Grid.open(world, team, shape) as grid:
         with world.clock("read" if isinstance(source, Table) else "distribute"):
-            if recipe.graph:
+            if isinstance(source, Linked):
+                matrix, more["links"], changes = source.distribute(grid, recipe.merge(options))
+            elif recipe.graph:
                 matrix, changes = undirected(grid, source, options["min_value"])
             elif isinstance(source, Table):
                 matrix, changes = DenseMatrix.from_table(grid, source), {}
             else:
                 matrix, changes = distribute(grid, source, recipe.merge(options))
-        yield Problem(matrix, source, {name: n for name, n in changes.items() if n})
+        yield Problem(matrix, source, {name: n for name, n in changes.items() if n}, more)
 
 
 def require_entries(problem: Problem) -> None:

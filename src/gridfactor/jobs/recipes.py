@@ -15,14 +15,18 @@ from gridfactor.errors import InputError
 from gridfactor.jobs.options import (
     EXPLICIT,
     IMPLICIT,
+    JOINT,
     KL,
     MASKED,
     NMF,
+    NTF,
     SVD,
     SYMNMF,
+    TREE,
     Options,
     variant_of,
 )
+from gridfactor.kernels.arrays import Array
 from gridfactor.kernels.sparse import LARGEST, LAST, SUM
 from gridfactor.matrix import graph
 from gridfactor.matrix.dense import DenseMatrix
@@ -31,13 +35,18 @@ from gridfactor.matrix.hypergraph import Hypergraph
 from gridfactor.matrix.operator import Operator, StoredMatrix, row_sums
 from gridfactor.matrix.sampled import Sampled
 from gridfactor.matrix.sparse import Merge, SparseMatrix
+from gridfactor.matrix.tensor import Unfolding
 from gridfactor.models import als, kl, nmf, start
-from gridfactor.models.loop import LeastSquares, Model
+from gridfactor.models.alternating import Penalty
+from gridfactor.models.joint import Joint
+from gridfactor.models.loop import LeastSquares, Model, iterate
 from gridfactor.models.masked import MaskedNmf
+from gridfactor.models.ntf import Ntf
 from gridfactor.models.sketched import Sketched, compressed
 from gridfactor.models.start import Earlier
 from gridfactor.models.svd import Svd
 from gridfactor.models.symnmf import GaussNewton, SymNmf
+from gridfactor.models.tree import Tree
 from gridfactor.solvers.rows import Cholesky, ConjugateGradients, Direct, NonnegativeSweeps
 
 Models = Iterator[Model]
@@ -96,9 +105,9 @@ def _ratings(a: SparseMatrix, options: Options, earlier: Earlier | None) -> Mode
     yield recommender(a, options, earlier, mean)
 
 
-def _require_size(size: float, dtype: np.dtype) -> None:
+def _require_size(size: float, dtype: np.dtype, what: str = "matrix") -> None:
     if size < (1e-15 if dtype == np.float32 else 1e-100):
-        raise InputError(f"the matrix is all zeros, or its values are too small for {dtype}")
+        raise InputError(f"the {what} is all zeros, or its values are too small for {dtype}")
 
 
 def _checked_norm(a: Operator) -> float:
@@ -145,15 +154,15 @@ def _nonnegative_start(
     return factors
 
 
-def _penalty(options: Options) -> nmf.Penalty:
-    return nmf.Penalty(options["reg"], options["l1"])
+def _penalty(options: Options) -> Penalty:
+    return Penalty(options["reg"], options["l1"])
 
 
 def _nmf(a: StoredMatrix, options: Options, earlier: Earlier | None) -> Models:
     squared_norm, sketch = _checked_norm(a), _sketch(a, options, symmetric=False)
     w, h = _nonnegative_start(sketch, options, earlier)
     model = nmf.Nmf(
-        sketch, w, h, squared_norm, _penalty(options), options["solver"], options["seed"]
+        sketch, [w, h], squared_norm, _penalty(options), options["solver"], options["seed"]
     )
     yield _finishing(model, sketch, a, options)
 
@@ -170,20 +179,31 @@ def _svd(a: StoredMatrix, options: Options, earlier: Earlier | None) -> Models:
     yield model
 
 
-def _symnmf(matrix: Any, options: Options, earlier: Earlier | None) -> Models:
-    a: graph.Graph = Hypergraph.from_incidence(matrix) if options["hypergraph"] else matrix
+def _normalised(a: graph.Graph, options: Options) -> tuple[graph.Graph, graph.Degrees]:
     degree = row_sums(a)
-    _require_size(float(a.grid.world.allreduce(degree.max(initial=0), "max")), a.dtype)
-    degrees = graph.Degrees(degree, np.ones_like(degree))
+    _require_size(float(a.grid.world.allreduce(degree.max(initial=0), "max")), a.dtype, "graph")
     if options["normalize"] == "degree":
-        a, degrees = graph.normalised(a, degree)
+        return graph.normalised(a, degree)
+    return a, graph.Degrees(degree, np.ones_like(degree))
+
+
+def _symmetric_start(a: Operator, empty: Array, k: int, seed: int) -> Factor:
+    h = Factor(a.rows, k, a.dtype).randomise((seed, 0), 0, 1)
+    h.owned[empty] = 0
+    start.rescale(a, h, h)
+    return h
+
+
+def _symnmf(matrix: Any, options: Options, earlier: Earlier | None) -> Models:
+    a, degrees = _normalised(
+        Hypergraph.from_incidence(matrix) if options["hypergraph"] else matrix, options
+    )
     if options["solver"] != "gauss-newton" and options["reg"] is None:
         options["reg"] = a.largest()
     squared_norm, sketch = a.squared_norm(), _sketch(a, options, symmetric=True)
     for restart in range(options["restarts"]):
-        h = Factor(a.rows, options["k"], a.dtype).randomise((options["seed"] + restart, 0), 0, 1)
-        h.owned[degree == 0] = 0
-        start.rescale(sketch if options["sketch"] == "compress" else a, h, h)
+        sized_by = sketch if options["sketch"] == "compress" else a
+        h = _symmetric_start(sized_by, degrees.total == 0, options["k"], options["seed"] + restart)
         if earlier and restart == 0:
             earlier.fill(0, a.rows, {"factors": h.values})
         if options["solver"] == "gauss-newton":
@@ -191,6 +211,31 @@ def _symnmf(matrix: Any, options: Options, earlier: Earlier | None) -> Models:
         else:
             model = SymNmf(sketch, h, squared_norm, degrees, options["reg"], options["solver"])
         yield _finishing(model, sketch, a, options)
+
+
+def _joint(x: SparseMatrix, options: Options, _: None, links: StoredMatrix) -> Models:
+    squared_norm, (s, degrees) = _checked_norm(x), _normalised(links, options)
+    if options["alpha"] is None:
+        options["alpha"] = float(f"{squared_norm / s.squared_norm():.5g}")
+    empty = (degrees.total == 0) & (x.row_counts() == 0)
+    for restart in range(options["restarts"]):
+        h = _symmetric_start(s, empty, options["k"], options["seed"] + restart)
+        yield Joint(x, s, h, degrees, options["alpha"], s.largest(), options["solver"])
+
+
+def _tree(a: StoredMatrix, options: Options, _: None) -> Models:
+    def halves(rows: StoredMatrix, squared_norm: float) -> list[Factor]:
+        factors = list(start.nndsvd_start(rows, 2, options["seed"]))
+        model = nmf.Nmf(rows, factors, squared_norm, Penalty(), options["solver"], options["seed"])
+        iterate(model, options["max_iter"], options["tol"])
+        return model.factors
+
+    yield Tree(a, options["k"], _checked_norm(a), halves)
+
+
+def _ntf(a: StoredMatrix, options: Options, _: None, unfolding: Unfolding) -> Models:
+    how = _penalty(options), options["solver"], options["seed"]
+    yield Ntf(a, unfolding, options["k"], _checked_norm(a), *how)
 
 
 def _project_masked(a: SparseMatrix, h: Factor, options: Options) -> Factor:
@@ -202,14 +247,15 @@ def _project_masked(a: SparseMatrix, h: Factor, options: Options) -> Factor:
 
 @dataclass(frozen=True)
 class Recipe:
-    """`project` finds the row factors for given column factors.
+    """`build` takes the matrix, the options, any earlier model, and the problem's `more`.
 
-    `entries` takes any input as entries; `signed` allows negative values; `graph` gives rows and
-    columns the same ids. With `ratings`, a zero is an entry like any other.
+    `project` finds the row factors for given column factors. `entries` takes any input as entries;
+    `signed` allows negative values; `graph` gives rows and columns the same ids. With `ratings`, a
+    zero is an entry like any other.
     """
 
     variant: str
-    build: Callable[[Any, Options, Earlier | None], Models]
+    build: Callable[..., Models]
     project: Callable[[Any, Factor, Options], Factor] | None = None
     recommender: bool = False
     ratings: bool = False
@@ -237,6 +283,9 @@ _RECIPES = (
     Recipe(KL, _kl, lambda a, h, options: kl.project(a, h, _penalty(options)), entries=True),
     Recipe(SVD, _svd, lambda a, h, _: a.product(h), signed=True),
     Recipe(SYMNMF, _symnmf, graph=True),
+    Recipe(JOINT, _joint, entries=True),
+    Recipe(TREE, _tree),
+    Recipe(NTF, _ntf),
 )
 
 

@@ -11,7 +11,7 @@ from gridfactor.io.files import PathLike
 from gridfactor.io.root import written_by_root
 from gridfactor.io.tables import write_table
 from gridfactor.jobs.options import GRID, converted, pair
-from gridfactor.jobs.problem import read_entries
+from gridfactor.jobs.problem import read_entries, read_graph
 from gridfactor.jobs.summary import facts
 from gridfactor.jobs.use import Use
 
@@ -39,6 +39,7 @@ def export(use: Use, side: int, path: PathLike) -> list[str]:
 
 def export_planc(use: Use, prefix: PathLike) -> list[str]:
     """Write PREFIX_W and PREFIX_H as PLANC does: column-major float64. Collective."""
+    use.fitted.require(not use.fitted.further, "writing W and H", "a matrix's model")
     paths = [f"{prefix}_W", f"{prefix}_H"]
     for side, path in enumerate(paths):
         columns = (column.astype("<f8").tobytes() for column in use.fitted.side(side).factors.T)
@@ -53,6 +54,11 @@ def report(use: Use, path: PathLike, side: int, names: Any, image_shape: Any, gr
         shape = pair(converted("the image shape", GRID, image_shape))
     if graph is not None:
         fitted.require(fitted.links is not None, "showing a graph", "a symnmf model")
-        edges = read_entries(use.world, use.team, graph, use.recipe, use.options({}), **use.usual)
+        if fitted.columns:
+            edges = read_graph(use.world, use.team, graph, fitted.options["dtype"])
+        else:
+            edges = read_entries(
+                use.world, use.team, graph, use.recipe, use.options({}), **use.usual
+            )
     text = page(fitted, use.team, facts(fitted.summary), side, names, shape, edges)
     _write(use, path, lambda file, data: file.write(data), text.encode(errors="replace"))

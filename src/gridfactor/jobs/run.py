@@ -72,7 +72,8 @@ class Run:
         if self.checkpoints:
             is_last = self.restart + 1 == self.restarts
             is_last &= model.is_over(history, self.options["max_iter"])
-            done = len(history.objective)
+            done = f"iteration {len(history.objective)}"
+            done += f" of start {self.restart + 1}" * (self.restarts > 1)
             self.checkpoints.attend(lambda: self._state(model, history), done, is_last)
         self._bytes_before: float = self.clock.bytes
 

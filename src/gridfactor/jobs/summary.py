@@ -10,6 +10,8 @@ _CHANGES = {
     "zeros": "{:,} stored zeros dropped",
     "loops": "{:,} loops dropped",
     "symmetrised": "not symmetric, so each pair took its larger weight",
+    "without_features": "{:,} vertices have no features",
+    "without_links": "{:,} rows are not in the graph",
 }
 _SHOWN_ELSEWHERE = {
     "k",
@@ -37,7 +39,9 @@ def size(count: float) -> str:
 
 def matrix_line(summary: dict[str, Any]) -> str:
     """The matrix's size."""
-    return "{:,} x {:,}, {:,} entries".format(*summary["shape"], summary["entries"])
+    return (
+        " x ".join(f"{size:,}" for size in summary["shape"]) + f", {summary['entries']:,} entries"
+    )
 
 
 def ranks_line(summary: dict[str, Any]) -> str:
@@ -90,6 +94,7 @@ def facts(summary: dict[str, Any]) -> dict[str, str]:
     options, seconds = summary["options"], summary["seconds"]
     ending = "converged" if summary["converged"] else "the most allowed"
     ending = "the best on held-out entries" if "holdout" in summary else ending
+    ending = counted(len(summary["leaves"]), "cluster") if "leaves" in summary else ending
     ending += f"; {summary['sketched_iterations']} on a sketch" * bool(
         summary["sketched_iterations"]
     )
@@ -103,6 +108,9 @@ def facts(summary: dict[str, Any]) -> dict[str, str]:
         "model": f"{variant_of(summary['model'], options)}, k = {summary['k']}",
         "input": f"{summary['input']} ({read_as(summary['read_as'])})",
         "matrix": matrix_line(summary),
+        "graph": "{graph}, {graph_entries:,} entries".format(**summary)
+        if "graph" in summary
+        else "",
         "changes": "; ".join(_CHANGES[name].format(n) for name, n in summary["changes"].items()),
         "options": ", ".join(
             f"{name} {value:g}" if isinstance(value, float) else f"{name} {value}"

@@ -1,10 +1,13 @@
 """Searching for ALS options on held-out entries."""
 
 import itertools
+import json
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from gridfactor.analysis import holdout
+from gridfactor.grid.group import Group
+from gridfactor.io.root import written_by_root
 from gridfactor.jobs.options import Options
 from gridfactor.jobs.problem import laid_out, read_entries, require_entries
 from gridfactor.jobs.recipes import recipe_for, rounded
@@ -81,3 +84,10 @@ def tune(
     found = list(trials.values())
     best = found[validator.best_of([trial["score"] for trial in found])]
     return best | {"metric": validator.metric, "trials": found}
+
+
+def write_config(world: Group, path: str, config: dict[str, Any], comment: str) -> None:
+    """Write a file for `config.read_config`. JSON spells these values as TOML does. Collective."""
+    lines = [f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in config.items()]
+    with written_by_root(world, path, lambda name: name.open("w", encoding="utf-8")) as write:
+        write(lambda file: file.writelines([f"# {comment}\n", *lines]))

@@ -21,6 +21,7 @@ from gridfactor.matrix.lowrank import LowRank
 from gridfactor.matrix.source import Batch, Entries
 from gridfactor.matrix.sparse import SparseMatrix, distribute
 from gridfactor.models import kl, nmf
+from gridfactor.models.alternating import Penalty
 from gridfactor.models.loop import iterate
 from gridfactor.models.start import Earlier
 
@@ -124,7 +125,7 @@ class _Update:
     def nonnegative(self, sweeps: int, watchers: Watchers) -> None:
         """Solve the touched rows and the new columns, with the model standing in for its data."""
         delta, k = self.spread(self.shape, self.new.batches), self.options["k"]
-        penalty = nmf.Penalty(self.options["reg"], self.options["l1"])
+        penalty = Penalty(self.options["reg"], self.options["l1"])
         w, h = Factor(delta.rows, k, delta.dtype), Factor(delta.columns, k, delta.dtype)
         w.values[:], h.values[:] = (
             self.rows.factors[w.axis.owned],
@@ -153,10 +154,10 @@ class _Update:
             updated.owned[wanted] = nmf.project(matrix, fixed, penalty).owned[wanted]
         if sweeps:
             model = nmf.Nmf(
-                a, w, h, a.squared_norm(), penalty, self.options["solver"], self.options["seed"]
+                a, [w, h], a.squared_norm(), penalty, self.options["solver"], self.options["seed"]
             )
             iterate(model, sweeps, 0, watchers.callbacks)
-            w, h = model.w, model.h
+            w, h = model.factors
         for side, f in ((self.rows, w), (self.columns, h)):
             self.store(side, side.held, f.axis, {"factors": f.values})
 

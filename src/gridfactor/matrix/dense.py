@@ -102,5 +102,14 @@ class DenseMatrix(StoredMatrix):
             out += partial
 
     def scaled(self, by_row: Array, by_column: Array) -> "DenseMatrix":
-        assert self.scales is None
+        if self.scales:
+            by_row, by_column = by_row * self.scales[0], by_column * self.scales[1]
         return DenseMatrix(self.rows, self.columns, self.array, self.flipped, (by_row, by_column))
+
+    def copy(self) -> "DenseMatrix":
+        return self
+
+    def take_rows(self, chosen: Array) -> "DenseMatrix":
+        assert self.scales is None
+        array = self.array.compress(chosen[self.rows.panel], axis=int(self.flipped))
+        return DenseMatrix(self.rows.only(chosen), self.columns, array, self.flipped)

@@ -62,8 +62,7 @@ class Factor:
             return total
 
         with self.world.clock("gram"):
-            threads = max(1, min(self.team.size, len(self.spans)))
-            shares = [tuple(self.spans[thread::threads]) for thread in range(threads)]
+            shares = self.team.shares(self.spans)
             return self.world.allreduce(np.sum(self.team.map(partial, shares), axis=0))
 
     def inner(self, other: "Factor") -> float:

@@ -1,33 +1,29 @@
 """Turning an edge list or a square matrix into a symmetric, normalised one."""
 
 import dataclasses
+from collections import Counter
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gridfactor.errors import InputError
+from gridfactor.grid.axis import Axis, deal
 from gridfactor.grid.grid import Grid
 from gridfactor.kernels.arrays import Array
 from gridfactor.kernels.sparse import LARGEST
 from gridfactor.matrix.dense import DenseMatrix
 from gridfactor.matrix.factor import Factor
 from gridfactor.matrix.hypergraph import Hypergraph
+from gridfactor.matrix.ids import union
 from gridfactor.matrix.operator import Operator, StoredMatrix
 from gridfactor.matrix.source import Entries
-from gridfactor.matrix.sparse import Merge, SparseMatrix, distribute
+from gridfactor.matrix.sparse import Merge, SparseMatrix, degrees, distribute
 from gridfactor.matrix.table import Table
 
 Graph = StoredMatrix | Hypergraph
 
 
-def undirected(
-    grid: Grid, source: Entries | Table, floor: float | None
-) -> tuple[StoredMatrix, dict[str, Any]]:
-    """The symmetric matrix of `source`, and what was changed to get it. Collective.
-
-    A symmetric matrix is taken as it is. Anything else loses its loops, and a pair of vertices
-    gets the largest weight that it was given in either direction.
-    """
+def _require_square(source: Entries | Table) -> None:
     if source.shape[0] != source.shape[1]:
         m, n = source.shape
         raise InputError(f"{source.name} is {m} × {n}, but a graph's matrix must be square")
@@ -35,20 +31,71 @@ def undirected(
         raise InputError(
             f"{source.name} names its rows and its columns differently, so it is no graph"
         )
+
+
+@dataclasses.dataclass(kw_only=True)
+class Linked(Entries):
+    """Features, and a graph whose vertices are their rows. `unmatched` is what either lacked."""
+
+    graph: Entries
+    unmatched: dict[str, int]
+
+    @classmethod
+    def of(cls, features: Entries, graph: Entries) -> "Linked":
+        """Match the two by id, giving each what it lacks as empty rows."""
+        _require_square(graph)
+        ids, rows, vertices = union(features.labels(0), graph.labels(0))
+        if len(ids) == len(rows) + len(vertices):
+            raise InputError(
+                f"the rows of {features.name} (such as {features.labels(0)[0]}) and the vertices "
+                f"of {graph.name} (such as {graph.labels(0)[0]}) have no id in common"
+            )
+        is_matrix, columns = graph.ids is None, np.arange(features.shape[1], dtype=np.int32)
+        features.rename((ids, features.labels(1)), rows, columns)
+        graph.rename((ids, ids), vertices, vertices)
+        graph.ids = None if is_matrix else graph.ids
+        unmatched = {
+            "without_features": len(ids) - len(rows),
+            "without_links": len(ids) - len(vertices),
+        }
+        return cls(**vars(features), graph=graph, unmatched=unmatched)
+
+    def distribute(
+        self, grid: Grid, merge: Merge
+    ) -> tuple[SparseMatrix, StoredMatrix, dict[str, Any]]:
+        """Both matrices, with one owner for a row of either, and what was changed. Collective."""
+        by_row, by_column = degrees(grid, self)
+        rows = Axis(grid, 0, deal(by_row + sum(degrees(grid, self.graph)), grid))
+        x, changes = distribute(
+            grid, self, merge, axes=(rows, Axis(grid, 1, deal(by_column, grid)))
+        )
+        s, more = undirected(grid, self.graph, None, (rows, Axis(grid, 1, rows.pieces)))
+        return x, s, dict(Counter(changes) + Counter(more)) | self.unmatched
+
+
+def undirected(
+    grid: Grid, source: Entries | Table, floor: float | None, axes: tuple[Axis, Axis] | None = None
+) -> tuple[StoredMatrix, dict[str, Any]]:
+    """The symmetric matrix of `source`, and what was changed to get it. Collective.
+
+    A symmetric matrix is taken as it is. Anything else loses its loops, and a pair of vertices
+    gets the largest weight that it was given in either direction.
+    """
+    _require_square(source)
     if isinstance(source, Table):
         dense = DenseMatrix.from_table(grid, source)
         return (dense, {}) if _is_symmetric(dense) else _symmetrised(dense, source)
     if source.ids is not None:
-        return _from_edges(grid, source, floor)
-    a, dropped = distribute(grid, source, Merge(floor=floor), graph=True)
+        return _from_edges(grid, source, floor, axes)
+    a, dropped = distribute(grid, source, Merge(floor=floor), True, axes)
     if _is_symmetric(a):
         return a, dropped
-    a, changes = _from_edges(grid, dataclasses.replace(source, batches=[a.batch()]), None)
+    a, changes = _from_edges(grid, dataclasses.replace(source, batches=[a.batch()]), None, axes)
     return a, dropped | {"symmetrised": True, "loops": changes["loops"]}
 
 
 def _from_edges(
-    grid: Grid, edges: Entries, floor: float | None
+    grid: Grid, edges: Entries, floor: float | None, axes: tuple[Axis, Axis] | None
 ) -> tuple[SparseMatrix, dict[str, int]]:
     batches, loops = [], 0
     while edges.batches:
@@ -58,7 +105,7 @@ def _from_edges(
         batch = batch if proper.all() else batch.where(proper)
         batches += [batch, batch.mirrored()]
     both_ways = dataclasses.replace(edges, batches=batches)
-    a, dropped = distribute(grid, both_ways, Merge(LARGEST, floor), graph=True)
+    a, dropped = distribute(grid, both_ways, Merge(LARGEST, floor), True, axes)
     changes = {name: count // 2 for name, count in dropped.items()}
     return a, changes | {"loops": int(grid.world.allreduce(loops))}
 

@@ -80,6 +80,14 @@ class StoredMatrix(Operator):
     def scaled(self, by_row: Array, by_column: Array) -> "StoredMatrix":
         """The matrix with its block's rows and columns scaled. This one may not be used again."""
 
+    @abstractmethod
+    def copy(self) -> "StoredMatrix":
+        """A matrix that can be `scaled` without using up this one."""
+
+    @abstractmethod
+    def take_rows(self, chosen: Array) -> "StoredMatrix":
+        """The rows that are true in `chosen`, each staying on its ranks."""
+
     def multiply(self, f: Factor, out: Factor) -> Factor:
         """out = A·F. Collective; allgathers n·k/C numbers and reduce-scatters m·k/R."""
         panel = self.columns.allgather(f.owned)

@@ -1,5 +1,7 @@
 """Rescaling counts before a fit, in a way that can be repeated on new rows."""
 
+from typing import Any
+
 import numpy as np
 
 from gridfactor.kernels.arrays import Array
@@ -21,3 +23,11 @@ def rescale(a: SparseMatrix, how: str, weights: Array | None) -> None:
         a.scaled(ones[0], a.columns.allgather(weights.astype(a.dtype)))
         lengths = np.sqrt(a.row_squares())
         a.scaled(a.rows.allgather((1 / np.where(lengths > 0, lengths, 1)).astype(a.dtype)), ones[1])
+
+
+def scale(a: Any, how: str | None) -> Array | None:
+    """Rescale a matrix that is to be fitted, if asked to. Returns any weights of its columns."""
+    weights = inverse_frequencies(a) if how == "tfidf" else None
+    if how:
+        rescale(a, how, weights)
+    return weights

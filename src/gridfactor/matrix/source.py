@@ -9,6 +9,7 @@ from gridfactor.errors import InputError
 from gridfactor.grid.group import Group
 from gridfactor.kernels.arrays import Array
 from gridfactor.matrix.ids import positions, union
+from gridfactor.matrix.tensor import Unfolding
 
 MOST_ROWS = 2**31 - 1
 BATCH = 1 << 21  # entries handled at a time
@@ -83,6 +84,7 @@ class Source:
     rule: ValueRule
     ids: tuple[Array, Array] | None = None
     understood: dict[str, Any] = field(default_factory=dict)
+    unfolding: Unfolding | None = None  # of the tensor that this matrix is
 
     def __post_init__(self) -> None:
         m, n = self.shape
@@ -99,6 +101,10 @@ class Source:
         """Refuse values that break the rule. `place` turns a flat position into (row, column)."""
         if fault := self.rule.first_fault(values):
             row, column = place(fault[0])
+            if self.unfolding:
+                raise InputError(
+                    f"{self.name}, cell {self.unfolding.cell(row, column)}: {fault[1]}"
+                )
             if self.ids is not None:
                 row, column = self.ids[0][row], self.ids[1][column]
             raise InputError(f"{self.name}, row {row}, column {column}: {fault[1]}")
@@ -126,6 +132,13 @@ class Entries(Source):
         """Add empty batches, so that all ranks have the same number, at least one. Collective."""
         most = max(1, int(world.allreduce(len(self.batches), "max")))
         self.batches += [Batch.of([], [], [], self.rule.dtype)] * (most - len(self.batches))
+
+    def whole(self, world: Group) -> "Entries":
+        """All the entries, on every rank. Collective."""
+        self.level(world)
+        return replace(
+            self, batches=[Batch(*map(world.allgather, batch)) for batch in self.batches]
+        )
 
     def transposed(self) -> "Entries":
         """The same entries, with rows and columns swapped."""

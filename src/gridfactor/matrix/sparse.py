@@ -77,6 +77,14 @@ class SparseMatrix(StoredMatrix):
                 )
         return self
 
+    def copy(self) -> "SparseMatrix":
+        return SparseMatrix(self.rows, self.columns, self.block._replace(values=self.stored.copy()))
+
+    def take_rows(self, chosen: Array) -> "SparseMatrix":
+        columns = np.arange(len(self.columns.panel), dtype=np.int32)
+        block = self.block.take(self.grid.team, np.flatnonzero(chosen[self.rows.panel]), columns)
+        return SparseMatrix(self.rows.only(chosen), self.columns, block)
+
     def sum_by_row(self, partial: Array) -> Array:
         """Add up a number for each row of the block into one for each owned row. Collective."""
         if self.rows.group.size == 1:
@@ -111,6 +119,18 @@ class Merge:
     keep_zeros: bool = False
 
 
+def degrees(grid: Grid, entries: Entries) -> list[Array]:
+    """How many entries each row has, and each column. Collective."""
+
+    def count(side: int) -> Array:
+        counts = np.zeros(entries.shape[side], np.int64)
+        for batch in entries.batches:
+            sparse.tally(batch[side], counts)
+        return counts
+
+    return list(map(grid.world.allreduce, grid.team.map(count, [(0,), (1,)])))
+
+
 def distribute(
     grid: Grid,
     entries: Entries,
@@ -126,14 +146,8 @@ def distribute(
     entries.level(grid.world)
     batches, team = entries.batches, grid.team
 
-    def degrees(side: int) -> Array:
-        counts = np.zeros(entries.shape[side], np.int64)
-        for batch in batches:
-            sparse.tally(batch[side], counts)
-        return counts
-
     if axes is None:
-        by_row, by_column = map(grid.world.allreduce, team.map(degrees, [(0,), (1,)]))
+        by_row, by_column = degrees(grid, entries)
         rows = Axis(grid, 0, deal(by_row + by_column if graph else by_row, grid))
         axes = rows, Axis(grid, 1, rows.pieces if graph else deal(by_column, grid))
     rows, columns = axes

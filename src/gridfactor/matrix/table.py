@@ -57,6 +57,10 @@ class Table(Source):
         m = self.shape[0]
         return m * world.rank // world.size, m * (world.rank + 1) // world.size
 
+    def whole(self, world: Group) -> "Table":
+        """A table that any one rank can read all of. Collective."""
+        return self
+
     def has_gaps(self, world: Group) -> bool:
         """Whether some cell is known to be missing. Collective."""
         return self.missing is not None or bool(
@@ -117,6 +121,11 @@ class StackedTable(Table):
     def own_rows(self, world: Group) -> tuple[int, int]:
         return 0, len(self.array)
 
+    def whole(self, world: Group) -> Table:
+        array = world.allgather(self.array.astype(np.float64) if world.size > 1 else self.array)
+        fields: dict[str, Any] = vars(self) | {"array": array, "first": 0}
+        return Table(**fields)
+
     def block(self, rows: Axis, columns: Axis, transposed: bool = False) -> Array:
         world, team, wanted = rows.grid.world, rows.grid.team, []
         for rank in range(world.size):
@@ -139,6 +148,9 @@ class StackedTable(Table):
 @dataclass(kw_only=True)
 class _Transposed(Table):
     table: Table
+
+    def whole(self, world: Group) -> Table:
+        return self.table.whole(world).transposed()
 
     def block(self, rows: Axis, columns: Axis, transposed: bool = False) -> Array:
         return self.table.block(rows, columns, not transposed)

@@ -10,9 +10,9 @@ from gridfactor.kernels.arrays import Array
 from gridfactor.kernels.simd import lanes
 from gridfactor.matrix.factor import Factor
 from gridfactor.matrix.sparse import SparseMatrix
+from gridfactor.models.alternating import Penalty
 from gridfactor.models.loop import Model, Solution, iterate
 from gridfactor.models.momentum import Momentum
-from gridfactor.models.nmf import Penalty
 
 
 def _column_sums(f: Factor) -> Array:
@@ -66,10 +66,7 @@ class Kl(Model):
             - self.total
             + _column_sums(w) @ _column_sums(h)
         )
-        penalties = [
-            self.penalty.of(f, f.gram() if self.penalty.reg else np.zeros((1, 1))) for f in (w, h)
-        ]
-        return float(fit + sum(penalties))
+        return float(fit + self.penalty.of(w, h))
 
     def resume(self, state: Any) -> None:
         super().resume(state)

@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 
 from gridfactor.errors import InputError
 from gridfactor.kernels.arrays import Array
+from gridfactor.matrix.factor import Factor
 from gridfactor.matrix.operator import Operator
 from gridfactor.models.state import restored
 
@@ -22,6 +23,7 @@ class Solution:
     columns: dict[str, Array]
     numbers: dict[str, Any] = field(default_factory=dict)
     links: Array | None = None  # the weight between each two clusters of a graph
+    modes: list[Factor] = field(default_factory=list)  # a tensor's factors, of which those are two
 
 
 @dataclass

@@ -5,8 +5,8 @@ import numpy as np
 from gridfactor.kernels import arrays
 from gridfactor.matrix.factor import Factor
 from gridfactor.matrix.operator import Operator
+from gridfactor.models.alternating import errors
 from gridfactor.models.loop import Model, Solution
-from gridfactor.models.nmf import errors
 from gridfactor.solvers.subspace import Subspace
 
 

@@ -1,14 +1,16 @@
 """Symmetric nonnegative matrix factorisation, for clustering graphs."""
 
+from typing import ClassVar
+
 import numpy as np
 
 from gridfactor.kernels.arrays import Array
 from gridfactor.matrix.factor import Factor
 from gridfactor.matrix.graph import Degrees, cluster_links
 from gridfactor.matrix.operator import Operator
+from gridfactor.models.alternating import errors
 from gridfactor.models.loop import History, LeastSquares, Solution
 from gridfactor.models.momentum import Momentum
-from gridfactor.models.nmf import errors
 from gridfactor.solvers.rules import rule_for
 
 _AGAINST_NOISE = 2.0  # the damping without which a sample's noise would swamp the factor
@@ -39,8 +41,12 @@ class Symmetric(LeastSquares):
 
     def measure(self, h: Factor) -> float:
         """The objective of the factor whose equations are held."""
+        return self.squared_norm - self.explained(h)
+
+    def explained(self, h: Factor) -> float:
+        """How much of the squared norm it accounts for."""
         gram, ah = self.equations
-        return float(self.squared_norm - 2 * ah.inner(h) + np.vdot(gram, gram))
+        return float(2 * ah.inner(h) - np.vdot(gram, gram))
 
     def is_idle(self, before: float, after: float) -> bool:
         """In a large sparse graph HHᵀ explains so little of A that the objective hardly moves."""
@@ -63,7 +69,7 @@ class SymNmf(Symmetric):
     moves no point at which W = H.
     """
 
-    kept = "h", "mean", "equations", "objective", "momentum", "damping"
+    kept: ClassVar[tuple[str, ...]] = "h", "mean", "equations", "objective", "momentum", "damping"
 
     def __init__(
         self,
@@ -80,7 +86,7 @@ class SymNmf(Symmetric):
         super().__init__(a, h, squared_norm, degrees)
 
     def switch_to(self, a: Operator) -> float:
-        self.rule, self.momentum = rule_for(self.solver, a, self.h.k), Momentum(0.7)
+        self.rule, self.momentum = rule_for(self.solver, a, self.h), Momentum(0.7)
         self.damping = _AGAINST_NOISE if a.is_noisy else 0.0
         return super().switch_to(a)
 

@@ -15,9 +15,9 @@ Rule = Callable[[Array, Factor, Factor, Factor], None]
 """rule(gram, rhs, start, out) lowers xᵀ·gram·x − 2·rhsᵀx over x ≥ 0 in each owned row."""
 
 
-def rule_for(solver: str, a: Operator, k: int) -> Rule:
-    """The rule for the rows of `a`, with the sweeps that are cheap beside a product. Collective."""
-    sweeps = int(np.clip(1 + 0.15 * a.work() / (a.shape[0] * k), 1 if a.is_noisy else 2, 10))
+def rule_for(solver: str, a: Operator, f: Factor) -> Rule:
+    """The rule for a factor of `a`, with the sweeps that are cheap beside a product. Collective."""
+    sweeps = int(np.clip(1 + 0.15 * a.work() / (f.axis.size * f.k), 1 if a.is_noisy else 2, 10))
     rules: dict[str, Rule] = {
         "hals": Hals(sweeps),
         "bpp": block_pivoting,

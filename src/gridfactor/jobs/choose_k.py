@@ -1,0 +1,155 @@
+"""Choosing k for NMF or SymNMF, by fitting perturbed copies of the matrix."""
+
+import contextlib
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gridfactor.analysis import figures, stability
+from gridfactor.errors import InputError
+from gridfactor.grid.group import Group
+from gridfactor.grid.team import Team
+from gridfactor.io.files import PathLike
+from gridfactor.io.root import written_by_root
+from gridfactor.jobs.options import Options
+from gridfactor.jobs.problem import cost_for, laid_out, read_source, require_entries
+from gridfactor.jobs.recipes import Recipe, recipe_for
+from gridfactor.jobs.run import Run
+from gridfactor.jobs.session import session
+from gridfactor.kernels.arrays import Array
+from gridfactor.matrix import scaling
+from gridfactor.matrix.factor import Factor
+from gridfactor.matrix.operator import StoredMatrix
+from gridfactor.matrix.source import Entries
+from gridfactor.matrix.table import Table
+
+_SHAKE = 0.3  # the most by which a row's weight is changed
+_SMALL = 2e9  # bytes within which each rank takes a whole matrix, and fits by itself
+
+Fits = dict[tuple[int, int], tuple[Array, float, float]]
+"""For (k, the fit's number): its components, its objective, and any relative error."""
+
+
+def _perturbed(a: StoredMatrix, recipe: Recipe, options: Options) -> StoredMatrix:
+    """A with its rows weighed at random: a graph's on both sides, and a hypergraph's hyperedges."""
+    scales, hyper = [], bool(options.get("hypergraph"))
+    for axis, shaken in ((a.rows, not hyper), (a.columns, hyper or recipe.graph)):
+        weights = Factor(axis, 1, a.dtype).randomise(
+            (options["seed"], 11), 1 - _SHAKE * shaken, 1 + _SHAKE * shaken
+        )
+        scales.append(axis.allgather(weights.values[:, 0].copy()))
+    return a.copy().scaled(*scales)
+
+
+def _fit_each(
+    world: Group,
+    team: Team,
+    source: Entries | Table,
+    recipe: Recipe,
+    options: Options,
+    tasks: Sequence[tuple[int, int]],
+    on_fit: Callable[[], None],
+) -> Fits:
+    fits = {}
+    with laid_out(world, team, source, recipe, options) as problem:
+        require_entries(problem)
+        scaling.scale(problem.matrix, options.get("scale"))
+        for k, number in tasks:
+            used = options | {"k": k, "seed": options["seed"] + number * options.get("restarts", 1)}
+            a = _perturbed(problem.matrix, recipe, used)
+            solution, history = Run(a, used, (), None, None).best_of(
+                recipe.build(a, used, None), None
+            )
+            components = (solution.columns or solution.rows)["factors"].copy()
+            fits[k, number] = (
+                components,
+                history.objective[-1],
+                solution.numbers.get("relative_error", 0),
+            )
+            on_fit()
+    return fits
+
+
+def _trial(world: Group, fits: Fits, k: int, count: int, rows: int | None) -> dict[str, Any]:
+    """What the fits with one k came to. With `rows`, each is whole on one rank."""
+    first = next(iter(fits.values()), None)
+    components = np.zeros((len(first[0]) if first and rows is None else rows or 0, count, k))
+    figures = np.zeros((2, count))
+    for number in range(count):
+        if (k, number) in fits:
+            components[:, number], *figures[:, number] = fits[k, number]
+    flat = components.reshape(-1, count * k)
+    if rows is not None:
+        flat, figures = world.allreduce(flat), world.allreduce(figures)
+    gram = world.allreduce(flat.T @ flat) if rows is None else flat.T @ flat
+    scores = stability.silhouettes(gram, k, int(figures[0].argmin()))
+    objective, error = figures.mean(axis=1).tolist()
+    trial = {"k": k, "stability": float(scores.min()), "mean_stability": float(scores.mean())}
+    return trial | {"objective": objective} | ({"relative_error": error} if error else {})
+
+
+def choose_k(
+    model: str,
+    data: Any,
+    options: Options,
+    ks: Sequence[int],
+    count: int,
+    comm: Any = None,
+    on_fit: Callable[[int, int], None] = lambda *_: None,
+) -> dict[str, Any]:
+    """The suggested k and all the trials, from `count` fits for each k. Collective.
+
+    `on_fit` hears how many of its fits this rank has done, and how many it has.
+    """
+    recipe, options = recipe_for(model, options), options | {"k": max(ks)}
+    tasks = [(k, number) for k in ks for number in range(count)]
+    with session(comm, options["threads"]) as (world, team):
+        source = read_source(world, team, data, recipe, options)
+        if max(ks) > min(source.shape):
+            raise InputError(
+                "k = {} is more than a side of {}, which is {} × {}".format(
+                    max(ks), source.name, *source.shape
+                )
+            )
+        needed = cost_for(world, source, recipe, options).memory((1, 1))
+        room = min(_SMALL, float(world.allreduce(team.memory, "min")) / 3)
+        apart = options["grid"] is None and needed < room and len(tasks) >= world.size > 1
+        if apart:
+            source, tasks = source.whole(world), tasks[world.rank :: world.size]
+        done = iter(range(1, len(tasks) + 1))
+        with world.agree() if apart else contextlib.nullcontext():
+            fits = _fit_each(
+                Group() if apart else world,
+                team,
+                source,
+                recipe,
+                options,
+                tasks,
+                lambda: on_fit(next(done), len(tasks)),
+            )
+        rows = source.shape[model == "nmf"] if apart else None
+        trials = [_trial(world, fits, k, count, rows) for k in ks]
+    best, doubt = stability.suggested(trials)
+    return {
+        "k": best,
+        "doubt": doubt,
+        "fits": count,
+        "ranks_in_a_fit": 1 if apart else world.size,
+        "trials": trials,
+    }
+
+
+def check_plot(path: PathLike) -> None:
+    """Refuse, before the fits, a plot that could not be drawn."""
+    if Path(path).suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise InputError(f"name the plot {path} .png, .svg or .pdf")
+    figures.figure_class()
+
+
+def write_plot(world: Group, found: dict[str, Any], path: PathLike) -> None:
+    """Draw what `choose_k` returned. Collective."""
+    with written_by_root(world, path, lambda name: name.open("wb")) as write:
+        kind = Path(path).suffix[1:].lower()
+        write(lambda file: figures.choice_of_k(found).savefig(file, format=kind, dpi=150))

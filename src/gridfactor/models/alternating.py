@@ -1,0 +1,159 @@
+"""Nonnegative least squares on each factor in turn: what NMF and NTF share."""
+
+import math
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gridfactor.kernels.arrays import Array
+from gridfactor.matrix.factor import Factor
+from gridfactor.matrix.operator import Operator
+from gridfactor.models.loop import LeastSquares, Solution
+from gridfactor.models.momentum import Momentum
+from gridfactor.solvers.bpp import block_pivoting
+from gridfactor.solvers.rules import Rule, rule_for
+
+
+@dataclass(frozen=True)
+class Penalty:
+    """reg·‖F‖² + l1·ΣF, on each factor."""
+
+    reg: float = 0
+    l1: float = 0
+
+    def of(self, *factors: Factor) -> float:
+        """The penalty on these factors. Collective."""
+        total = 0.0
+        for f in factors:
+            total += self.reg and self.reg * f.inner(f)
+            total += self.l1 and self.l1 * float(f.world.allreduce(f.owned.sum(dtype=np.float64)))
+        return total
+
+
+def improve(
+    equations: tuple[Array, Factor], penalty: Penalty, rule: Rule, start: Factor, out: Factor
+) -> tuple[Array, Factor]:
+    """Improve W in ‖A − WHᵀ‖² + penalty, from `start` into `out`, given HᵀH and A·H.
+
+    Returns the equations with the penalty in them.
+    """
+    gram, rhs = equations
+    if penalty.l1:
+        rhs.values[:] -= penalty.l1 / 2
+    rule(gram := gram + penalty.reg * np.eye(len(gram)), rhs, start, out)
+    return gram, rhs
+
+
+def explained(equations: tuple[Array, Factor], w: Factor) -> float:
+    """‖A‖² less the objective that these equations state for W. Collective."""
+    gram, rhs = equations
+    return float(2 * rhs.inner(w) - np.vdot(gram, w.gram()))
+
+
+def errors(misfit: float, squared_norm: float) -> dict[str, Any]:
+    """The Frobenius error and its share of ‖A‖, from the squares of both."""
+    error = math.sqrt(max(misfit, 0))
+    return {"error": error, "relative_error": error / math.sqrt(squared_norm)}
+
+
+class Alternating(LeastSquares):
+    """Minimises a squared error, quadratic in each of some nonnegative factors, + penalty.
+
+    Each update sees the other factors carried on past theirs. An iteration that would raise the
+    objective is undone, so `factors` are always the best so far.
+    """
+
+    kept = "factors", "solved", "ahead", "momentum", "objective", "iteration"
+
+    def __init__(
+        self,
+        a: Operator,
+        factors: list[Factor],
+        squared_norm: float,
+        penalty: Penalty,
+        solver: str,
+        seed: int,
+    ) -> None:
+        self.squared_norm, self.penalty, self.solver, self.seed = (
+            squared_norm,
+            penalty,
+            solver,
+            seed,
+        )
+        self.factors = factors
+        self.solved = [f.copy() for f in factors[:-1]]  # all but the last, before carrying on
+        self.ahead = factors[-1].copy()  # the last, after it
+        self.objective, self.iteration = math.inf, 0
+        self._spare = [f.blank() for f in self.solved], [f.blank() for f in factors]
+        self._work_on(a)
+
+    @abstractmethod
+    def equations(self, mode: int, factors: list[Factor]) -> tuple[Array, Factor]:
+        """The Gram matrix and right-hand side of one factor, given the others.
+
+        The modes are asked for in turn, from 0.
+        """
+
+    def _work_on(self, a: Operator) -> None:
+        self.a, self.at = a, a.transposed()
+        self.rules = [rule_for(self.solver, a, f) for f in self.factors]
+        self.momentum = Momentum(0.5, keep=0.3 * (self.solver == "mu"))
+
+    def _settle_first(self, rule: Rule) -> float:
+        first, *others = self.factors
+        equations = improve(self.equations(0, self.factors), self.penalty, rule, first, first)
+        self.objective = self.squared_norm - explained(equations, first) + self.penalty.of(*others)
+        return self.objective
+
+    def switch_to(self, a: Operator) -> float:
+        self._work_on(a)
+        self.ahead.owned[:] = self.factors[-1].owned
+        return self._settle_first(self.rules[0])
+
+    def _revive(self) -> bool:
+        """Point the components that have died in new directions, and say if there were any."""
+        sizes = self.ahead.gram().diagonal()
+        dead = sizes == 0
+        if dead.any():
+            typical = math.sqrt(sizes.max() / self.ahead.axis.size)
+            for mode, f in enumerate([self.ahead, *self.factors[1:-1]]):
+                fresh = f.blank().randomise((self.seed, 3 + 10 * mode, self.iteration), 0, 1).values
+                f.values[:, dead] = typical * fresh[:, dead] ** 4
+        return bool(dead.any())
+
+    def step(self) -> float:
+        (solved, factors), penalty = self._spare, self.penalty
+        self.iteration += 1
+        # A penalty may rightly hold a component at zero, so the attempts thin out.
+        revived = self.iteration.bit_count() == 1 and self._revive()
+        now = [*self.factors[:-1], self.ahead]
+        for mode, out in enumerate(solved):
+            improve(self.equations(mode, now), penalty, self.rules[mode], now[mode], out)
+            self.momentum.carry(out, self.solved[mode], factors[mode])
+            now[mode] = factors[mode]
+        *others, last = factors
+        equations = improve(
+            self.equations(len(others), now), penalty, self.rules[-1], self.ahead, last
+        )
+        objective = self.squared_norm - explained(equations, last) + penalty.of(*others)
+        # A plain step can rise only by rounding, and undoing it would repeat it for ever.
+        if objective > self.objective and (revived or not self.momentum.afresh):
+            self.ahead.owned[:] = self.factors[-1].owned
+            self.momentum.overshot()
+            return self.objective
+        self.momentum.carry(last, self.factors[-1], self.ahead)
+        self.momentum.succeeded()
+        self._spare = self.solved, self.factors
+        self.solved, self.factors, self.objective = solved, factors, objective
+        return objective
+
+    def finish(self, objective: float) -> float:
+        """Solve the first factor exactly, so that it is what projecting A on the others gives."""
+        return self._settle_first(block_pivoting)
+
+    def solution(self) -> Solution:
+        rows, columns = self.factors[:2]
+        numbers = errors(self.objective - self.penalty.of(*self.factors), self.squared_norm)
+        return Solution({"factors": rows.values}, {"factors": columns.values}, numbers)
