@@ -2,16 +2,39 @@
 """Time gridfactor and its peers in turn on the same cores, and print Markdown tables."""
 
 import argparse
+import contextlib
+import io
 import os
 import tempfile
 from pathlib import Path
 
-from bench import als, graphs, nmf, planning, quality, reading, serving
+from bench import (
+    als,
+    ceilings,
+    commands,
+    graphs,
+    leads,
+    nmf,
+    planning,
+    quality,
+    reading,
+    scaling,
+    serving,
+)
 from bench.harness import Bench, machine
 
-WORKLOADS = {
+TARGETS = {
     "implicit": als.implicit_als,
-    "nmf": nmf.images,
+    "explicit": als.explicit_als,
+    "exact": als.exact_als,
+    "nmf": nmf.against_peers,
+    "symnmf": nmf.symmetric,
+    "ntf": nmf.tensor,
+    "scaling": scaling.scaling,
+    "commands": commands.whole_processes,
+    "ceilings": ceilings.ceilings,
+}
+WORKLOADS = TARGETS | {
     "solvers": nmf.solvers,
     "kl": nmf.counts,
     "compress": graphs.compression,
@@ -26,21 +49,61 @@ WORKLOADS = {
 }
 
 
+def publish(page: Path | None, name: str, text: str) -> None:
+    """Print a workload's tables, and put them between its marks in the page."""
+    print(text := f"\n{text.strip()}\n", flush=True)
+    if page:
+        before, rest = page.read_text().split(mark := f"<!-- {name} -->")
+        page.write_text(f"{before}{mark}\n{text}\n<!-- end -->{rest.split('<!-- end -->', 1)[1]}")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help=", ".join(WORKLOADS))
+    parser.add_argument(
+        "workloads",
+        nargs="*",
+        metavar="WORKLOAD",
+        help=f"targets (the first {len(TARGETS)}), " + ", ".join(WORKLOADS),
+    )
     parser.add_argument("--cores", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=3, help="runs of each contender")
+    parser.add_argument("--seed", type=int, default=0, help="draws the generated inputs' shapes")
+    parser.add_argument("--planc", type=Path, help="the folder of dense_distnmf and sparse_distnmf")
+    parser.add_argument("--planc-mpiexec", default="mpiexec", help="the launcher of PLANC's MPI")
+    parser.add_argument("--write", type=Path, metavar="PAGE", help="the docs page to rewrite")
     parser.add_argument("--smoke", action="store_true", help="tiny inputs, to check this script")
     args = parser.parse_args()
-    if unknown := set(args.workloads) - set(WORKLOADS):
+    names = [
+        name
+        for given in args.workloads or WORKLOADS
+        for name in (TARGETS if given == "targets" else [given])
+    ]
+    if unknown := set(names) - set(WORKLOADS):
         parser.error(f"no such workload: {', '.join(unknown)}")
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: args.cores])
-    print(machine(args.cores), flush=True)
-    for name in args.workloads or WORKLOADS:
-        with tempfile.TemporaryDirectory() as folder:
-            bench = Bench(Path(folder), args.cores, 1 if args.smoke else args.rounds, args.smoke)
-            WORKLOADS[name](bench)
+    found: list[leads.Lead] = []
+    planc = args.planc and (str(args.planc.resolve()), args.planc_mpiexec)
+    for name in names:
+        with (
+            tempfile.TemporaryDirectory() as folder,
+            contextlib.redirect_stdout(io.StringIO()) as out,
+        ):
+            WORKLOADS[name](
+                Bench(
+                    Path(folder),
+                    args.cores,
+                    1 if args.smoke else args.rounds,
+                    args.smoke,
+                    args.seed,
+                    planc,
+                    found,
+                )
+            )
+        publish(args.write, name, out.getvalue())
+    whole = args.write if set(TARGETS) <= set(names) else None
+    publish(whole, "targets", f"{machine(args.cores)}.\n\n{leads.summary(found)}")
+    if whole:
+        leads.plot(found, whole.with_name("speed.png"))
 
 
 if __name__ == "__main__":

@@ -2,12 +2,14 @@
 
 import gzip
 import os
+import sys
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
 import scipy.sparse
+from sklearn.base import clone
 
 import gridfactor
 from gridfactor.jobs import generate
@@ -34,11 +36,54 @@ def ratings(folder: Path, users: int, items: int, entries: int) -> Path:
     return folder / "ratings.npz"
 
 
+def twenty_million_ratings(bench: Any) -> Path:
+    return ratings(bench.folder, *twenty_million(bench.smoke))
+
+
+def drawn(bench: Any, users: int, items: int, entries: int) -> Any:
+    """Generated ratings, with sizes that the seed moves by up to a tenth."""
+    sizes = np.array([users, items, entries]) * np.random.default_rng([bench.seed, users]).uniform(
+        0.9, 1.1, 3
+    )
+    m, n, count = (500, 200, 6000) if bench.smoke else map(int, sizes)
+    path = bench.folder / "drawn.csv"
+    generate.ratings(None, str(path), m, n, count, 20, 0.3, seed=bench.seed)
+    matrix = as_matrix(pl.read_csv(path, schema_overrides=[pl.Int32, pl.Int32, pl.Float32]), (m, n))
+    path.unlink()
+    return matrix
+
+
+def saved(bench: Any, matrix: Any, name: str = "input") -> Path:
+    """A matrix as a file that the contenders load."""
+    if scipy.sparse.issparse(matrix):
+        scipy.sparse.save_npz(path := bench.folder / f"{name}.npz", matrix, compressed=False)
+    else:
+        np.save(path := bench.folder / f"{name}.npy", matrix)
+    return path
+
+
+def real_entries(*names: str, **how: Any) -> list[Any]:
+    """Files of (id, id[, value]) as matrices with the same rows and columns; none without data."""
+    if real("") is None:
+        return []
+    frames = [pl.read_csv(real(name), **how) for name in names]
+    ids = [pl.concat([frame[:, side] for frame in frames]).unique().sort() for side in (0, 1)]
+    columns = [
+        {
+            "i": ids[0].search_sorted(f[:, 0]),
+            "j": ids[1].search_sorted(f[:, 1]),
+            "v": f[:, 2] if f.width > 2 else np.ones(len(f)),
+        }
+        for f in frames
+    ]
+    return [as_matrix(pl.DataFrame(each), (len(ids[0]), len(ids[1]))) for each in columns]
+
+
 def real(name: str) -> Path | None:
     """A file of the real data, or None, having said so, if there is none."""
     if "GRIDFACTOR_DATA" in os.environ:
         return Path(os.environ["GRIDFACTOR_DATA"], name)
-    return print("\nGRIDFACTOR_DATA is not set, so a workload on real data is left out.")
+    return print("GRIDFACTOR_DATA is not set, so real data is left out.", file=sys.stderr)
 
 
 def fashion_labels(rows: int) -> np.ndarray:
@@ -57,27 +102,71 @@ def load(path: Any) -> Any:
     return scipy.sparse.load_npz(path) if str(path).endswith(".npz") else np.load(path)
 
 
-def ours(comm: Any, threads: int, path: str, estimator: str, **parameters: Any) -> Any:
-    """A whole `fit`, set-up included, from a matrix in memory or each rank's share of it."""
-    x = load(path)
-    if comm:
-        lo, hi = (x.shape[0] * rank // comm.size for rank in (comm.rank, comm.rank + 1))
-        if scipy.sparse.issparse(x):
-            kept = slice(x.indptr[lo], x.indptr[hi])
-            indptr = x.indptr.clip(kept.start, kept.stop) - kept.start
-            x = scipy.sparse.csr_matrix((x.data[kept], x.indices[kept], indptr), x.shape)
-        else:
-            x = x[lo:hi]
-    make = getattr(gridfactor, estimator)
-    make(**parameters | {"max_iter": 1}).fit(np.ones((4, 4), np.float32))  # finish importing
-    model = make(comm=comm, n_threads=threads, **parameters)
+def with_biases(x: Any, y: Any, mean: float, by_row: Any, by_column: Any) -> tuple[Any, Any]:
+    """Factors whose product includes the mean and the biases."""
+    return np.c_[x, by_row + mean, np.ones(len(x))], np.c_[y, np.ones(len(y)), by_column]
 
-    def collect() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+
+def _share(x: Any, comm: Any) -> Any:
+    if not comm:
+        return x
+    lo, hi = (x.shape[0] * rank // comm.size for rank in (comm.rank, comm.rank + 1))
+    if not scipy.sparse.issparse(x):
+        return x[lo:hi]
+    kept = slice(x.indptr[lo], x.indptr[hi])
+    indptr = x.indptr.clip(kept.start, kept.stop) - kept.start
+    return scipy.sparse.csr_matrix((x.data[kept], x.indices[kept], indptr), x.shape)
+
+
+def ours(
+    comm: Any, threads: int, path: str, estimator: str, each: bool = False, **parameters: Any
+) -> Any:
+    """A whole `fit`, set-up included, from a matrix in memory or each rank's share of it.
+
+    With `each`, the time is that of the median iteration.
+    """
+    whole, model = (
+        load(path),
+        getattr(gridfactor, estimator)(comm=comm, n_threads=threads, **parameters),
+    )
+    tiny = np.ones((8,) * whole.ndim, whole.dtype)
+    tiny = scipy.sparse.csr_matrix(tiny) if scipy.sparse.issparse(whole) else tiny
+    for grid in [(1, comm.size), (comm.size, 1)] if comm else [None]:  # load the kernels
+        clone(model).set_params(max_iter=2, grid=grid).fit(_share(tiny, comm))
+    x = _share(whole, comm)
+
+    def collect() -> tuple[Any, ...]:
         rows = model.gather().row_factors_
-        return rows, getattr(model, "col_factors_", rows), model.history_["objective"]
+        factors = getattr(model, "factors_", (rows, getattr(model, "col_factors_", rows)))
+        if hasattr(model, "row_biases_"):
+            factors = with_biases(*factors, model.mean_, model.row_biases_, model.col_biases_)
+        return *factors, model.history_["objective"]
 
-    return lambda: model.fit(x) and collect
+    def timed() -> Any:
+        seconds = model.fit(x).history_["seconds"]
+        return (collect, np.median(seconds)) if each else collect
+
+    return timed
 
 
-def describe(matrix: Any) -> str:
-    return "{:,} x {:,} with {:,} generated entries".format(*matrix.shape, matrix.nnz)
+def iterations_to_reach(target: float, x: Any, estimator: str, most: int, **parameters: Any) -> int:
+    """How many iterations gridfactor needs for an objective, by fits that are not timed."""
+    for limit in (most // 10, most // 3, most):
+        model = getattr(gridfactor, estimator)(max_iter=limit, **parameters).fit(x)
+        if len(reached := np.flatnonzero(model.history_["objective"] <= target)):
+            return int(reached[0]) + 1
+    return most
+
+
+def describe(matrix: Any, source: str = "generated") -> str:
+    def short(count: int) -> str:
+        return (
+            f"{count / 1e6:.3g}M"
+            if count >= 999_500
+            else f"{count / 1e3:.3g}k"
+            if count >= 1e4
+            else str(count)
+        )
+
+    entries = f", {short(matrix.nnz)} entries" if scipy.sparse.issparse(matrix) else ""
+    return f"{source} {' x '.join(map(short, matrix.shape))}{entries}"

@@ -51,5 +51,5 @@ def sampling(bench: Bench) -> None:
         generate.graph(None, edges, n, count, 16, mixing, labels)
         a = data.as_matrix(pl.read_csv(edges).with_columns(weight=1), (n, n))
         a = a.maximum(a.T)
-        title = f"A generated graph, {data.describe(a)}, mixing {mixing}, k = 16"
+        title = f"A graph: {data.describe(a)}, mixing {mixing}, k = 16"
         compare(bench, title, a, pl.read_csv(labels)["label"].to_numpy(), 16, "sample")

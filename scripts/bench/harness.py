@@ -9,9 +9,10 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from importlib.metadata import version
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,8 @@ from threadpoolctl import threadpool_info
 class Contender:
     """`prepare(comm, threads, **settings)` loads the input and returns the call to be timed.
 
-    That call returns a function that gives the result, so that collecting it is not timed.
+    That call returns a function that gives the result, so that collecting it is not timed; or that
+    and its own count of seconds, such as those of an iteration. `threads` is by default its share.
     """
 
     name: str
@@ -30,12 +32,18 @@ class Contender:
     settings: dict[str, Any]
     ranks: int = 1
     peer: bool = True
+    threads: int | None = None
     seconds: list[float] = field(default_factory=list)
     result: Any = None
 
     @property
     def median(self) -> float:
         return statistics.median(self.seconds)
+
+    @property
+    def spread(self) -> float:
+        """The range of its runs, as a share of their median."""
+        return (max(self.seconds) - min(self.seconds)) / self.median
 
 
 @dataclass
@@ -44,6 +52,9 @@ class Bench:
     cores: int
     rounds: int
     smoke: bool
+    seed: int
+    planc: tuple[str, str] | None  # its folder and its launcher
+    leads: list[Any]
 
     def ours(
         self, prepare: Callable[..., Any], label: str = "", **settings: Any
@@ -55,59 +66,87 @@ class Bench:
         ]
 
     def run(self, contender: Contender) -> float:
-        """One run. The result is kept in the contender."""
+        """One run. The first one's result is kept in the contender."""
         out, prepare = self.folder / "result", contender.prepare
         job = [prepare.__module__, prepare.__name__, contender.settings, contender.ranks]
-        job += [self.cores // contender.ranks, str(out)]
+        job += [
+            contender.threads or self.cores // contender.ranks,
+            str(out),
+            contender.result is None,
+        ]
         launcher = ["mpiexec", "-n", str(contender.ranks)] * (contender.ranks > 1)
         command = [*launcher, sys.executable, "-m", "bench.harness", json.dumps(job, default=str)]
         subprocess.run(command, check=True, cwd=Path(__file__).parent.parent, stdout=sys.stderr)
-        seconds, contender.result = pickle.loads(out.read_bytes())
+        seconds, result = pickle.loads(out.read_bytes())
+        contender.result = result if contender.result is None else contender.result
         return seconds
 
-    def race(self, contenders: list[Contender]) -> None:
-        """Run each in turn, round after round. Ours first run once untimed, to compile."""
-        for contender in contenders:
-            if not contender.peer and not self.smoke:
-                self.run(contender)
-        for _ in range(self.rounds):
+    def race(self, contenders: list[Contender], rounds: int | None = None) -> None:
+        """Run each in turn, until all have had their rounds."""
+        for done in range(rounds or self.rounds):
             for contender in contenders:
-                contender.seconds.append(self.run(contender))
+                if len(contender.seconds) == done:
+                    contender.seconds.append(self.run(contender))
+
+
+def table(title: str, columns: Sequence[str], rows: Iterable[Iterable[Any]]) -> None:
+    """Print a Markdown table."""
+    print(f"\n{title}\n\n| " + " | ".join(columns) + " |\n|" + " --- |" * len(columns))
+    for row in rows:
+        print(line := "| " + " | ".join(map(str, row)) + " |")
+        print(line, file=sys.stderr, flush=True)
 
 
 def report(
-    title: str,
-    contenders: list[Contender],
-    quality: str,
-    measure: Callable[[Any], float],
-    per: int = 1,
+    title: str, contenders: list[Contender], quality: str, measure: Callable[[Any], float]
 ) -> None:
-    """Print median seconds (divided by `per`), their range, quality, and our leads."""
-    peers = [contender for contender in contenders if contender.peer]
-    columns = ["", "Seconds", "Range", quality, *(f"Lead over {peer.name}" for peer in peers)]
-    print(f"\n{title}\n\n| " + " | ".join(columns) + " |\n|" + " --- |" * len(columns))
+    """Print median seconds, their range, quality, and our leads."""
+    peers, rows = [contender for contender in contenders if contender.peer], []
     for one in contenders:
-        spread = f"{min(one.seconds) / per:.3g} to {max(one.seconds) / per:.3g}"
+        spread = f"{min(one.seconds):.3g} to {max(one.seconds):.3g}"
         leads = ["" if one.peer else f"{peer.median / one.median:.1f}" for peer in peers]
-        cells = [one.name, f"{one.median / per:.3g}", spread, f"{measure(one.result):.5g}", *leads]
-        print("| " + " | ".join(cells) + " |", flush=True)
+        rows.append([one.name, f"{one.median:.3g}", spread, f"{measure(one.result):.5g}", *leads])
+    table(
+        f"{title}.",
+        ["", "Seconds", "Range", quality, *(f"Lead over {peer.name}" for peer in peers)],
+        rows,
+    )
+
+
+def blas_kind() -> str:
+    """The processor that NumPy's BLAS has chosen its kernels for."""
+    importlib.import_module("numpy")
+    return next(
+        pool.get("architecture", "") for pool in threadpool_info() if pool["user_api"] == "blas"
+    )
 
 
 def machine(cores: int) -> str:
     """The hardware and the versions."""
-    importlib.import_module("numpy")
     cpu = re.search(r"model name\s*: (.*)", info := Path("/proc/cpuinfo").read_text())
     vectors = next((name for name in ("avx512f", "avx2", "asimd") if name in info), "")
-    pools = [pool for pool in threadpool_info() if pool["user_api"] == "blas"]
-    blas = ", ".join({f"{pool['internal_api']} {pool.get('architecture')}" for pool in pools})
-    names = "gridfactor", "numba", "implicit", "irspack", "scikit-learn"
-    versions = ", ".join(f"{name} {version(name)}" for name in names)
-    return (
-        f"{cores} cores of {cpu[1] if cpu else os.uname().machine} ({vectors}; {blas}); {versions}"
+    names = (
+        "gridfactor",
+        "numba",
+        "implicit",
+        "irspack",
+        "cmfrec",
+        "scikit-learn",
+        "tensorly",
+        "polars",
     )
+    versions = ", ".join(
+        f"{name} {version(name)}"
+        for name in names
+        if find_spec(name.replace("scikit-learn", "sklearn"))
+    )
+    processor = cpu[1] if cpu else os.uname().machine
+    return f"{cores} cores of {processor} ({vectors}; BLAS for {blas_kind()}); {versions}"
 
 
-def _work(module: str, name: str, settings: Any, ranks: int, threads: int, out: str) -> None:
+def _work(
+    module: str, name: str, settings: Any, ranks: int, threads: int, out: str, wanted: bool
+) -> None:
     comm = importlib.import_module("mpi4py.MPI").COMM_WORLD if ranks > 1 else None
     timed = getattr(importlib.import_module(module), name)(comm, threads, **settings)
     if comm:
@@ -116,8 +155,10 @@ def _work(module: str, name: str, settings: Any, ranks: int, threads: int, out: 
     collect = timed()
     if comm:
         comm.Barrier()
-    seconds = time.perf_counter() - began
-    result = collect()
+    collect, seconds = (
+        collect if isinstance(collect, tuple) else (collect, time.perf_counter() - began)
+    )
+    result = collect() if wanted else None
     if not comm or comm.rank == 0:
         Path(out).write_bytes(pickle.dumps((seconds, result)))
 

@@ -1,73 +1,188 @@
-"""NMF against scikit-learn: the time to the error that it ends with."""
+"""NMF, SymNMF and NTF against scikit-learn, PLANC and TensorLy: the time to their final error."""
 
-import warnings
+import functools
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
+import polars as pl
 import scipy.io
 import scipy.sparse
 import scipy.special
-from threadpoolctl import threadpool_limits
 
 import gridfactor
-from bench import data
+from bench import data, measures, peers
 from bench.harness import Bench, Contender, report
+from bench.leads import Case, compare
+from gridfactor.jobs import generate
+
+_PLANC_ITERATIONS = 30
+_PLANCS = f"PLANC's best solver after {_PLANC_ITERATIONS}"
 
 
-def with_scikit_learn(_comm: Any, threads: int, path: str, **parameters: Any) -> Any:
-    from sklearn.decomposition import NMF
-
-    warnings.simplefilter("ignore")
-    threadpool_limits(threads)
-    x, model = data.load(path), NMF(random_state=0, **parameters)
-
-    def timed() -> Any:
-        w = model.fit_transform(x)
-        return lambda: (w, model.components_.T)
-
-    return timed
+def _reaching(
+    bench: Bench, name: str, a: Any, peer: Contender, error: Callable[[Any], float], **own: Any
+) -> Case:
+    """Our fit to the error that a peer's first run ended with."""
+    bench.race([peer], 1)
+    needed = data.iterations_to_reach(error(peer.result), a, most=300, tol=0, **own)
+    ours = bench.ours(data.ours, path=data.saved(bench, a, "ours"), max_iter=needed, tol=0, **own)
+    return Case(f"{name}: our {needed}", [peer], ours, error)
 
 
-def squared_error(a: np.ndarray, factors: Any) -> float:
-    """‖A − WHᵀ‖², from the factors alone."""
-    w, h = (factor.astype(np.float64) for factor in factors[:2])
-    return sum(
-        np.sum((a[lo : lo + 999] - w[lo : lo + 999] @ h.T) ** 2) for lo in range(0, len(a), 999)
+def _best_planc(
+    bench: Bench, a: Any, k: int, grid: Any, solvers: dict[str, str], error: Callable[[Any], float]
+) -> list[Contender]:
+    """The solver that ends with the least error, if PLANC is there."""
+    if not bench.planc:
+        return []
+    prefix = bench.folder / ("sparse" if scipy.sparse.issparse(a) else "dense")
+    peers.write_for_planc(a, prefix, grid)
+    given = {"where": bench.planc, "prefix": prefix, "shape": a.shape, "grid": grid, "k": k}
+    tried = [
+        Contender(
+            f"PLANC {name}", peers.planc, given | {"flags": f"{flags} -t {_PLANC_ITERATIONS}"}
+        )
+        for name, flags in solvers.items()
+    ]
+    bench.race(tried, 1)
+    return [min(tried, key=lambda one: np.nan_to_num(error(one.result), nan=np.inf))]
+
+
+def _matrices(bench: Bench) -> Iterator[tuple[str, Any, int]]:
+    images = data.fashion(300 if bench.smoke else 60_000)
+    yield "Fashion-MNIST", images, 8 if bench.smoke else 32
+    if not bench.smoke:
+        yield "Fashion-MNIST", images[:10_000].T.copy(), 10
+        if source := data.real("bbc/bbc.mtx"):
+            yield "BBC", scipy.io.mmread(source).tocsr().astype(np.float32), 50
+    yield "generated", data.drawn(bench, 50_000, 20_000, 3_000_000), 8 if bench.smoke else 32
+
+
+def against_peers(bench: Bench) -> None:
+    wide: list[Case] = []
+
+    def cases() -> Iterator[Case]:
+        for source, a, k in _matrices(bench):
+            name, error = (
+                f"{data.describe(a, source)}, k = {k}",
+                functools.partial(measures.squared_error, a),
+            )
+            grid = (bench.cores, 1) if a.shape[0] > a.shape[1] else (1, bench.cores)
+            solvers = {"HALS": "-a 1", "BPP": "-a 2", "ADMM": "-a 4"}
+            planc = _best_planc(bench, a, k, grid, solvers, error)
+            for kind in ("float32", "float64"):
+                x = a.astype(kind)
+                given = {"path": data.saved(bench, x), "n_components": k, "max_iter": 100, "tol": 0}
+                for peer in (Contender("scikit-learn", peers.scikit_learn, given), *planc):
+                    case = _reaching(
+                        bench, name, x, peer, error, estimator="NMF", n_components=k, dtype=kind
+                    )
+                    if kind == "float32":
+                        yield case
+                    else:
+                        bench.race(case.peers + case.ours)
+                        wide.append(case)
+
+    title = f"Whole NMF fits, to the error of scikit-learn's 100 iterations or of {_PLANCS}."
+    compare(bench, "NMF", 4, title, "Squared error", cases())
+    compare(
+        bench,
+        "NMF in float64",
+        2,
+        "The same in float64, which PLANC always uses.",
+        "Squared error",
+        wide,
     )
 
 
-def iterations_to_reach(bench: Bench, target: float, **settings: Any) -> int:
-    """How many iterations gridfactor needs, by a run that is not timed."""
-    pilot = bench.ours(data.ours, max_iter=300, **settings)[0]
-    bench.run(pilot)
-    reached = np.flatnonzero(pilot.result[2] <= target)
-    return int(reached[0]) + 1 if len(reached) else 300
-
-
-def images(bench: Bench) -> None:
-    a, path, k = data.fashion(500 if bench.smoke else 60_000), bench.folder / "images.npy", 32
-    np.save(path, a)
-    peer = Contender(
-        "scikit-learn",
-        with_scikit_learn,
-        {"path": path, "n_components": k, "max_iter": 100, "tol": 0},
+def _graphs(bench: Bench) -> Iterator[tuple[str, Any, int]]:
+    n = int(np.random.default_rng(bench.seed).uniform(0.9, 1.1) * (600 if bench.smoke else 60_000))
+    generate.graph(
+        None, str(path := bench.folder / "edges.csv"), n, 25 * n, 32, 0.4, None, seed=bench.seed
     )
-    bench.run(peer)
-    settings = {"path": path, "estimator": "NMF", "n_components": k, "tol": 0}
-    needed = iterations_to_reach(bench, squared_error(a, peer.result), **settings)
-    contenders = [peer, *bench.ours(data.ours, max_iter=needed, **settings)]
-    bench.race(contenders)
-    title = f"NMF of Fashion-MNIST, k = {k}: scikit-learn's 100 iterations, and our {needed}"
-    norm = np.sum(a.astype(np.float64) ** 2)
-    report(
-        title, contenders, "Relative error", lambda result: (squared_error(a, result) / norm) ** 0.5
+    yield "generated", pl.read_csv(path), 32
+    if not bench.smoke and (folder := data.real("com-dblp")):
+        path = next(folder.glob("*ungraph*"))
+        yield (
+            "com-DBLP",
+            pl.read_csv(path, separator="\t", comment_prefix="#", has_header=False),
+            10,
+        )
+
+
+def symmetric(bench: Bench) -> None:
+    """PLANC needs a square grid, so both sides are one rank with a thread for each core."""
+
+    def cases() -> Iterator[Case]:
+        for source, edges, k in _graphs(bench):
+            ids, ends = np.unique(edges.to_numpy(), return_inverse=True)
+            a = scipy.sparse.csr_matrix((np.ones(len(ends)), tuple(ends.T)), (len(ids), len(ids)))
+            a = a.maximum(a.T)
+            degree = np.asarray(a.sum(axis=1)).ravel()
+            scale = scipy.sparse.diags((degree + degree.mean()) ** -0.5)
+            a = (scale @ a @ scale).tocsr().astype(np.float32)
+
+            def error(factors: Any, a: Any = a) -> float:
+                return measures.squared_error(a, (factors[1], factors[1]))
+
+            solvers = {"HALS": "-a 1", "BPP": "-a 2", "Gauss-Newton": "-a 7 --luciters 5"}
+            for peer in _best_planc(
+                bench, a, k, (1, 1), {n: f"{f} --symm 0" for n, f in solvers.items()}, error
+            ):
+                own = {"estimator": "SymNMF", "n_components": k, "normalize": "none"}
+                case = _reaching(
+                    bench, f"{data.describe(a, source)}, k = {k}", a, peer, error, **own
+                )
+                yield Case(case.name, case.peers, case.ours[:1], error)
+
+    title = f"Whole SymNMF fits of a normalised graph on one rank, to the error of {_PLANCS}."
+    compare(bench, "SymNMF", 4, title, "Squared error", cases())
+
+
+def tensor(bench: Bench) -> None:
+    if (source := data.real("indian-pines/cube.npy")) is None:
+        return
+    cube, k = (
+        np.ascontiguousarray(
+            np.load(source)[:: 1 + 9 * bench.smoke, :: 1 + 9 * bench.smoke], np.float32
+        ),
+        16 >> 2 * bench.smoke,
+    )
+
+    def error(factors: Any) -> float:
+        first, second, third = (f.astype(np.float64) for f in factors[:3])
+        return measures.squared_error(
+            cube.reshape(-1, len(third)), ((first[:, None] * second).reshape(-1, k), third)
+        )
+
+    given = {"path": data.saved(bench, cube), "k": k}
+    cases = (
+        _reaching(
+            bench,
+            f"{data.describe(cube, 'Indian Pines')}, k = {k}",
+            cube,
+            Contender(f"TensorLy from {start}", peers.tensorly, given | {"start": start}),
+            error,
+            estimator="NTF",
+            n_components=k,
+        )
+        for start in ("svd", "random")
+    )
+    compare(
+        bench,
+        "NTF",
+        3,
+        "Whole NTF fits, to the error of TensorLy's `non_negative_parafac_hals`.",
+        "Squared error",
+        cases,
     )
 
 
 def solvers(bench: Bench) -> None:
     """Our own update rules, from one start."""
     a = data.fashion(500 if bench.smoke else 60_000)
-    print("\nNMF of Fashion-MNIST, k = 32, by solver: 100 iterations on one process\n")
+    print("\nNMF of Fashion-MNIST, k = 32, by solver: 100 iterations on one process.\n")
     print(
         "| Solver | Seconds an iteration | Error after 20 | Error after 100 |\n"
         + "| --- " * 4
@@ -92,11 +207,11 @@ def counts(bench: Bench) -> None:
         return scipy.special.kl_div(a.toarray(), np.maximum(w @ h.T, 1e-12)).sum()
 
     kl = {"solver": "mu", "beta_loss": "kullback-leibler"}
-    peer = Contender("scikit-learn", with_scikit_learn, {"path": path, "n_components": k, **kl})
-    bench.run(peer)
-    settings = {"path": path, "estimator": "NMF", "n_components": k, "loss": "kl", "tol": 0}
-    needed = iterations_to_reach(bench, divergence(peer.result), **settings)
-    contenders = [peer, *bench.ours(data.ours, max_iter=needed, **settings)]
+    peer = Contender("scikit-learn", peers.scikit_learn, {"path": path, "n_components": k, **kl})
+    bench.race([peer], 1)
+    settings = {"estimator": "NMF", "n_components": k, "loss": "kl", "tol": 0}
+    needed = data.iterations_to_reach(divergence(peer.result), a, most=300, **settings)
+    contenders = [peer, *bench.ours(data.ours, path=path, max_iter=needed, **settings)]
     bench.race(contenders)
     report(
         f"KL NMF of BBC word counts, k = {k}: scikit-learn's own stop, and our {needed} iterations",

@@ -86,6 +86,7 @@ def speed(bench: Bench) -> None:
         *bench.ours(to_matrix, " from CSV", path=csv, small=small),
         *bench.ours(to_matrix, " from the converted file", path=converted, small=small),
     ]
+    bench.run(contenders[1])  # compile
     bench.race(contenders)
     title = f"From a generated CSV of {os.path.getsize(csv) / 1e6:.0f} MB to a matrix ready to fit"
     report(title, contenders, "Million entries", lambda count: count / 1e6)

@@ -8,7 +8,7 @@ import polars as pl
 from threadpoolctl import threadpool_limits
 
 import gridfactor
-from bench import als, data
+from bench import data
 from bench.harness import Bench, Contender, report
 
 
@@ -38,13 +38,14 @@ def our_lists(_comm: Any, threads: int, model: str) -> Any:
 
 
 def recommend(bench: Bench) -> None:
-    path, model = als.big_ratings(bench), bench.folder / "model.h5"
+    path, model = data.twenty_million_ratings(bench), bench.folder / "model.h5"
     matrix = data.load(path)
     gridfactor.ImplicitALS(64).fit(matrix).save(model)
     peer = Contender("implicit", implicit_lists, {"model": model, "path": path})
     contenders = [peer, bench.ours(our_lists, model=model)[0]]
+    bench.run(contenders[1])  # compile
     bench.race(contenders)
-    title = f"Top 10 for every user of {data.describe(matrix)}, k = 64, from the same factors"
+    title = f"Top 10 for every user: {data.describe(matrix)}, k = 64, from the same factors"
     report(title, contenders, "Same as implicit's", lambda items: np.mean(items == peer.result))
 
 
@@ -67,7 +68,7 @@ def take_in(_comm: Any, threads: int, folder: str) -> Any:
 
 
 def update(bench: Bench) -> None:
-    als.big_ratings(bench)
+    data.twenty_million_ratings(bench)
     entries = pl.read_csv(bench.folder / "ratings.csv")
     is_new = entries["user"].to_numpy() % 100 == 0
     tested = np.random.default_rng(0).random(len(entries)) < 0.2
@@ -76,6 +77,7 @@ def update(bench: Bench) -> None:
     gridfactor.ImplicitALS(64).fit(entries.filter(~is_new)).save(bench.folder / "model.h5")
     again = Contender("fitting again", refit, {"folder": bench.folder})
     contenders = [again, bench.ours(take_in, " partial_fit", folder=bench.folder)[0]]
+    bench.run(contenders[1])  # compile
     bench.race(contenders)
     title = f"Taking 1% new users into a model of {len(entries):,} generated entries, k = 64"
     report(title, contenders, "Their recall at 20", float)

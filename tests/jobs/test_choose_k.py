@@ -36,8 +36,16 @@ def test_the_planted_k_is_suggested(tmp_path, k):
 
 def test_a_cliff_in_the_error_decides_where_the_factors_are_not_unique():
     rng, model = np.random.default_rng(0), NMF()
-    model.tune(rng.random((300, 9)) @ rng.random((9, 100)), n_components=range(6, 13))
+    with pytest.warns(UserWarning, match="only the error says so"):
+        model.tune(rng.random((300, 9)) @ rng.random((9, 100)), n_components=range(6, 13))
     assert model.n_components == 9
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_rounding_is_not_taken_for_a_cliff(seed):
+    rng, model = np.random.default_rng(seed), NMF()
+    model.tune(rng.random((60, 3)) ** 2 @ rng.random((3, 20)) ** 2, n_components="3-8", fits=4)
+    assert model.n_components == 3
 
 
 @pytest.mark.mpi

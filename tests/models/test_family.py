@@ -79,6 +79,7 @@ def test_joint_nmf_matches_by_id_and_either_input_may_lack_some(tmp_path):
         (np.ones((2, 2)), -np.ones((2, 2)), "negative"),
         (-np.ones((2, 2)), np.ones((2, 2)), "negative"),
         (np.ones((2, 2)), np.ones((2, 3)), "must be square"),
+        (np.ones((3, 2)), np.ones((2, 2)), "transpose it"),
         (np.ones((2, 2)), np.zeros((2, 2)), "the graph is all zeros"),
     ],
 )
@@ -148,6 +149,7 @@ def test_every_file_of_a_tensor_gives_one_model(tmp_path):
         for ours, theirs in zip(load(tmp_path / "m.h5").factors_, truth.factors_, strict=True):
             assert_allclose(ours, theirs, atol=1e-7)
     assert gridfactor("export", "m.h5", "--side", 3, cwd=tmp_path).stdout.count("\n") == 7
+    assert load(tmp_path / "m.h5").similar(n=1, side=2).height == 4
     assert "no mode 4" in gridfactor("export", "m.h5", "--side", 4, cwd=tmp_path, status=2).stderr
 
 

@@ -125,7 +125,8 @@ def edges(fitted: Fitted, graph: Entries) -> Any:
 def choice_of_k(found: dict[str, Any]) -> Any:
     """Stability and error against k, with the suggestion marked."""
     axes, trials = _axes("k", "stability", 6, 3.4), found["trials"]
-    ks, error = [trial["k"] for trial in trials], list(trials[0])[-1]
+    ks = [trial["k"] for trial in trials]
+    error = "relative_error" if all("relative_error" in trial for trial in trials) else "objective"
     for name, label, style in (
         ("stability", "least stable component", "o-"),
         ("mean_stability", "mean", ".:"),

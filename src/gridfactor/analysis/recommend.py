@@ -183,7 +183,7 @@ def similar(
     """The n rows or columns with the largest cosine to each of `ids`. Collective."""
     known = fitted.side(side)
     nouns = ("user", "item") if fitted.is_recommender else ("row", "column")
-    what = nouns[side] if fitted.columns else "vertex"
+    what = (*nouns, "index")[min(side, 2)] if fitted.columns else "vertex"
     with world.agree():
         rows = known.held if ids is None else required(known.ids, read_ids(ids, known.ids), what)
         titles = None if names is None else read_texts(names, fitted, side)[0]

@@ -83,7 +83,7 @@ def _neighbours(fitted: Fitted, team: Team, names: Any) -> str:
 
 def _components(fitted: Fitted, side: int, names: Any) -> str:
     terms = _joined(topics(fitted, side, 10, names), "topic", "term", "name")
-    about = cluster_summary(fitted, int(side == 0))
+    about = cluster_summary(fitted, side if fitted.further else 1 - side)
     rows = [[c, size, terms.get(c, "")] for c, size in enumerate(about["sizes"][:_MOST])]
     if "leaves" in fitted.numbers and side == 1:
         return _section(

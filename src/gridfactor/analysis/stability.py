@@ -9,6 +9,7 @@ from gridfactor.kernels.arrays import Array
 
 STABLE = 0.7  # the silhouette from which a component counts as found again
 _WORTHWHILE = 2  # times what further components typically gain
+_EXACT = 3e-3  # the relative error under which differences are rounding and unfinished fits
 _CLIFF = 10  # times the most that they gain, which settles k even if its components are not unique
 
 
@@ -43,7 +44,8 @@ def suggested(trials: list[dict[str, Any]]) -> tuple[int, str]:
         idle = len(later) and gain < _WORTHWHILE * np.median(later)
         if trials[place]["stability"] >= STABLE and not idle:
             return k, "larger ones were not tried" * (len(later) == 0)
-        if gain > max(_CLIFF * later.max(initial=0), gains.max() / _CLIFF**2):
+        steep = gain > max(_CLIFF * np.abs(later).max(initial=0), gains.max() / _CLIFF**2)
+        if steep and trials[place - 1].get("relative_error", 1) > _EXACT:
             return k, "only the error says so: its components differ from fit to fit"
     steadiest = max(trials, key=lambda trial: trial["stability"])
     return steadiest["k"], "no k gave stable components"

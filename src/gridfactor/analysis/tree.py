@@ -29,7 +29,9 @@ def drawn(tree: list[dict[str, Any]]) -> str:
         node, branch, stem = waiting.pop()
         what = "" if node["cluster"] is None else f"cluster {node['cluster']}, "
         terms = (text if text.isprintable() else repr(text) for text in map(str, node["terms"]))
-        lines.append(f"{branch}{what}{node['size']:,} rows: {', '.join(terms)}")
+        lines.append(
+            f"{branch}{what}{node['size']:,} row{'s' * (node['size'] != 1)}: {', '.join(terms)}"
+        )
         if children := [child for child in tree if child["parent"] == node["node"]]:
             waiting += (
                 (children[1], f"{stem}└─ ", f"{stem}   "),

@@ -171,7 +171,7 @@ def _choosing(model: str, variants: tuple[str, ...], example: str) -> None:
             (
                 f"k {trial['k']}",
                 "  ".join(
-                    f"{name.replace('_', ' ')} {value:<7.4g}"
+                    f"{name.replace('_', ' ')} {value:<9.4g}"
                     for name, value in trial.items()
                     if name != "k"
                 ),

@@ -1,5 +1,6 @@
 """What estimators do with a fitted model. Tables are polars frames, as the commands print them."""
 
+import warnings
 from typing import Any, Self
 
 import polars as pl
@@ -180,5 +181,7 @@ class ChoosingK(Clustering):
         found = choose_k.choose_k(self._model(), X, options, ks, fits, self.comm)
         if plot is not None:
             choose_k.write_plot(Group(self.comm), found, plot)
+        if found["doubt"]:
+            warnings.warn(f"k = {found['k']} is suggested, but {found['doubt']}", stacklevel=2)
         self.set_params(n_components=found["k"])
         return pl.DataFrame(found["trials"])

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from sklearn.utils.validation import check_is_fitted
+
 from gridfactor.estimators.methods import Clustering
 from gridfactor.jobs import options
 from gridfactor.kernels.arrays import Array
@@ -43,4 +45,5 @@ class NTF(Clustering):
     @property
     def factors_(self) -> list[Array]:
         """Each mode's factor, of its size × k. With `comm`, this rank's range of rows of each."""
+        check_is_fitted(self)
         return [self._fitted.side(mode).factors for mode in range(len(self.summary_["shape"]))]

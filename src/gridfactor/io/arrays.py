@@ -22,6 +22,8 @@ IDX_TYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
 def _check_real(name: str, shape: tuple[int, ...], dtype: np.dtype, tensor: bool = False) -> None:
     if tensor and len(shape) < 3:
         raise InputError(f"{name} has shape {shape}, and ntf needs 3 or more modes; for 2, use nmf")
+    if tensor and 0 in shape[1:]:
+        raise InputError(f"{name} is empty: it has shape {shape}")
     if not tensor and len(shape) != 2:
         advice = "; reshape it so that each sample is a row, or use ntf" if len(shape) > 2 else ""
         raise InputError(f"{name} has shape {shape}, and a matrix has two axes{advice}")

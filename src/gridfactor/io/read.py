@@ -58,7 +58,7 @@ def read(data: Any, request: Request) -> Entries | Table:
     source = _read_files(os.fspath(data), request) if is_path(data) else _take(data, request)
     if request.tensor and source.unfolding is None:
         raise InputError(
-            f"{source.name} is a matrix, and ntf needs a dense tensor of 3 or more modes"
+            f"{source.name} has two axes, and ntf needs a dense tensor of 3 or more modes"
         )
     if isinstance(source, Table):
         source.missing = request.usual_missing if request.missing is None else request.missing

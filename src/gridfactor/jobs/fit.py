@@ -49,6 +49,7 @@ def _layout(problem: Problem) -> dict[str, Any]:
     blocks, linked = a.grid.world.counts(len(a.stored)), {}
     if isinstance(source, Linked):
         linked = {"graph": source.graph.name, "graph_entries": problem.more["links"].count()}
+        linked["graph_read_as"] = source.graph.understood
     return linked | {
         "input": source.name,
         "read_as": source.understood,

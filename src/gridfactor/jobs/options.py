@@ -196,7 +196,7 @@ OPTIONS = (
            "How fast confidence grows with the value.", "from the data"),
     Option("alpha", real(0, above=True), {JOINT: None},
            "Weight of the graph's error against the features'.",
-           "the ratio of their squared norms"),
+           "the features' squared norm over the graph's"),
     Option("confidence", choice("linear", "log"), {IMPLICIT: "linear"},
            "Confidence is 1 + alpha·|r|, or 1 + alpha·log(1 + |r|/epsilon)."),
     Option("epsilon", real(0, above=True), {IMPLICIT: 1.0},

@@ -110,7 +110,14 @@ def read_entries(
 def read_graph(world: Group, team: Team, data: Any, dtype: str) -> Entries:
     """A second input that is a graph, read as `symnmf` reads one by default. Collective."""
     options = resolve("symnmf", {"dtype": dtype})
-    return read_entries(world, team, data, recipe_for("symnmf", options), options, triples=True)
+    try:
+        return read_entries(world, team, data, recipe_for("symnmf", options), options, triples=True)
+    except InputError as error:
+        if "--" in str(error):
+            raise InputError(
+                f"{error}. Flags cannot be given for a graph here: convert it with them first"
+            ) from None
+        raise
 
 
 def stored_entries(source: Entries, count: int, recipe: Recipe) -> int:

@@ -10,8 +10,8 @@ _CHANGES = {
     "zeros": "{:,} stored zeros dropped",
     "loops": "{:,} loops dropped",
     "symmetrised": "not symmetric, so each pair took its larger weight",
-    "without_features": "{:,} vertices have no features",
-    "without_links": "{:,} rows are not in the graph",
+    "without_features": "vertices without features: {:,}",
+    "without_links": "rows that are not in the graph: {:,}",
 }
 _SHOWN_ELSEWHERE = {
     "k",
@@ -77,6 +77,10 @@ def _holdout(held: dict[str, Any] | None) -> str:
     return text.format(**held) if held else ""
 
 
+def _graph(summary: dict[str, Any]) -> str:
+    return f"{summary['graph']} ({read_as(summary['graph_read_as'])}), {summary['graph_entries']:,} entries"
+
+
 def _updates(updates: list[dict[str, Any]]) -> str:
     text = (
         "{input} (entries {entries:,}, new rows {new_rows:,}, new columns {new_columns:,}, "
@@ -108,10 +112,12 @@ def facts(summary: dict[str, Any]) -> dict[str, str]:
         "model": f"{variant_of(summary['model'], options)}, k = {summary['k']}",
         "input": f"{summary['input']} ({read_as(summary['read_as'])})",
         "matrix": matrix_line(summary),
-        "graph": "{graph}, {graph_entries:,} entries".format(**summary)
-        if "graph" in summary
-        else "",
-        "changes": "; ".join(_CHANGES[name].format(n) for name, n in summary["changes"].items()),
+        "graph": _graph(summary) if "graph" in summary else "",
+        "changes": "; ".join(
+            "in the graph, " * name.startswith("graph_")
+            + _CHANGES[name.removeprefix("graph_")].format(n)
+            for name, n in summary["changes"].items()
+        ),
         "options": ", ".join(
             f"{name} {value:g}" if isinstance(value, float) else f"{name} {value}"
             for name, value in options.items()

@@ -1,7 +1,6 @@
 """Turning an edge list or a square matrix into a symmetric, normalised one."""
 
 import dataclasses
-from collections import Counter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,6 +43,13 @@ class Linked(Entries):
     def of(cls, features: Entries, graph: Entries) -> "Linked":
         """Match the two by id, giving each what it lacks as empty rows."""
         _require_square(graph)
+        if (
+            features.ids is graph.ids is None
+            and features.shape[0] != graph.shape[0] == features.shape[1]
+        ):
+            raise InputError(
+                f"{features.name} has a column, not a row, for each vertex: transpose it"
+            )
         ids, rows, vertices = union(features.labels(0), graph.labels(0))
         if len(ids) == len(rows) + len(vertices):
             raise InputError(
@@ -70,7 +76,7 @@ class Linked(Entries):
             grid, self, merge, axes=(rows, Axis(grid, 1, deal(by_column, grid)))
         )
         s, more = undirected(grid, self.graph, None, (rows, Axis(grid, 1, rows.pieces)))
-        return x, s, dict(Counter(changes) + Counter(more)) | self.unmatched
+        return x, s, changes | {f"graph_{name}": n for name, n in more.items()} | self.unmatched
 
 
 def undirected(
