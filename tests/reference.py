@@ -1,10 +1,20 @@
 """The mathematics in plain dense NumPy, sharing no code with the package."""
 
 import numpy as np
+import scipy.linalg
 
 
 def confidence(r, alpha, epsilon=None):
     return 1 + alpha * (abs(r) if epsilon is None else np.log1p(abs(r) / epsilon))
+
+
+def balanced(x, y):
+    """X·S and Y·S⁻¹ with equal Gram matrices, for the symmetric positive S that does so."""
+    root = scipy.linalg.sqrtm(x.T @ x)
+    s = scipy.linalg.sqrtm(
+        np.linalg.solve(root, scipy.linalg.sqrtm(root @ y.T @ y @ root)) @ np.linalg.inv(root)
+    )
+    return x @ s, y @ np.linalg.inv(s)
 
 
 def ridge(known, reg, exponent):

@@ -35,9 +35,8 @@ def test_with_many_threads_the_exchanges_decide():
 
 
 def test_the_cheapest_grid_follows_the_solver():
-    problem = 4, (100_000, 60_000), 100_000_000, "als"
-    assert cheapest(*problem) == (4, 1)
-    assert cheapest(*problem, solver="cholesky") == (2, 2)
+    assert cheapest(4, (100_000, 90_000), 10_000_000, "nmf") == (2, 2)
+    assert cheapest(4, (100_000, 90_000), 10_000_000, "als") == (4, 1)
 
 
 class Watched:
@@ -59,6 +58,7 @@ class Watched:
 @pytest.mark.parametrize("seed", range(3))
 def test_exchanges_go_in_bounded_pieces(comm, seed, monkeypatch):
     monkeypatch.setattr("gridfactor.grid.group.PIECE", 400)
+    monkeypatch.setattr("gridfactor.grid.group.GATHERED", 400)
     rng, world = np.random.default_rng(seed), Group(watched := Watched(comm))
     counts = rng.integers(0, 40, (comm.size, comm.size)) * (rng.random(comm.size) < 0.8)
     counts[0, 0] = 50

@@ -32,8 +32,12 @@ def test_implicit_half_steps_solve_their_equations(solver, epsilon, exponent, k)
         **more,
     )
     c = reference.confidence(R, 3, epsilon)
+    start = before.row_factors_, before.col_factors_
     x = reference.weighted_least_squares(
-        c, R > 0, before.col_factors_, reference.ridge(R != 0, 0.2, exponent)
+        c,
+        R > 0,
+        (start if exponent else reference.balanced(*start))[1],
+        reference.ridge(R != 0, 0.2, exponent),
     )
     y = reference.weighted_least_squares(c.T, R.T > 0, x, reference.ridge(R.T != 0, 0.2, exponent))
     assert_allclose(after.row_factors_, x, atol=1e-8)
@@ -44,12 +48,11 @@ def test_implicit_half_steps_solve_their_equations(solver, epsilon, exponent, k)
 
 def test_two_cg_steps_are_the_textbooks():
     before, after = two_iterations(ImplicitALS, X, n_components=6, alpha=30, reg=0.5, cg_steps=2)
-    y, c, eye = before.col_factors_, reference.confidence(R, 30), 0.5 * np.eye(6)
+    start, y = reference.balanced(before.row_factors_, before.col_factors_)
+    c, eye = reference.confidence(R, 30), 0.5 * np.eye(6)
     for i in range(len(R)):
         system, typical = y.T @ (c[i, :, None] * y) + eye, c[i].mean() * y.T @ y + eye
-        x = reference.conjugate_gradients(
-            system, y.T @ (c[i] * (R[i] > 0)), before.row_factors_[i], typical, 2
-        )
+        x = reference.conjugate_gradients(system, y.T @ (c[i] * (R[i] > 0)), start[i], typical, 2)
         assert_allclose(after.row_factors_[i], x, atol=1e-9)
 
 
@@ -143,3 +146,20 @@ def test_tol_stops_at_the_first_small_gain():
 def test_overflow_is_an_error_and_never_a_model():
     with pytest.raises(InputError, match="overflowed"):
         ImplicitALS(4, alpha=1e38, reg=1).fit(X)
+
+
+@pytest.mark.parametrize(("alpha", "reg"), [(3, 0.2), (1e5, 1e-3)])
+def test_short_rows_are_solved_as_exactly_as_long_ones_in_float32(alpha, reg):
+    x = power_law(150, 120)
+    r, model = (
+        x.toarray(),
+        ImplicitALS(40, alpha=alpha, reg=reg, solver="cholesky", max_iter=3).fit(x),
+    )
+    rows, ridge = model.row_factors_.astype(float), reference.ridge(r.T != 0, reg, 0)
+    best = reference.weighted_least_squares(reference.confidence(r, alpha).T, r.T > 0, rows, ridge)
+    ours, least = (
+        reference.implicit_objective(r, rows, y, alpha, reg, 0)
+        for y in (model.col_factors_.astype(float), best)
+    )
+    assert ours == pytest.approx(least, rel=1e-5 if alpha < 100 else 1e-2)
+    assert model.history_["objective"][-1] == pytest.approx(ours, rel=1e-4 if alpha < 100 else 0.05)

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from sklearn.base import clone
 from support import assert_same_fit, power_law
 
-from gridfactor import NTF, HierNMF
+from gridfactor import NMF, NTF, HierNMF
 
 
 @pytest.mark.mpi
@@ -29,6 +29,25 @@ def test_every_grid_gives_the_factors_of_one_process(
         assert comm.allreduce(len(spread.row_factors_)) == x.shape[0]
         assert_allclose(spread.row_factors_, truth.row_factors_[spread.row_ids_], atol=1e-6)
         assert_same_fit(spread.gather(), truth)
+
+
+@pytest.mark.mpi
+@pytest.mark.parametrize("model", [MODELS[0], MODELS[3], NMF(masked=True)], ids=repr)
+def test_one_row_or_column_of_ranks_without_room_for_whole_rows(comm, model, monkeypatch):
+    x, model = (
+        input_for(model),
+        clone(model).set_params(n_components=5, dtype="float64", max_iter=4),
+    )
+    truth = clone(model).fit(x)
+    for grid in ((comm.size, 1), (1, comm.size)):
+        whole = fit(clone(model).set_params(comm=comm, grid=grid), x, comm)
+        with monkeypatch.context() as patch:
+            patch.setattr("gridfactor.grid.cost.Cost.regroups", lambda *_: False)
+            split = fit(clone(whole), x, comm)
+        assert max(split.summary_["bytes_per_iteration"]) > max(
+            whole.summary_["bytes_per_iteration"]
+        )
+        assert_same_fit(split.gather(), truth)
 
 
 @pytest.mark.parametrize("model", MODELS, ids=repr)

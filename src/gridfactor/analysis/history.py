@@ -4,7 +4,7 @@ import numpy as np
 
 from gridfactor.io.fitted import Fitted
 from gridfactor.kernels.arrays import Array
-from gridfactor.models.als import implicit_feedback
+from gridfactor.models.als import strength
 
 
 class UserProblem:
@@ -28,11 +28,8 @@ class UserProblem:
             weights, targets = np.ones(len(y)), values - self.fitted.numbers.get("mean", 0)
             targets -= self.items.arrays["biases"][items] if self.biased else 0
         else:
-            signed = np.empty(len(y))
-            implicit_feedback(self.options["alpha"], self.options.get("epsilon")).encode(
-                values, signed
-            )
-            weights, targets = np.abs(signed) - 1, np.maximum(signed, 0)
+            weights = self.options["alpha"] * strength(values, self.options.get("epsilon"))
+            targets = (1 + weights) * (values > 0)
         a = self._gram + y.T @ (weights[:, None] * y)
         ridge = self.options["reg"] * len(y) ** self.options["reg_exponent"]
         a += (ridge + 1e-12 * np.trace(a) + 1e-300) * np.eye(len(a))

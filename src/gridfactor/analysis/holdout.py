@@ -80,7 +80,7 @@ class Validator:
         self.known = Known(
             block, *(np.arange(n, dtype=np.int32) for n in (len(self.users), a.shape[1]))
         )
-        self._counts = {"counts": a.row_counts()}, {"counts": a.transposed().row_counts()}
+        self._counts = {"counts": a.row_counts()}, {"counts": a.by_side(1).row_counts()}
 
     def score(self, solution: Solution) -> float:
         """RMSE, or NDCG at 20, of the model that these factors make for the sample."""

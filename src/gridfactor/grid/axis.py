@@ -62,6 +62,12 @@ class Axis:
         """The rows that are true in `chosen`, with the numbers and owners that they have here."""
         return Axis(self.grid, self._side, [piece[chosen[piece]] for piece in self.pieces])
 
+    def flipped(self) -> "Axis":
+        """The same pieces on the p × 1 grid in place of the 1 × p grid, or the other way round."""
+        grid = self.grid
+        other = Grid(grid.shape[::-1], grid.world, grid.along_column, grid.along_row, grid.team)
+        return Axis(other, self._side, self.pieces)
+
     def directory(self) -> tuple[Array, Array]:
         """For each canonical row, its band and its place in that band."""
         bands, places = np.empty((2, self.size), np.int32)

@@ -11,6 +11,7 @@ _MULTIPLY_ADDS = 3e10  # in float32
 _STREAMED = 1.5e10  # bytes read in order
 _NEAR, _FAR = 1.2e9, 2.5e8  # cache lines of factor rows gathered from the cache, and from memory
 _CACHE = 16e6  # bytes
+_SPARE = 2.5e8  # bytes that any rank has to spare for a whole factor
 _PROGRAM = 2.2e8  # bytes that Python, its libraries and the readers' buffers take
 
 
@@ -41,7 +42,7 @@ class Demand:
     passes: float = 1
     for_entry: float = 0
     split_copies: float = 0
-    value_copies: int = 0  # of the entries, beside those of the block and its transpose
+    value_copies: int = 0  # of the values, beside those of the block and its transpose
 
 
 @dataclass(frozen=True)
@@ -65,25 +66,42 @@ class Cost:
             return math.prod(self.shape) * self.itemsize / ranks
         return self.entries * (8 + (2 + self.demand.value_copies) * self.itemsize) / ranks
 
+    def regroups(self, grid: Shape) -> bool:
+        """Whether the split side of a grid of one row or column is laid out by whole rows too.
+
+        That suits a solver with a system for each row, if a rank has room for both whole factors.
+        """
+        if not self.demand.split_copies or (grid[0] == 1) == (grid[1] == 1):
+            return False
+        whole, split = self.shape[:: 1 if grid[1] == 1 else -1]
+        roomy = whole * self.row <= max(_SPARE, self.block(math.prod(grid)))
+        return roomy and whole < 2 * self.demand.updated * split
+
+    def _bands(self, grid: Shape) -> list[Shape]:
+        """For each side's half-step, the bands of its own factor and of the fixed one."""
+        return [(math.prod(grid), 1)] * 2 if self.regroups(grid) else [grid, grid[::-1]]
+
     def panels(self, grid: Shape) -> list[float]:
         """The bytes of each factor's panel."""
-        return [size * self.row / bands for size, bands in zip(self.shape, grid, strict=True)]
+        bands = self._bands(grid)
+        return [self.shape[side] * self.row / bands[1 - side][1] for side in (0, 1)]
 
     def exchanged(self, grid: Shape) -> float:
         """The bytes that an iteration exchanges."""
-        (r, c), (m, n), demand = grid, self.shape, self.demand
-        rows = (demand.fixed + demand.updated) * (m * (c - 1) + n * (r - 1)) / (r * c)
-        return rows * self.row + 2 * demand.grams * 16 * demand.width**2 * (1 - 1 / (r * c))
+        demand, ranks, rows = self.demand, math.prod(grid), 0.0
+        for side, (own, other) in enumerate(self._bands(grid)):
+            rows += demand.updated * self.shape[side] * (other - 1) / ranks
+            rows += demand.fixed * self.shape[1 - side] * (own - 1) / ranks
+        return rows * self.row + 2 * demand.grams * 16 * demand.width**2 * (1 - 1 / ranks)
 
     def memory(self, grid: Shape) -> float:
         """The most bytes in use at once."""
-        ranks, demand, sides = math.prod(grid), self.demand, (0, 1)
-        split = [grid[1 - side] > 1 for side in sides]
-        copies = [demand.copies + demand.split_copies * split[side] for side in sides]
-        owned = [self.shape[side] * self.row * copies[side] / ranks for side in sides]
-        factors = sum(owned) / (1 + self.graph)
-        factors += sum(panel for panel, held in zip(self.panels(grid), split, strict=True) if held)
-        loading = (self.entries or 0) * (12 + 2 * self.itemsize) / ranks
+        ranks, demand, factors = math.prod(grid), self.demand, 0.0
+        for side, (own, other) in enumerate(self._bands(grid)):
+            copies = (demand.copies + demand.split_copies * (other > 1)) / (1 + self.graph)
+            factors += self.shape[side] * self.row * copies / ranks
+            factors += self.panels(grid)[1 - side] * (own > 1)
+        loading = (self.entries or 0) * (12 + (2 + self.regroups(grid)) * self.itemsize) / ranks
         lists = (20 if self.entries is None else 28) * sum(self.shape)  # ids, and their owners
         fitting = self.block(ranks) + factors + 64 * demand.width**2
         return _PROGRAM + lists + max(loading, fitting)
@@ -96,9 +114,9 @@ class Cost:
         """The seconds of an iteration outside its exchanges."""
         demand, lines, total = self.demand, self.row / LINE, 0.0
         rate = _MULTIPLY_ADDS * 4 / self.itemsize
-        for side in (0, 1):
+        for side, (_, parts) in enumerate(self._bands(grid)):
             # Each pass over split rows reads and writes a whole panel on every rank.
-            sweeps = 4 + 2 * demand.passes * (grid[1 - side] > 1) * grid[1 - side]
+            sweeps = 4 + 2 * demand.passes * (parts > 1) * parts
             total += self.shape[side] * (demand.for_row / rate + sweeps * self.row / _STREAMED)
             if self.entries is None:
                 cell = max(self.itemsize / _STREAMED, self.row / self.itemsize / rate)
@@ -107,7 +125,7 @@ class Cost:
             missed = max(0, 1 - _CACHE / (self.shape[1 - side] * self.row))
             near = (1 + lines) / _NEAR
             first = near + missed * lines / _FAR
-            again = 1.2 * first if grid[1 - side] > 1 else near  # a whole row stays in the cache
+            again = 1.2 * first if parts > 1 else near  # a whole row stays in the cache
             passes = min(demand.passes, 1) * first + max(demand.passes - 1, 0) * again
             total += self.entries * (passes + demand.for_entry / rate)
         return total / (math.prod(grid) * threads)

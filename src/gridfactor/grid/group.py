@@ -12,7 +12,8 @@ from gridfactor import errors
 from gridfactor.grid.clock import Clock
 from gridfactor.kernels.arrays import Array, offsets
 
-PIECE = 1 << 25  # the most bytes in one call: libraries refuse counts past 2³¹, and copy buffers
+# The most bytes in one call. Libraries refuse counts past 2³¹, and copy what they sum or sort.
+PIECE, GATHERED = 1 << 25, 1 << 30
 
 
 def _mpi() -> Any:
@@ -57,8 +58,8 @@ def _cut(joined: Array, sizes: Array) -> list[bytes]:
 class Group:
     """The ranks of an mpi4py communicator, or with None this process alone.
 
-    Every method is collective. In a group of one they call no MPI function and copy nothing. An
-    exchange of more than `PIECE` bytes goes in rounds, each with a few rows of every rank's run.
+    Every method is collective. In a group of one they call no MPI function and copy nothing. A
+    large exchange goes in rounds, each with a few rows of every rank's run.
     """
 
     def __init__(self, comm: Any = None, clock: Clock | None = None) -> None:
@@ -116,7 +117,7 @@ class Group:
     def allgather_into(self, part: Array, counts: Array, out: Array) -> None:
         """Fill `out` with every rank's rows, in rank order. Receives all but its own."""
         with self._exchanging(out.nbytes - part.nbytes):
-            if out.nbytes <= PIECE:
+            if out.nbytes <= GATHERED:
                 return self.comm.Allgatherv(part, _parts(out, counts))
             for top in range(0, max(counts), step := self._step(out)):
                 with _filling(_windows(out, counts, top, step)) as room:

@@ -106,9 +106,15 @@ class Team:
         threads = max(1, min(self.size, len(spans)))
         return [tuple(spans[thread::threads]) for thread in range(threads)]
 
-    def spans_by_entries(self, indptr: Array, cost: int, each: int = 16) -> list[Span]:
-        """Cut compressed rows into runs of equal work, at most `each` for a thread."""
-        work = indptr + 4 * np.arange(len(indptr))
+    def spans_by_entries(
+        self, indptr: Array, cost: int, each: int = 16, by_row: int = 4
+    ) -> list[Span]:
+        """Cut compressed rows into runs of equal work, at most `each` for a thread.
+
+        An entry touches `cost` numbers, and a row costs as much as `by_row` entries besides.
+        """
+        work = indptr + by_row * np.arange(len(indptr))
         count = int(np.clip(work[-1] * cost // (4 * _LEAST_WORK), 1, each * self.size))
+        count -= count % self.size * (count > self.size)
         cuts = np.searchsorted(work, np.linspace(0, work[-1], count + 1))
         return list(pairwise(np.unique(cuts).tolist()))

@@ -13,10 +13,15 @@ def _demand(variant: str, options: Options) -> Demand:
     k, solver = options["k"], options["solver"]
     if variant in RECOMMENDERS:
         k += 2 * bool(options.get("biases"))
-        shared = {"width": k, "copies": 3, "grams": 1, "value_copies": 2}
+        shared = {
+            "width": k,
+            "copies": 3,
+            "grams": 1,
+            "value_copies": 2 * bool(options.get("epsilon")),
+        }
         if solver == "cg":
             passes = options["cg_steps"] + 1
-            for_row = (4 + passes / 8) * k * k
+            for_row = (3 + passes / 8) * k * k
             return Demand(
                 **shared, for_row=for_row, updated=2 * passes, passes=passes, split_copies=2
             )

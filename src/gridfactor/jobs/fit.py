@@ -79,7 +79,7 @@ def _add_counts(a: SparseMatrix, solution: Solution, recipe: Recipe) -> None:
     """Add to a recommender's solution what it needs to know of its entries. Collective."""
     solution.rows["counts"], solution.columns["counts"] = (
         a.row_counts(),
-        a.transposed().row_counts(),
+        a.by_side(1).row_counts(),
     )
     solution.numbers["liked_value"] = a.largest() if recipe.ratings else als.mean_strength(a, None)
 

@@ -157,6 +157,8 @@ def laid_out(
                 matrix, changes = DenseMatrix.from_table(grid, source), {}
             else:
                 matrix, changes = distribute(grid, source, recipe.merge(options))
+                if cost.regroups(shape):
+                    matrix.regroup()
         yield Problem(matrix, source, {name: n for name, n in changes.items() if n}, more)
 
 

@@ -75,9 +75,9 @@ def recommender(
     if isinstance(solver, NonnegativeSweeps):
         return MaskedNmf(a, options["k"], *penalty, solver, options["seed"], earlier)
     if options["feedback"] == "implicit":
-        feedback = als.implicit_feedback(options["alpha"], options["epsilon"])
+        feedback = als.Feedback(True, options["alpha"], options["epsilon"])
     else:
-        feedback = als.explicit_feedback(mean, options["biases"])
+        feedback = als.Feedback(False, mean, biases=options["biases"])
     return als.Als(a, options["k"], feedback, *penalty, solver, options["seed"], earlier)
 
 

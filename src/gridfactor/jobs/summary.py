@@ -78,7 +78,8 @@ def _holdout(held: dict[str, Any] | None) -> str:
 
 
 def _graph(summary: dict[str, Any]) -> str:
-    return f"{summary['graph']} ({read_as(summary['graph_read_as'])}), {summary['graph_entries']:,} entries"
+    how = read_as(summary["graph_read_as"])
+    return f"{summary['graph']} ({how}), {summary['graph_entries']:,} entries"
 
 
 def _updates(updates: list[dict[str, Any]]) -> str:

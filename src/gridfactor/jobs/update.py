@@ -81,7 +81,7 @@ class _Update:
         mean = self.use.fitted.numbers.get("mean", 0)
         model = recommender(a, self.options, earlier, mean, exact=True)
         model.half_step(model.rows, model.columns)
-        self.store(side, rows, a.rows, model.rows.arrays())
+        self.store(side, rows, a.rows, model.solution().rows)
 
     def recommender(self) -> Known | None:
         """Solve the touched users and the new items. Returns all the entries, if they are kept."""

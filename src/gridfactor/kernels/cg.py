@@ -1,11 +1,11 @@
 """Preconditioned conjugate gradients on the least-squares problem of each row.
 
 Row i minimises Σ over its entries of c·(p − xᵀy)² − b·(xᵀy)², plus xᵀDx with D diagonal. Its
-matrix is D + Σ (c − b)·yyᵀ. With implicit feedback b = 1 and an entry holds ±c, positive where
-p = 1. With explicit feedback b = 0, c = 1 and an entry holds p.
+matrix is D + Σ (c − b)·yyᵀ. With implicit feedback b = 1, c = 1 + level·|value|, and p = 1 where
+the value is positive. With explicit feedback b = 0, c = 1 and p = value − level.
 
-`entries` is (indptr, indices, values, implicit). `diagonal` is (spectrum, ridge, weight), where
-`spectrum` has three rows: D = spectrum[0] + ridge[i]·spectrum[2]; the preconditioner is
+`entries` is (indptr, indices, values, implicit, level). `diagonal` is (spectrum, ridge, weight),
+where `spectrum` has three rows: D = spectrum[0] + ridge[i]·spectrum[2]; the preconditioner is
 D + weight[i]·spectrum[1]; and spectrum[2] is 1 for the unknowns, 0 for coordinates held fixed.
 
 `solve` does a whole row while its entries are in the cache. The other kernels do the same
@@ -23,39 +23,40 @@ from gridfactor.kernels.sparse import gathered
 
 
 @inline
-def entry_weight(values: Array, e: int, implicit: bool) -> Any:
+def entry_weight(entries: Any, e: int) -> Any:
     """c − b."""
-    one = values.dtype.type(1)
-    return abs(at(values, e)) - one if implicit else one
+    _, _, values, implicit, level = entries
+    return level * abs(at(values, e)) if implicit else values.dtype.type(1)
 
 
 @inline
-def _entry_residual(entries: Any, i: int, panel: Array, x: Any, width: Lanes) -> Any:
+def entry_residual(entries: Any, i: int, panel: Array, x: Any, width: Lanes) -> Any:
     """The entries' part of row i's residual, and of its loss."""
-    indptr, indices, values, implicit = entries
+    indptr, indices, values, implicit, level = entries
     total, loss = full(panel, 0, width), 0.0
     for e in range(indptr[i], indptr[i + 1]):
         y = gathered(panel, indices, e, width)
         fit, value = dot(x, y), at(values, e)
         if implicit:
             miss = values.dtype.type(value > 0) - fit
-            pull = abs(value) * miss
+            pull = miss + level * abs(value) * miss
             total += (pull + fit) * y
             loss += pull * miss - fit * fit
         else:
-            total += (value - fit) * y
-            loss += (value - fit) * (value - fit)
+            miss = value - level - fit
+            total += miss * y
+            loss += miss * miss
     return total, loss
 
 
 @inline
 def _entry_product(entries: Any, i: int, panel: Array, p: Any, width: Lanes) -> Any:
     """The entries' part of row i's matrix, times p."""
-    indptr, indices, values, implicit = entries
+    indptr, indices = entries[:2]
     total = full(panel, 0, width)
     for e in range(indptr[i], indptr[i + 1]):
         y = gathered(panel, indices, e, width)
-        total += (entry_weight(values, e, implicit) * dot(p, y)) * y
+        total += (entry_weight(entries, e) * dot(p, y)) * y
     return total
 
 
@@ -107,7 +108,7 @@ def solve(
     for i in range(lo, hi):
         x = load(xs, i, 0, width)
         d, inverse = row_diagonal(diagonal, i, width)
-        r, loss = _entry_residual(entries, i, panel, x, width)
+        r, loss = entry_residual(entries, i, panel, x, width)
         r, p, stop, quadratic = _begin(x, r, d, inverse, eps)
         total += loss + quadratic
         for _ in range(steps):
@@ -127,7 +128,7 @@ def residuals(
     """Write the entries' part of each residual, and return their part of the loss."""
     total = 0.0
     for i in range(lo, hi):
-        r, loss = _entry_residual(entries, i, panel, load(xs, i, 0, width), width)
+        r, loss = entry_residual(entries, i, panel, load(xs, i, 0, width), width)
         store(out, i, 0, r)
         total += loss
     return total

@@ -9,14 +9,16 @@ from typing import Any
 import numpy as np
 
 from gridfactor.kernels.arrays import Array
-from gridfactor.kernels.cg import entry_weight
+from gridfactor.kernels.cg import entry_residual, entry_weight, row_diagonal
 from gridfactor.kernels.dense import add_tile
 from gridfactor.kernels.jit import inline, kernel
 from gridfactor.kernels.simd import Lanes, cell, dot, full, length, load, store
 from gridfactor.kernels.sparse import gathered
 
+_SHORT = 0.7  # entries for each unknown, under which a row is solved in its own dimension
 
-@inline
+
+@kernel
 def solve_in_place(a: Array, n: int, work: Array, eps: float, tile: Any) -> float:
     """Solve a[:n, :n]·x = work[0, :n] into work[1], and return xᵀax. Overwrites a and `work`.
 
@@ -49,13 +51,17 @@ def solve_in_place(a: Array, n: int, work: Array, eps: float, tile: Any) -> floa
                 store(work, 0, j, load(work, 0, j, line) - z * u)
             work[2, i], work[3, i] = z, scale
             gain += z * z
-    for j in range(0, work.shape[1], step):
+    for j in range(0, end, step):
         store(work, 1, j, full(work, 0, line))
     for i in range(n - 1, -1, -1):
-        known = full(work, 0, line)
-        for j in range(i // step * step, end, step):
+        # The latest unknowns are read one by one: a vector would wait for them to be stored.
+        beyond, known = (i // step + 1) * step, full(work, 0, line)
+        for j in range(beyond, end, step):
             known += load(a, i, j, line) * load(work, 1, j, line)
-        work[1, i] = (work[2, i] - dot(known, full(work, 1, line))) * work[3, i]
+        rest = work[2, i] - dot(known, full(work, 1, line))
+        for j in range(min(beyond, n) - 1, i, -1):
+            rest -= cell(a, i, j) * cell(work, 1, j)
+        work[1, i] = rest * work[3, i]
     return gain
 
 
@@ -72,22 +78,42 @@ def form(
     line: Lanes,
 ) -> None:
     """Write the entries' part of the matrix of row lo + t to out[t], for n unknowns."""
-    indptr, indices, values, implicit = entries
+    indptr, indices = entries[:2]
     plain, weighted = buffers
     step = length(line)
     for t in range(len(out)):
         a = out[t]
         for i in range(len(a)):
             store(a, i, 0, full(a, 0, width))
-        for first in range(indptr[lo + t], indptr[lo + t + 1], len(plain)):
-            count = min(len(plain), indptr[lo + t + 1] - first)
+        for first in range(indptr[lo + t], indptr[lo + t + 1], len(weighted)):
+            count = min(len(weighted), indptr[lo + t + 1] - first)
             for e in range(count):
                 y = gathered(panel, indices, first + e, width)
                 store(plain, e, 0, y)
-                store(weighted, e, 0, entry_weight(values, first + e, implicit) * y)
+                store(weighted, e, 0, entry_weight(entries, first + e) * y)
             for i in range(0, n, length(height)):
                 for j in range(i // step * step, n, step):
                     add_tile(a, i, j, 1, weighted.T, plain, 0, count, (height, line))
+
+
+@inline
+def _correct(
+    a: Array, diagonal: Any, i: int, xs: Array, n: int, work: Array, eps: float, tile: Any
+) -> float:
+    """Move row i of `xs` to its solution, given its entries' matrix and its residual in work[0]."""
+    spectrum, ridge, _ = diagonal
+    trace = a.dtype.type(0)
+    for j in range(n):
+        trace += a[j, j]
+    # Damping at the level of rounding keeps noise from steering the unknowns that a singular
+    # system leaves open. It shortens a correction, and so does not move the solution.
+    shared = ridge[i] + eps * trace / n
+    for j in range(n):
+        a[j, j] += spectrum[0, j] + shared + 2 * eps * a[j, j]
+    gain: float = solve_in_place(a, n, work, eps, tile)
+    for j in range(n):
+        xs[i, j] += work[1, j]
+    return gain
 
 
 @kernel
@@ -107,23 +133,88 @@ def correct(
 
     Returns the fall in the loss.
     """
-    spectrum, ridge, _ = diagonal
     gain = 0.0
     for t in range(len(matrices)):
-        a, i = matrices[t], lo + t
-        trace = 0.0
-        for j in range(n):
-            trace += a[j, j]
-        # Damping at the level of rounding keeps noise from steering the unknowns that a singular
-        # system leaves open. It shortens a correction, and so does not move the solution.
-        for j in range(n):
-            a[j, j] += spectrum[0, j] + ridge[i] + eps * (2 * a[j, j] + trace / n)
-        for j in range(work.shape[1]):
-            work[0, j] = rs[i, j]
-        gain += solve_in_place(a, n, work, eps, (height, line))
-        for j in range(n):
-            xs[i, j] += work[1, j]
+        for j in range(0, work.shape[1], length(line)):
+            store(work, 0, j, load(rs, lo + t, j, line))
+        gain += _correct(matrices[t], diagonal, lo + t, xs, n, work, eps, (height, line))
     return gain
+
+
+@inline
+def _correct_short(
+    entries: Any,
+    i: int,
+    panel: Array,
+    r: Any,
+    inverse: Any,
+    room: Any,
+    eps: float,
+    width: Lanes,
+    tile: Any,
+) -> Any:
+    """Row i's correction, from a system with an unknown for each entry (Woodbury's identity).
+
+    `inverse` is that of D. Also returns False if D is so weak beside the entries that the answer
+    would be lost in rounding.
+    """
+    (indptr, indices), (ys, a, work) = entries[:2], room
+    n, size = indptr[i + 1] - indptr[i], 0.0
+    for e in range(n):
+        weight = np.sqrt(entry_weight(entries, indptr[i] + e))
+        store(ys, e, 0, weight * gathered(panel, indices, indptr[i] + e, width))
+    for e in range(n):
+        scaled = inverse * load(ys, e, 0, width)
+        for f in range(e // length(tile[1]) * length(tile[1]), n, length(tile[1])):
+            store(a, e, f, full(a, 0, tile[1]))
+        for f in range(e, n):
+            a[e, np.uint64(f)] = dot(scaled, load(ys, f, 0, width))
+        size += a[e, e]
+        a[e, e] += 1
+        work[0, e] = dot(scaled, r)
+    if not size * eps < 1e-3:
+        return r, False
+    solve_in_place(a, n, work, eps, tile)
+    for e in range(n):
+        r -= cell(work, 1, e) * load(ys, e, 0, width)
+    return inverse * r, True
+
+
+@kernel
+def solve(
+    entries: Any,
+    panel: Array,
+    diagonal: Any,
+    xs: Array,
+    n: int,
+    room: Any,
+    eps: float,
+    lo: int,
+    hi: int,
+    width: Lanes,
+    height: Lanes,
+    line: Lanes,
+) -> float:
+    """Solve whole rows lo to hi of `xs`, each while it is in the cache, and return their loss."""
+    (matrix, plain, weighted, work), total = room, 0.0
+    for i in range(lo, hi):
+        x, (d, _) = load(xs, i, 0, width), row_diagonal(diagonal, i, width)
+        r, loss = entry_residual(entries, i, panel, x, width)
+        r -= d * x
+        total += loss + dot(x, d * x)
+        if entries[0][i + 1] - entries[0][i] < _SHORT * n:
+            inverse = load(diagonal[0], 2, 0, width) / (d + 1e-30)
+            move, is_sound = _correct_short(
+                entries, i, panel, r, inverse, (plain, matrix[0], work), eps, width, (height, line)
+            )
+            if is_sound and dot(move, move) < np.inf:
+                store(xs, i, 0, x + move)
+                total -= dot(r, move)
+                continue
+        form(entries, panel, i, matrix, n, (plain, weighted), width, height, line)
+        store(work, 0, 0, r)
+        total -= _correct(matrix[0], diagonal, i, xs, n, work, eps, (height, line))
+    return total
 
 
 @kernel

@@ -12,7 +12,18 @@ import numpy as np
 
 from gridfactor.kernels.arrays import Array, per_line, zeros
 from gridfactor.kernels.jit import inline, kernel, reordering_kernel
-from gridfactor.kernels.simd import Lanes, cell, each, full, lanes, length, load, prefetch, store
+from gridfactor.kernels.simd import (
+    Lanes,
+    cell,
+    dot,
+    each,
+    full,
+    lanes,
+    length,
+    load,
+    prefetch,
+    store,
+)
 
 _CACHED = 1 << 18  # bytes of the narrow matrix that a product works on at a time
 
@@ -20,9 +31,8 @@ _CACHED = 1 << 18  # bytes of the narrow matrix that a product works on at a tim
 @functools.cache
 def tile_shape(width: int, dtype: Any) -> tuple[Lanes, Lanes]:
     """The rows and columns of a tile of sums that fills half of the vector registers."""
-    roomy = llvmlite.binding.get_host_cpu_features().get("avx512f", False)
     line = per_line(dtype)
-    if not roomy:
+    if not llvmlite.binding.get_host_cpu_features().get("avx512f", False):
         return lanes(4), lanes(line)
     return lanes(8), lanes(2 * line if width % (2 * line) == 0 else line)
 
@@ -45,32 +55,74 @@ def _add_to(row: int, sums: Any, sign: int, c: Array, i: int, j: int, width: Lan
 
 
 @inline
+def _put(row: int, sums: Any, c: Array, i: int, j: int) -> int:
+    if i + row < len(c):
+        store(c, i + row, j, sums[row])
+    return 0
+
+
+@inline
+def _tile(i: int, j: int, a: Array, b: Array, lo: int, hi: int, tile: Any) -> Any:
+    """The tile of a[:, lo:hi] · b[lo:hi] whose corner is (i, j)."""
+    height, width = tile
+    sums = each(_blank, height, (b, width))
+    for e in range(lo, hi):
+        sums = each(_add_outer, height, (sums, a, i, e, load(b, e, j, width)))
+    return sums
+
+
+@inline
 def add_tile(
     c: Array, i: int, j: int, sign: int, a: Array, b: Array, lo: int, hi: int, tile: Any
 ) -> None:
     """Add sign · a[:, lo:hi] · b[lo:hi] to the tile of `c` whose corner is (i, j)."""
-    height, width = tile
-    sums = each(_blank, height, (c, width))
-    for e in range(lo, hi):
-        sums = each(_add_outer, height, (sums, a, i, e, load(b, e, j, width)))
-    each(_add_to, height, (sums, sign, c, i, j, width))
+    each(_add_to, tile[0], (_tile(i, j, a, b, lo, hi, tile), sign, c, i, j, tile[1]))
 
 
 @kernel
-def _add_product(a: Array, b: Array, c: Array, depth: int, height: Lanes, width: Lanes) -> None:
-    """c += a · b, taking `depth` rows of b at a time so that they stay in the cache."""
-    for lo in range(0, a.shape[1], depth):
-        hi = min(lo + depth, a.shape[1])
+def _product(a: Array, b: Array, c: Array, depth: int, height: Lanes, width: Lanes) -> None:
+    """c = a · b, taking `depth` rows of b at a time so that they stay in the cache."""
+    for lo in range(0, max(1, len(b)), depth):
+        hi = min(lo + depth, len(b))
         for i in range(0, len(c), length(height)):
             for j in range(0, c.shape[1], length(width)):
-                add_tile(c, i, j, 1, a, b, lo, hi, (height, width))
+                if lo == 0:
+                    each(_put, height, (_tile(i, j, a, b, 0, hi, (height, width)), c, i, j))
+                else:
+                    add_tile(c, i, j, 1, a, b, lo, hi, (height, width))
+
+
+@kernel
+def _product_in_place(a: Array, b: Array, room: Array, height: Lanes, width: Lanes) -> None:
+    """a = a · b. `room` has a tile's rows."""
+    for i in range(0, len(a), length(height)):
+        rows = min(length(height), len(a) - i)
+        for j in range(0, a.shape[1], length(width)):
+            for row in range(length(height)):
+                store(room, row, j, load(a, i + min(row, rows - 1), j, width))
+        for j in range(0, a.shape[1], length(width)):
+            for row in range(length(height)):
+                prefetch(a, i + 2 * length(height) + row, j, width)
+            each(_put, height, (_tile(0, j, room, b, 0, len(b), (height, width)), a, i, j))
 
 
 def multiply(a: Array, b: Array, out: Array) -> None:
-    """out = a · b, where b and out are padded."""
-    out[:] = 0
-    depth = max(64, _CACHED // b.itemsize // b.shape[1])
-    _add_product(a, b, out, depth, *tile_shape(b.shape[1], b.dtype))
+    """out = a[:, :len(b)] · b, where b and out are padded. `out` may be `a`."""
+    tile = tile_shape(b.shape[1], b.dtype)
+    if out is a:
+        _product_in_place(a, b, zeros(8, a.shape[1], a.dtype), *tile)
+    else:
+        _product(a, b, out, max(64, _CACHED // b.itemsize // b.shape[1]), *tile)
+
+
+@kernel
+def weighted_squares(a: Array, weights: Array, width: Lanes) -> float:
+    """Σ weights[i]·‖a[i]‖²."""
+    total = 0.0
+    for i in range(len(a)):
+        row = load(a, i, 0, width)
+        total += np.float64(weights[i]) * dot(row, row)
+    return total
 
 
 @kernel

@@ -83,11 +83,15 @@ class Factor:
         self.team.map(dense.add_multiple, runs)
 
     def times(self, small: Array, out: "Factor | None" = None) -> "Factor":
-        """F · small, into `out` or a new factor."""
+        """F · small, into `out`, which may be F, or into a new factor."""
         dtype = self.owned.dtype
         result = out or Factor(self.axis, small.shape[1], dtype)
-        padded = arrays.zeros(self.owned.shape[1], small.shape[1], dtype)
-        padded[: self.k, : result.k] = small
-        runs = [(self.owned[lo:hi], padded, result.owned[lo:hi]) for lo, hi in self.spans]
-        self.team.map(dense.multiply, runs)
+        padded = arrays.zeros(self.k, small.shape[1], dtype)
+        padded[:, : result.k] = small
+
+        def run(lo: int, hi: int) -> None:
+            rows = self.owned[lo:hi]
+            dense.multiply(rows, padded, rows if result is self else result.owned[lo:hi])
+
+        self.team.map(run, self.spans)
         return result

@@ -7,7 +7,7 @@ import numpy as np
 
 from gridfactor.grid.axis import Axis, deal
 from gridfactor.grid.grid import Grid
-from gridfactor.kernels import dense, sparse
+from gridfactor.kernels import arrays, dense, sparse
 from gridfactor.kernels.arrays import Array
 from gridfactor.kernels.simd import lanes
 from gridfactor.matrix.block import Block, look_up
@@ -24,6 +24,7 @@ class SparseMatrix(StoredMatrix):
         super().__init__(rows, columns, block.values.dtype)
         self.block = block
         self._transposed: Block | None = None
+        self._whole: dict[int, SparseMatrix] = {}
 
     @property
     def stored(self) -> Array:
@@ -36,6 +37,33 @@ class SparseMatrix(StoredMatrix):
         other = SparseMatrix(self.columns, self.rows, self._transposed)
         other._transposed = self.block
         return other
+
+    def by_side(self, side: int) -> "SparseMatrix":
+        """The matrix (0) or its transpose (1), with whole rows if `regroup` has made them so."""
+        return self._whole.get(side) or (self.transposed() if side else self)
+
+    def regroup(self) -> None:
+        """On a grid of one row or column, give the owners of the split side its whole rows too.
+
+        Collective; each entry travels once more.
+        """
+        world, side = self.grid.world, int(self.rows.group.size == 1)
+        split = self.by_side(side)
+        rows, columns, (indptr, indices, values) = split.rows, split.columns.flipped(), split.block
+        del split
+        self._transposed = None if side else self._transposed
+        counts = np.diff(indptr[arrays.offsets(rows.counts)])
+        lengths = world.alltoall(np.diff(indptr), rows.counts).reshape(world.size, len(rows.owned))
+        indices = world.alltoall(indices, counts)
+        values = world.alltoall(values, counts)
+        ends = arrays.offsets(lengths.sum(axis=1))
+        for rank, first in enumerate(arrays.offsets(columns.counts)[:-1]):
+            indices[ends[rank] : ends[rank + 1]] += np.int32(first)
+        by_row = np.arange(lengths.size).reshape(lengths.shape).T.ravel()
+        block = Block(arrays.offsets(lengths.ravel()), indices, values)
+        block = block.take(self.grid.team, by_row, np.arange(columns.size, dtype=np.int32))
+        block = block._replace(indptr=block.indptr[:: world.size].copy())
+        self._whole[side] = SparseMatrix(rows.flipped(), columns, block)
 
     def work(self) -> float:
         return _GATHER_COST * self.count()

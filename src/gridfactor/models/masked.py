@@ -6,7 +6,7 @@ import numpy as np
 
 from gridfactor.kernels import arrays
 from gridfactor.matrix.sparse import SparseMatrix
-from gridfactor.models.als import Als, Side, explicit_feedback, moments
+from gridfactor.models.als import Als, Feedback, Side, moments
 from gridfactor.models.loop import Solution
 from gridfactor.models.start import Earlier
 from gridfactor.solvers.rows import NonnegativeSweeps, RowProblems
@@ -29,7 +29,7 @@ class MaskedNmf(Als):
         earlier: Earlier | None,
     ) -> None:
         self.l1, self.mean = solver.l1, moments(a)[0]
-        super().__init__(a, k, explicit_feedback(0, False), reg, exponent, solver, seed, earlier)
+        super().__init__(a, k, Feedback(False), reg, exponent, solver, seed, earlier)
 
     def start_range(self, a: SparseMatrix, k: int) -> tuple[float, float]:
         return 0, 2 * math.sqrt(self.mean / k)
@@ -38,7 +38,10 @@ class MaskedNmf(Als):
         x, y = updated.factor, fixed.factor
         spectrum = arrays.zeros(3, x.k, x.owned.dtype)
         spectrum[1:, : x.k] = 1
-        diagonal, panel = (spectrum, updated.ridge, updated.weight), y.axis.allgather(y.owned)
+        diagonal, panel = (
+            (spectrum, updated.ridge, updated.weight),
+            updated.across.allgather(y.owned),
+        )
         with x.world.clock("solve"):
             loss = self.solver(RowProblems(updated.entries, panel, diagonal, x, x.k))
         return loss + self.l1 * float(x.owned.sum(dtype=np.float64) + y.owned.sum(dtype=np.float64))

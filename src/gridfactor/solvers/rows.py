@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from gridfactor.grid.team import Span
 from gridfactor.kernels import arrays, cg, cholesky
 from gridfactor.kernels.arrays import Array
 from gridfactor.kernels.dense import tile_shape
@@ -27,7 +28,7 @@ class RowProblems:
     `x` holds the starting points and receives the solutions; its first `unknowns` columns change.
     """
 
-    entries: tuple[Array, Array, Array, bool]
+    entries: tuple[Array, Array, Array, bool, Any]
     panel: Array
     diagonal: tuple[Array, Array, Array]
     x: Factor
@@ -37,14 +38,20 @@ class RowProblems:
         self.axis, self.team = self.x.axis, self.x.team
         self.width = lanes(self.panel.shape[1])
         self.eps = float(np.finfo(self.panel.dtype).eps)
-        self.spans = self.team.spans_by_entries(self.entries[0], self.panel.shape[1])
+        dtype = self.panel.dtype
+        self.tile = tile_shape(self.panel.shape[1], dtype)[0], lanes(arrays.per_line(dtype))
+
+    def spans(self, passes: int, by_row: int = 8) -> list[Span]:
+        """Runs of rows, for about that many passes over the entries and `by_row` more for a row."""
+        cost = passes * (16 + self.panel.shape[1])
+        return self.team.spans_by_entries(self.entries[0], cost, by_row=by_row)
 
     def over_entries(self, kernel: Callable[..., float], given: Factor, out: Factor) -> float:
         """Run a kernel that sums over each row's entries. Collective; exchanges a panel twice."""
         arguments = self.entries, self.panel, self.axis.allgather(given.owned)
         partial = self.axis.panel_for(out.owned)  # the same room: a row is read, then written
         parts = self.team.map(
-            lambda *span: kernel(*arguments, partial, *span, self.width), self.spans
+            lambda *span: kernel(*arguments, partial, *span, self.width), self.spans(1)
         )
         self.axis.reduce_scatter(partial, out.owned)
         return float(sum(parts))
@@ -79,7 +86,9 @@ class ConjugateGradients:
         if rows.axis.group.size == 1:
             problem = rows.entries, rows.panel, rows.diagonal, x.owned, self.steps, 16 * rows.eps
             return sum(
-                rows.team.map(lambda *span: cg.solve(*problem, *span, rows.width), rows.spans)
+                rows.team.map(
+                    lambda *span: cg.solve(*problem, *span, rows.width), rows.spans(self.steps + 1)
+                )
             )
         p, q = x.blank(), x.blank()
         loss, state = rows.begin(x.blank(), p)
@@ -93,13 +102,12 @@ class Direct(ABC):
     """A solver that forms each row's matrix, and finds a correction to the last solution."""
 
     @abstractmethod
-    def correct(self, rows: RowProblems, problem: tuple[Any, ...], tile: tuple[Any, Any]) -> float:
+    def correct(self, rows: RowProblems, problem: tuple[Any, ...]) -> float:
         """Update some rows, given the first arguments of `cholesky.correct`. Returns the gain."""
 
     def __call__(self, rows: RowProblems) -> float:
         x, n = rows.x, rows.unknowns
-        width, dtype = x.owned.shape[1], x.owned.dtype
-        tile = tile_shape(width, dtype)[0], lanes(arrays.per_line(dtype))
+        width, dtype, tile = x.owned.shape[1], x.owned.dtype, rows.tile
         residuals = x.blank()
         loss, _ = rows.begin(residuals, x.blank())
 
@@ -111,9 +119,7 @@ class Direct(ABC):
             cholesky.form(rows.entries, rows.panel, lo, out, n, buffers, rows.width, *tile)
 
         def correct(lo: int, matrices: Array) -> float:
-            return self.correct(
-                rows, (matrices, rows.diagonal, lo, x.owned, residuals.owned, n), tile
-            )
+            return self.correct(rows, (matrices, rows.diagonal, lo, x.owned, residuals.owned, n))
 
         def whole_rows(lo: int, hi: int) -> float:
             matrices, gain = room(max(1, (1 << 17) // width**2)), 0.0
@@ -124,7 +130,7 @@ class Direct(ABC):
 
         group, team = rows.axis.group, rows.team
         if group.size == 1:
-            return loss - sum(team.map(whole_rows, rows.spans))
+            return loss - sum(team.map(whole_rows, rows.spans(n, by_row=n)))
         # Each round takes a few rows from every owner's piece, so that all have work.
         sizes, starts = rows.axis.counts, arrays.offsets(rows.axis.counts)
         step = max(1, _BATCH_BYTES // (width * width * dtype.itemsize * group.size))
@@ -153,9 +159,30 @@ class Direct(ABC):
 class Cholesky(Direct):
     """The exact solution. Being found as a correction, its rounding does not stay."""
 
-    def correct(self, rows: RowProblems, problem: tuple[Any, ...], tile: tuple[Any, Any]) -> float:
+    def __call__(self, rows: RowProblems) -> float:
+        if rows.axis.group.size > 1:
+            return super().__call__(rows)
+        width, dtype, n = rows.panel.shape[1], rows.panel.dtype, rows.unknowns
+
+        def run(lo: int, hi: int) -> float:
+            matrix, *room = (
+                arrays.zeros(count, width, dtype) for count in (width, max(64, width), 64, 4)
+            )
+            problem = (
+                rows.entries,
+                rows.panel,
+                rows.diagonal,
+                rows.x.owned,
+                n,
+                (matrix[None], *room),
+            )
+            return float(cholesky.solve(*problem, 4 * rows.eps, lo, hi, rows.width, *rows.tile))
+
+        return sum(rows.team.map(run, rows.spans(n, by_row=n // 2)))
+
+    def correct(self, rows: RowProblems, problem: tuple[Any, ...]) -> float:
         work = arrays.zeros(4, rows.panel.shape[1], rows.panel.dtype)
-        return float(cholesky.correct(*problem, work, 4 * rows.eps, *tile))
+        return float(cholesky.correct(*problem, work, 4 * rows.eps, *rows.tile))
 
 
 @dataclass(frozen=True)
@@ -165,5 +192,5 @@ class NonnegativeSweeps(Direct):
     l1: float
     sweeps: int
 
-    def correct(self, rows: RowProblems, problem: tuple[Any, ...], tile: tuple[Any, Any]) -> float:
+    def correct(self, rows: RowProblems, problem: tuple[Any, ...]) -> float:
         return float(cholesky.descend(*problem, self.l1, self.sweeps, rows.width))

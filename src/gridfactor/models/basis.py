@@ -1,0 +1,60 @@
+"""The coordinates in which ALS holds its factors while it works."""
+
+import numpy as np
+
+from gridfactor.kernels.arrays import Array
+from gridfactor.matrix.factor import Factor
+
+_CONDITION = 1e4  # past which a factor's weakest direction is too near rounding to be rescaled
+
+
+class Basis:
+    """The row factor is held as X·`change`, and the column factor so that XYᵀ stays the same.
+
+    Each half-step turns both on from where the last left them, and never back.
+    """
+
+    kept = "change", "spectrum"
+
+    def __init__(self, k: int) -> None:
+        self.change = np.eye(k)
+        self.spectrum = np.zeros(k)  # the diagonal Gram matrix of the factor that was last fixed
+
+    def diagonalise(self, x: Factor, y: Factor, free: Array, balancing: bool) -> Array:
+        """Change both so that YᵀY is diagonal in the `free` coordinates, which come first.
+
+        Returns that diagonal. Collective. With `balancing`, X is the row factor, and they are also
+        rescaled so that XᵀX = YᵀY, which makes ‖X‖² + ‖Y‖² as small as it can be. Alternation
+        alone takes hundreds of iterations to get there.
+        """
+        gram = np.nan_to_num(y.gram())  # an overflow is reported from the objective
+        with x.world.clock("rotate"):
+            found = balancing and self._balanced(gram)
+            self.spectrum, for_x, for_y = found or self._turned(gram, free)
+            self.change = self.change @ for_x
+            x.times(for_x, out=x)
+            y.times(for_y, out=y)
+        return self.spectrum
+
+    def _turned(self, gram: Array, free: Array) -> tuple[Array, Array, Array]:
+        if len(free) == len(gram):
+            values, turn = np.linalg.eigh(gram)
+            return values, turn, turn
+        back = np.linalg.inv(self.change)  # which are free is known in the original coordinates
+        values, vectors = np.linalg.eigh(back[:, free].T @ gram @ back[:, free])
+        turn = np.c_[back[:, free] @ vectors, np.delete(back, free, axis=1)]
+        return values, turn, turn
+
+    def _balanced(self, gram: Array) -> tuple[Array, Array, Array] | None:
+        if not self.spectrum.min() * _CONDITION > self.spectrum.max():
+            return None
+        sizes = np.sqrt(self.spectrum)[:, None]
+        squares, vectors = np.linalg.eigh(sizes * gram * sizes.T)
+        if not squares[0] * _CONDITION**2 > squares[-1]:
+            return None
+        return np.sqrt(squares), vectors * squares**0.25 / sizes, vectors / squares**0.25 * sizes
+
+    def original(self, f: Factor) -> Factor:
+        """A factor turned back to the coordinates that it started in, keeping any rescaling."""
+        left, _, right = np.linalg.svd(np.nan_to_num(self.change))
+        return f.times((left @ right).T)
