@@ -16,7 +16,7 @@ from bench.harness import Bench, Contender, report
 from bench.leads import Case, compare
 from gridfactor.jobs import generate
 
-_PLANC_ITERATIONS = 30
+_PLANC_ITERATIONS = 20
 _PLANCS = f"PLANC's best solver after {_PLANC_ITERATIONS}"
 
 
@@ -33,7 +33,7 @@ def _reaching(
 def _best_planc(
     bench: Bench, a: Any, k: int, grid: Any, solvers: dict[str, str], error: Callable[[Any], float]
 ) -> list[Contender]:
-    """The solver that ends with the least error, if PLANC is there."""
+    """If PLANC is there, its quickest solver of those that end within 1% of its least error."""
     if not bench.planc:
         return []
     prefix = bench.folder / ("sparse" if scipy.sparse.issparse(a) else "dense")
@@ -46,7 +46,12 @@ def _best_planc(
         for name, flags in solvers.items()
     ]
     bench.race(tried, 1)
-    return [min(tried, key=lambda one: np.nan_to_num(error(one.result), nan=np.inf))]
+    errors = np.nan_to_num([error(one.result) for one in tried], nan=np.inf)
+    scale = min(errors.min(), error([0 * f for f in tried[0].result]) - errors.min())
+    near = [
+        one for one, e in zip(tried, errors, strict=True) if e <= errors.min() + 0.01 * abs(scale)
+    ]
+    return [min(near, key=lambda one: one.median)]
 
 
 def _matrices(bench: Bench) -> Iterator[tuple[str, Any, int]]:
@@ -126,7 +131,7 @@ def symmetric(bench: Bench) -> None:
             def error(factors: Any, a: Any = a) -> float:
                 return measures.squared_error(a, (factors[1], factors[1]))
 
-            solvers = {"HALS": "-a 1", "BPP": "-a 2", "Gauss-Newton": "-a 7 --luciters 5"}
+            solvers = {"BPP": "-a 2", "Gauss-Newton": "-a 7 --luciters 5"}
             for peer in _best_planc(
                 bench, a, k, (1, 1), {n: f"{f} --symm 0" for n, f in solvers.items()}, error
             ):

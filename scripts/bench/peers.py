@@ -177,7 +177,8 @@ def planc(
     }
 
     def collect() -> Any:
-        return [np.fromfile(f"{prefix}.out_{name}").reshape(k, -1).T for name in "WH"]
+        sides = zip("WH", shape, strict=True)  # it leaves the tail of an older, longer file
+        return [np.fromfile(f"{prefix}.out_{n}", count=k * m).reshape(k, m).T for n, m in sides]
 
     def timed() -> Any:
         out = subprocess.check_output(list(map(str, command)), env=os.environ | env, text=True)

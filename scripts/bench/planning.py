@@ -29,7 +29,6 @@ def accuracy(bench: Bench) -> None:
         ("symnmf", edges, "-k 32", (1, 4, 9, 16)),
         ("svd", ratings, "-k 32", (2,)),
     ]
-    print("\n`plan` over the measurement, on the fullest rank\n")
     print("| Fit | Grid | Bytes | Peak MB | Memory | Time | Fullest block |\n" + "| --- " * 7 + "|")
     for model, path, flags, counts in cases[:: 1 + 3 * bench.smoke]:
         for ranks in counts[: 1 if bench.smoke else None]:

@@ -66,4 +66,6 @@ def real_data(bench: Bench) -> None:
     }
     model = ImplicitALS(64 if bench.smoke else config["k"], **options).fit(splits["Gowalla"][0])
     recall = model.evaluate(splits["Gowalla"][1], 20)["recall"]
-    return print(f"\nconfigs/gowalla.toml: Recall@20 {recall:.4f}")
+    return print(
+        f"\n`configs/gowalla.toml` reaches a Recall@20 of {recall:.4f}; LightGCN's is 0.183."
+    )

@@ -1,7 +1,11 @@
+import platform
+import sys
+
 import numpy as np
 import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
+from support import launch
 
 from gridfactor.grid.team import Team
 from gridfactor.kernels import arrays, dense, random, sparse
@@ -99,3 +103,38 @@ def test_random_numbers_follow_the_row_and_look_uniform():
 )  # fmt: skip
 def test_records_end_outside_quotes(text, end, regular):
     assert whole_records(np.frombuffer(text, np.uint8), ord(",")) == (end, regular)
+
+
+@pytest.mark.slow
+def test_kernels_name_no_processor_and_stay_vectorised_on_others(tmp_path):
+    """Fits agree when compiled for AVX2, and the same code is vectors on Arm too."""
+    script = """
+import re, sys, llvmlite.binding as llvm, numpy as np
+from gridfactor import NMF, ImplicitALS
+from gridfactor.kernels import cg, cholesky, dense, hals
+x = np.random.default_rng(0).poisson(0.3, (90, 70)).astype(np.float32)
+models = ImplicitALS(40), ImplicitALS(40, solver="cholesky"), NMF(40)
+print(*(model.set_params(max_iter=2).fit(x).history_["objective"][-1] for model in models))
+if sys.argv[1:]:
+    for kernel in (cg.solve, cholesky.form, dense._product, hals.sweep):
+        (code,), (assembly,) = kernel.inspect_llvm().values(), kernel.inspect_asm().values()
+        assert "llvm.x86" not in code and "<16 x float>" in code
+        assert re.search("vfn?madd...ps.*ymm", assembly) and "vinsertps" not in assembly, kernel
+        llvm.initialize_all_targets(), llvm.initialize_all_asmprinters()
+        arm, module = llvm.Target.from_triple("aarch64-linux-gnu"), llvm.parse_assembly(code)
+        module.triple, machine = arm.triple, arm.create_target_machine()
+        module.data_layout = str(machine.target_data)
+        assert re.search(r"fml[as]\\s+v\\d+\\.4s", machine.emit_assembly(module)), kernel
+"""
+    avx2 = {
+        "NUMBA_CPU_NAME": "haswell",
+        "NUMBA_CPU_FEATURES": "+avx2,+fma",
+        "NUMBA_CACHE_DIR": str(tmp_path),
+    }
+    if platform.machine() != "x86_64":
+        pytest.skip("it runs code for AVX2")
+    here, there = (
+        launch(sys.executable, "-c", script, *check, env=env).stdout.split()
+        for check, env in (((), None), (["check"], avx2))
+    )
+    assert np.array(there, float) == pytest.approx(np.array(here, float), rel=1e-3)

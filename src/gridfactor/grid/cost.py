@@ -7,10 +7,10 @@ from gridfactor.grid.grid import Shape
 from gridfactor.kernels.arrays import LINE
 
 # What one core does in a second, fitted to the benchmark's workload `plan`.
-_MULTIPLY_ADDS = 3e10  # in float32
+_MULTIPLY_ADDS = 6e10  # in float32
 _STREAMED = 1.5e10  # bytes read in order
-_NEAR, _FAR = 1.2e9, 2.5e8  # cache lines of factor rows gathered from the cache, and from memory
-_CACHE = 16e6  # bytes
+_NEAR, _FAR = 1.7e9, 1.3e9  # cache lines of factor rows gathered from the cache, and from memory
+_CACHE = 3e7  # bytes
 _SPARE = 2.5e8  # bytes that any rank has to spare for a whole factor
 _PROGRAM = 2.2e8  # bytes that Python, its libraries and the readers' buffers take
 
@@ -124,7 +124,7 @@ class Cost:
                 continue
             missed = max(0, 1 - _CACHE / (self.shape[1 - side] * self.row))
             near = (1 + lines) / _NEAR
-            first = near + missed * lines / _FAR
+            first = near + missed * (4 + lines) / _FAR
             again = 1.2 * first if parts > 1 else near  # a whole row stays in the cache
             passes = min(demand.passes, 1) * first + max(demand.passes - 1, 0) * again
             total += self.entries * (passes + demand.for_entry / rate)

@@ -97,8 +97,10 @@ class Team:
 
     def spans(self, rows: int, cost: int, multiple: int = 1) -> list[Span]:
         """Cut `rows` rows of `cost` numbers each into runs whose temporaries fit the cache."""
-        step = max(_LEAST_WORK // max(cost, 1), min(256, rows // self.size), 1)
-        step = -(-step // multiple) * multiple
+        longest = max(_LEAST_WORK // max(cost, 1), min(256, rows // self.size), 1)
+        count = max(1, -(-rows // longest))
+        count += -count % self.size * (count > 1)  # as many for each thread
+        step = max(1, -(-rows // (count * multiple))) * multiple
         return [(lo, min(lo + step, rows)) for lo in range(0, rows, step)]
 
     def shares(self, spans: list[Span]) -> list[tuple[Span, ...]]:

@@ -28,7 +28,7 @@ def _demand(variant: str, options: Options) -> Demand:
         updated = 2 + k + -k % per_line(options["dtype"])
         return Demand(
             **shared,
-            for_row=k**3 / 2,
+            for_row=k**3 / 4,
             updated=updated,
             for_entry=k * k / 2,
             passes=2,

@@ -30,11 +30,11 @@ _CACHED = 1 << 18  # bytes of the narrow matrix that a product works on at a tim
 
 @functools.cache
 def tile_shape(width: int, dtype: Any) -> tuple[Lanes, Lanes]:
-    """The rows and columns of a tile of sums that fills half of the vector registers."""
+    """The rows and columns of a tile of sums that the vector registers have room for."""
     line = per_line(dtype)
     if not llvmlite.binding.get_host_cpu_features().get("avx512f", False):
         return lanes(4), lanes(line)
-    return lanes(8), lanes(2 * line if width % (2 * line) == 0 else line)
+    return lanes(8), lanes(next(n * line for n in (2, 3, 1) if width % (n * line) == 0))
 
 
 @inline

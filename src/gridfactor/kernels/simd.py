@@ -1,8 +1,8 @@
 """A fixed-length vector type for kernels.
 
-A vector is an LLVM vector of any length, which LLVM cuts into the registers of the processor at
-hand. A whole factor row can so be one value, kept in registers across a loop. Its length is part
-of a kernel's signature, through an argument made by `lanes`. Nothing here checks bounds.
+A vector is a row of LLVM vectors, which LLVM cuts into the registers of the processor at hand. A
+whole factor row can so be one value, kept in registers across a loop. Its length is part of a
+kernel's signature, through an argument made by `lanes`. Nothing here checks bounds.
 """
 
 import functools
@@ -28,6 +28,8 @@ class _LanesType(types.Dummy):
 class _VectorType(types.Type):
     def __init__(self, dtype: Any, count: int) -> None:
         self.dtype, self.count = dtype, count
+        # LLVM would carry a vector whose length is no power of two around a loop lane by lane.
+        self.part = min(count & -count, 8 * LINE // dtype.bitwidth)
         super().__init__(f"vector{count}x{dtype}")
 
 
@@ -39,7 +41,8 @@ unbox(_LanesType)(lambda _type, _object, c: NativeValue(c.context.get_dummy_valu
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, vector: _VectorType) -> None:
         element = manager.lookup(vector.dtype).get_value_type()
-        super().__init__(manager, vector, ir.VectorType(element, vector.count))
+        part = ir.VectorType(element, vector.part)
+        super().__init__(manager, vector, ir.ArrayType(part, vector.count // vector.part))
 
 
 class Lanes:
@@ -76,13 +79,22 @@ def _shuffle(builder: Any, vector: Any, picks: Any) -> Any:
     )
 
 
-def _widen(context: Any, builder: Any, value: Any, kind: Any, vector: _VectorType) -> Any:
-    """`value` if it is a vector, else that number in every lane."""
+def _parts(context: Any, builder: Any, value: Any, kind: Any, vector: _VectorType) -> list[Any]:
+    """The LLVM vectors of `value` if it is a vector, else of that number in every lane."""
     if isinstance(kind, _VectorType):
-        return value
-    blank = ir.Constant(context.get_value_type(vector), ir.Undefined)
+        return list(cgutils.unpack_tuple(builder, value))
+    blank = ir.Constant(context.get_value_type(vector).element, ir.Undefined)
     first = builder.insert_element(blank, context.cast(builder, value, kind, vector.dtype), _I32(0))
-    return _shuffle(builder, first, [0] * vector.count)
+    return [_shuffle(builder, first, [0] * vector.part)] * (vector.count // vector.part)
+
+
+def _places(
+    context: Any, builder: Any, signature: Any, args: Any, vector: _VectorType
+) -> list[Any]:
+    """The addresses of a vector's parts, if it lies at the element that the arguments name."""
+    pointer = context.get_value_type(vector).element.as_pointer()
+    first = builder.bitcast(_address(context, builder, signature, args), pointer)
+    return [builder.gep(first, [_I32(part)]) for part in range(vector.count // vector.part)]
 
 
 @intrinsic
@@ -111,9 +123,8 @@ def load(_typing: Any, array: Any, i: Any, j: Any, width: Any) -> Any:
     vector = _VectorType(array.dtype, width.count)
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        pointer = context.get_value_type(vector).as_pointer()
-        address = builder.bitcast(_address(context, builder, signature, args), pointer)
-        return builder.load(address, align=array.dtype.bitwidth // 8)
+        places, size = _places(context, builder, signature, args, vector), array.dtype.bitwidth // 8
+        return cgutils.pack_array(builder, [builder.load(place, align=size) for place in places])
 
     return vector(array, i, j, width), generate
 
@@ -125,9 +136,9 @@ def store(_typing: Any, array: Any, i: Any, j: Any, vector: Any) -> Any:
         return None
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        address = _address(context, builder, signature, args)
-        address = builder.bitcast(address, args[3].type.as_pointer())
-        builder.store(args[3], address, align=array.dtype.bitwidth // 8)
+        places = _places(context, builder, signature, args, vector)
+        for part, place in zip(cgutils.unpack_tuple(builder, args[3]), places, strict=True):
+            builder.store(part, place, align=array.dtype.bitwidth // 8)
 
     return types.void(array, i, j, vector), generate
 
@@ -153,7 +164,7 @@ def full(_typing: Any, like: Any, value: Any, width: Any) -> Any:
     vector = _VectorType(like.dtype, width.count)
 
     def generate(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-        return _widen(context, builder, args[1], value, vector)
+        return cgutils.pack_array(builder, _parts(context, builder, args[1], value, vector))
 
     return vector(like, value, width), generate
 
@@ -163,13 +174,13 @@ def dot(_typing: Any, left: Any, right: Any) -> Any:
     """The inner product of two vectors."""
     if left != right:
         return None
-    part = min(left.count & -left.count, 8 * LINE // left.dtype.bitwidth)
 
     def generate(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
         sums: list[Any] = []
-        chains = 1 + left.count // (8 * part)  # long rows need more than one chain of additions
-        for start in range(0, left.count, part):
-            a, b = (_shuffle(builder, vector, range(start, start + part)) for vector in args)
+        chains = 1 + left.count // (
+            8 * left.part
+        )  # long rows need more than one chain of additions
+        for a, b in zip(*(cgutils.unpack_tuple(builder, vector) for vector in args), strict=True):
             term = builder.fmul(a, b, flags=["contract"])
             if len(sums) == chains:
                 term = builder.fadd(sums.pop(0), term, flags=["contract"])
@@ -201,11 +212,12 @@ def each(typing: Any, function: Any, count: Any, arguments: Any) -> Any:
 
 @intrinsic
 def transpose(_typing: Any, square: Any) -> Any:
-    """The transpose of a tuple of n vectors of length n, where n is a power of two."""
+    """The transpose of a tuple of n vectors of length n, where n fills a cache line."""
     n = square.count
 
     def generate(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-        rows, kind = cgutils.unpack_tuple(builder, args[0]), ir.VectorType(_I32, n)
+        rows = [builder.extract_value(args[0], [i, 0]) for i in range(n)]
+        kind = ir.VectorType(_I32, n)
         halves = [[half + i // 2 + n * (i % 2) for i in range(n)] for half in (0, n // 2)]
         for _ in range(n.bit_length() - 1):  # each riffle moves one bit of the row to the column
             pairs = zip(rows[: n // 2], rows[n // 2 :], strict=True)
@@ -214,7 +226,9 @@ def transpose(_typing: Any, square: Any) -> Any:
                 for a, b in pairs
                 for picks in halves
             ]
-        return context.make_tuple(builder, square, rows)
+        return context.make_tuple(
+            builder, square, [cgutils.pack_array(builder, [row]) for row in rows]
+        )
 
     return square(square), generate
 
@@ -224,10 +238,15 @@ def any_reaches(_typing: Any, vector: Any, level: Any) -> Any:
     """Whether any lane is at least `level`."""
 
     def generate(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-        reached = builder.fcmp_ordered(
-            ">=", args[0], _widen(context, builder, args[1], level, vector)
+        pairs = zip(
+            cgutils.unpack_tuple(builder, args[0]),
+            _parts(context, builder, args[1], level, vector),
+            strict=True,
         )
-        bits = ir.IntType(vector.count)
+        reached = functools.reduce(
+            builder.or_, (builder.fcmp_ordered(">=", *pair) for pair in pairs)
+        )
+        bits = ir.IntType(vector.part)
         return builder.icmp_unsigned("!=", builder.bitcast(reached, bits), bits(0))
 
     return types.boolean(vector, level), generate
@@ -241,8 +260,13 @@ def _lanewise(emit: Callable[[Any, Any, Any], Any]) -> Any:
         vector = left if isinstance(left, _VectorType) else right
 
         def generate(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-            a = _widen(context, builder, args[0], left, vector)
-            return emit(builder, a, _widen(context, builder, args[1], right, vector))
+            sides = (
+                _parts(context, builder, *side, vector)
+                for side in zip(args, (left, right), strict=True)
+            )
+            return cgutils.pack_array(
+                builder, [emit(builder, *pair) for pair in zip(*sides, strict=True)]
+            )
 
         return vector(left, right), generate
 
