@@ -150,12 +150,19 @@ def ours(
 
 
 def iterations_to_reach(target: float, x: Any, estimator: str, most: int, **parameters: Any) -> int:
-    """How many iterations gridfactor needs for an objective, by fits that are not timed."""
-    for limit in (most // 10, most // 3, most):
-        model = getattr(gridfactor, estimator)(max_iter=limit, **parameters).fit(x)
-        if len(reached := np.flatnonzero(model.history_["objective"] <= target)):
-            return int(reached[0]) + 1
-    return most
+    """How many iterations gridfactor needs for an objective, by fits that are not timed.
+
+    If it ends in a worse minimum, they are those that take it within 0.01% of that.
+    """
+    for limit in (most // 4, most):
+        objective = (
+            getattr(gridfactor, estimator)(max_iter=limit, **parameters)
+            .fit(x)
+            .history_["objective"]
+        )
+        if objective[-1] <= target:
+            return int(np.argmax(objective <= target)) + 1
+    return int(np.argmax(objective <= 1.0001 * objective[-1])) + 1
 
 
 def describe(matrix: Any, source: str = "generated") -> str:

@@ -40,7 +40,7 @@ def compare(
         peer = min(case.peers, key=lambda peer: peer.median)
         theirs, ours = case.measure(peer.result), max(case.measure(one.result) for one in case.ours)
         times = peer.median / max(one.median for one in case.ours)
-        bench.leads.append(Lead(work, case.name, times, target, ours <= theirs * (1 + 1e-4)))
+        bench.leads.append(Lead(work, case.name, times, target, ours <= theirs * (1 + 1e-5)))
         return [
             case.name,
             ", ".join(f"{one.name} {one.median:.3g}" for one in case.peers),

@@ -25,7 +25,7 @@ def _reaching(
 ) -> Case:
     """Our fit to the error that a peer's first run ended with."""
     bench.race([peer], 1)
-    needed = data.iterations_to_reach(error(peer.result), a, most=300, tol=0, **own)
+    needed = data.iterations_to_reach(error(peer.result), a, most=160, tol=0, **own)
     ours = bench.ours(data.ours, path=data.saved(bench, a, "ours"), max_iter=needed, tol=0, **own)
     return Case(f"{name}: our {needed}", [peer], ours, error)
 
@@ -215,7 +215,7 @@ def counts(bench: Bench) -> None:
     peer = Contender("scikit-learn", peers.scikit_learn, {"path": path, "n_components": k, **kl})
     bench.race([peer], 1)
     settings = {"estimator": "NMF", "n_components": k, "loss": "kl", "tol": 0}
-    needed = data.iterations_to_reach(divergence(peer.result), a, most=300, **settings)
+    needed = data.iterations_to_reach(divergence(peer.result), a, most=160, **settings)
     contenders = [peer, *bench.ours(data.ours, path=path, max_iter=needed, **settings)]
     bench.race(contenders)
     report(

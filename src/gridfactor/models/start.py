@@ -11,6 +11,9 @@ from gridfactor.matrix.factor import Factor
 from gridfactor.matrix.operator import Operator
 from gridfactor.solvers.subspace import Subspace
 
+_MOST_PASSES = 10
+_SETTLED = 0.01  # the growth of the k-th singular value at which they end
+
 
 def rescale(a: Operator, w: Factor, h: Factor) -> None:
     """Scale W and H alike, so that WHᵀ is as near to A as a multiple of it can be. Collective."""
@@ -34,9 +37,13 @@ def nndsvd_start(a: Operator, k: int, seed: int) -> tuple[Factor, Factor]:
 
     Components past the rank of A are zero. Collective.
     """
-    subspace = Subspace(a, k + 8, seed)
-    subspace.advance()
-    subspace.advance()
+    subspace, last = Subspace(a, k + 8 + -(k + 8) % 8, seed), 0.0
+    for _ in range(_MOST_PASSES):
+        # Where the spectrum is flat, rough singular vectors lead to worse minima.
+        subspace.advance()
+        before, last = last, subspace.values[k - 1]
+        if last <= (1 + _SETTLED) * before:
+            break
     u, values, v = subspace.triples(k)
 
     def part_norms(f: Factor) -> Array:

@@ -1,0 +1,57 @@
+"""Files that releases have written still open. Never rewrite those in stored/."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from every_model import MODELS, fit, input_for
+from numpy.testing import assert_allclose
+from sklearn.base import clone
+from support import triples
+
+from gridfactor import load
+
+STORED = Path(__file__).parent / "stored"
+ENTRIES = [("ann", 7, 5.0), ("ann", 9, 2.0), ("bo", 7, 4.0), ("cy", 8, 1.5)]
+RESUMED = {
+    "implicit": 0,
+    "explicit": 3,
+    "nmf": 4,
+    "kl": 9,
+    "masked": 10,
+    "compressed": 11,
+    "svd": 12,
+    "symnmf": 13,
+    "gauss-newton": 15,
+    "sampled": 17,
+    "joint": 19,
+    "tree": 20,
+    "ntf": 21,
+}
+
+
+def test_a_converted_matrix_of_version_1():
+    assert triples(STORED / "matrix-1.h5") == ENTRIES
+
+
+def test_a_model_of_version_1():
+    """Explicit ALS of ENTRIES, with so small a penalty that it gives them back."""
+    model, (users, items, ratings) = load(STORED / "model-1.h5"), zip(*ENTRIES, strict=True)
+    assert_allclose(model.predict(list(users), list(items))["score"], ratings, atol=0.01)
+    assert model.recommend("ann")["item"].to_list() == [8]
+
+
+def to_resume(name, path):
+    small = {"n_components": 3, "dtype": "float64", "max_iter": 5, "tol": 0, "checkpoint": path}
+    return clone(MODELS[RESUMED[name]]).set_params(**small)
+
+
+@pytest.mark.parametrize("name", RESUMED)
+def test_a_checkpoint_of_version_1(name, tmp_path):
+    model = to_resume(name, shutil.copy(STORED / f"checkpoint-1-{name}.h5", tmp_path))
+    resumed, unbroken = (
+        fit(one, input_for(model, (24, 18))) for one in (model, to_resume(name, None))
+    )
+    assert resumed.summary_["resumed_after"] == 1
+    assert np.isclose(*(one.history_["objective"][-1] for one in (resumed, unbroken)), rtol=0.02)
