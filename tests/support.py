@@ -12,6 +12,7 @@ import scipy.sparse
 from numpy.testing import assert_allclose
 
 from gridfactor.grid.group import Group
+from gridfactor.grid.launch import GIVING_WAY
 from gridfactor.grid.team import Team
 from gridfactor.io.read import read
 from gridfactor.io.request import Request
@@ -19,7 +20,11 @@ from gridfactor.matrix.source import ValueRule
 from gridfactor.matrix.table import Table
 
 ROOT = Path(__file__).parent.parent
-ENV = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+ENV = (
+    os.environ
+    | GIVING_WAY
+    | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+)
 
 
 # With these, mpi4py takes Debian's Open MPI and not the wheel.

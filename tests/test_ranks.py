@@ -5,8 +5,12 @@ import pytest
 from support import ROOT, launch
 
 
-@pytest.mark.parametrize("ranks", [3, 4, 6])
-def test_the_parallel_tests_pass_on_real_ranks(ranks, either_mpi):
+@pytest.mark.parametrize(
+    ("either_mpi", "ranks"),
+    [("mpich", 3), ("mpich", 4), ("mpich", 6), pytest.param("openmpi", 4, marks=pytest.mark.slow)],
+    indirect=["either_mpi"],
+)
+def test_the_parallel_tests_pass_on_real_ranks(either_mpi, ranks):
     # Under `-m mpi4py`, a rank that fails aborts the others.
     pytest_run = "-m", "pytest", "--only-mpi", "-xq", "-p", "no:cacheprovider"
     out = launch(

@@ -1,5 +1,6 @@
 """Published figures, and the main jobs from an installed copy."""
 
+import contextlib
 import gzip
 import shutil
 import sys
@@ -15,6 +16,7 @@ from support import ROOT, launch, summary
 
 from gridfactor import NMF, SVD, ExplicitALS, HierNMF, ImplicitALS, JointNMF, SymNMF
 
+KERNELS = "gridfactor/kernels/__pycache__"
 FASHION = Path("/usr/share/datasets/fashion-mnist/train-images-idx3-ubyte.gz")
 
 
@@ -79,6 +81,8 @@ def test_the_main_jobs_run_on_a_2x2_grid_when_installed_elsewhere(real_data, tmp
     package = next(tmp_path.glob("*.whl"), f"git+file://{ROOT}")
     launch(*pip, "install", "--no-deps", "--target", tmp_path / "site", package)
     how = {"cwd": tmp_path, "env": {"PYTHONPATH": str(tmp_path / "site")}}
+    with contextlib.suppress(FileNotFoundError):  # spare four ranks compiling it all again
+        shutil.copytree(ROOT / "src" / KERNELS, tmp_path / "site" / KERNELS, dirs_exist_ok=True)
     where = launch(sys.executable, "-c", "import gridfactor; print(gridfactor.__file__)", **how)
     assert where.stdout.startswith(str(tmp_path))
     images = np.frombuffer(gzip.decompress(FASHION.read_bytes()), np.uint8, offset=16)

@@ -82,7 +82,8 @@ def ceilings(bench: Bench) -> None:
         ]
 
     def gathering(name: str, x: Any, row: int, passes: int, seconds: float) -> list[str]:
-        most = 2 / sum(1 / _bandwidth(size * row) for size in x.shape)
+        first = np.mean([1 / _bandwidth(size * row) for size in x.shape])
+        most = passes / (first + (passes - 1) / _bandwidth(1 << 18))
         rate = 2 * passes * x.nnz * row / seconds
         return [name, f"{rate / 1e9:.0f} GB of rows", f"{most / 1e9:.0f}", f"{rate / most:.0%}"]
 
@@ -104,6 +105,7 @@ def ceilings(bench: Bench) -> None:
             )
 
     title = (
-        "One core, float32. A gather's ceiling is reading arrays of the factors' sizes in order."
+        "One core, float32. The ceiling of a pass over the entries is reading an array of the "
+        "factor's size in order, and that of CG's further passes is reading 256 kB."
     )
     table(title, ("Kernel", "In a second", "Ceiling", "Share"), rows())

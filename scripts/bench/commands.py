@@ -46,10 +46,10 @@ def whole_processes(bench: Bench) -> None:
     rows = []
     data.ratings(bench.folder, *((500, 200, 6000) if bench.smoke else (50_000, 12_000, 5_000_000)))
     generated = bench.folder / "ratings.csv"
-    small = data.real("movielens-small/ratings.csv") or generated
-    for name, path in (("MovieLens small", small), ("5M generated entries", generated))[
-        bench.smoke :
-    ]:
+    small, real = data.real("movielens-small/ratings.csv"), "MovieLens small"
+    files = {real: small} if small and not bench.smoke else {}
+    files["5M generated entries"] = generated
+    for name, path in files.items():
         peer, ours = (
             contender(sys.executable, "-c", _SCRIPT, path, bench.folder / "model.npz"),
             contender(*fit(path)),
@@ -66,13 +66,14 @@ def whole_processes(bench: Bench) -> None:
             ]
         )
     starts = [("`--help`", contender("gridfactor", "--help"), 0.3)]
-    for model in () if bench.smoke else ("als", "nmf"):
+    for model in ("als", "nmf") if real in files else ():
         first = contender(
             "gridfactor", model, small, "-o", bench.folder / "model.h5", cold=bench.folder
         )
         starts.append((f"A first `{model}` of MovieLens small, which compiles", first, 15))
     for name, ours, most in starts:
         bench.race([ours])
+        bench.leads.append(Lead("Start-up, its limit over its time", name, most / ours.median, 1))
         rows.append([name, f"{ours.median:.2f}", f"target: {most}", f"{ours.spread:.0%}"])
     table(
         "Whole processes. The fits against implicit have k = 64 and 15 iterations.",

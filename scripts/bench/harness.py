@@ -62,7 +62,7 @@ class Bench:
         """gridfactor as threads and as ranks."""
         return [
             Contender(f"gridfactor{label}, {self.cores} {kind}", prepare, settings, ranks, False)
-            for kind, ranks in (("threads", 1), ("ranks", self.cores))
+            for kind, ranks in (("threads", 1), ("ranks", self.cores))[: 2 - self.smoke]
         ]
 
     def run(self, contender: Contender) -> float:
@@ -76,7 +76,10 @@ class Bench:
         ]
         launcher = ["mpiexec", "-n", str(contender.ranks)] * (contender.ranks > 1)
         command = [*launcher, sys.executable, "-m", "bench.harness", json.dumps(job, default=str)]
-        subprocess.run(command, check=True, cwd=Path(__file__).parent.parent, stdout=sys.stderr)
+        if self.smoke and contender.ranks == 1:
+            _work(*json.loads(command[-1]))
+        else:
+            subprocess.run(command, check=True, cwd=Path(__file__).parent.parent, stdout=sys.stderr)
         seconds, result = pickle.loads(out.read_bytes())
         contender.result = result if contender.result is None else contender.result
         return seconds

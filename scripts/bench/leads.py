@@ -62,7 +62,11 @@ def compare(
 
 
 def _by_work(leads: list[Lead]) -> dict[str, list[Lead]]:
-    return {lead.work: [one for one in leads if one.work == lead.work] for lead in leads}
+    """Of cases with one input and several peers, only the least lead counts."""
+    works: dict[str, dict[str, Lead]] = {lead.work: {} for lead in leads}
+    for lead in sorted(leads, key=lambda lead: (lead.as_good, lead.times)):
+        works[lead.work].setdefault(lead.case.split(": our")[0], lead)
+    return {work: list(cases.values()) for work, cases in works.items()}
 
 
 def summary(leads: list[Lead]) -> str:
@@ -89,19 +93,18 @@ def plot(leads: list[Lead], path: Path) -> None:
     """A dot for each case against a peer, and a bar at its target."""
     from matplotlib.figure import Figure
 
-    works = _by_work([lead for lead in leads if not lead.work.startswith("Scaling")])
+    works = _by_work([lead for lead in leads if not lead.work.startswith(("Scaling", "Start-up"))])
     axes = Figure((8, 1 + 0.36 * len(works)), layout="constrained").subplots()
     for place, cases in enumerate(works.values()):
-        axes.plot(
-            [case.times for case in cases], [place] * len(cases), "o", color="#2b5fa8", alpha=0.6
-        )
+        for case in cases:
+            axes.plot(case.times, place, "o" if case.as_good else "x", color="#2b5fa8", alpha=0.6)
         axes.plot(cases[0].target, place, "|", color="#d9792b", markersize=16, markeredgewidth=2)
     axes.set_xscale("log")
     ticks = [1, 2, 3, 5, 10, 20, 50, 100]
     axes.set_xticks(ticks, map(str, ticks))
     axes.set_yticks(range(len(works)), works)
     axes.set(
-        xlabel="times as fast as the fastest peer: cases (dots) and targets (bars)",
+        xlabel="lead over the fastest peer (bar: target; cross: worse quality)",
         ylim=(len(works) - 0.5, -0.5),
     )
     axes.spines[["top", "right"]].set_visible(False)

@@ -119,6 +119,10 @@ def _graphs(bench: Bench) -> Iterator[tuple[str, Any, int]]:
 def symmetric(bench: Bench) -> None:
     """PLANC needs a square grid, so both sides are one rank with a thread for each core."""
 
+    if not bench.planc:
+        print("PLANC was not given.")
+        return
+
     def cases() -> Iterator[Case]:
         for source, edges, k in _graphs(bench):
             ids, ends = np.unique(edges.to_numpy(), return_inverse=True)
@@ -141,7 +145,7 @@ def symmetric(bench: Bench) -> None:
                 )
                 yield Case(case.name, case.peers, case.ours[:1], error)
 
-    title = f"Whole SymNMF fits of a normalised graph on one rank, to the error of {_PLANCS}."
+    title = f"Whole SymNMF fits of a normalised graph, as threads only, to the error of {_PLANCS}."
     compare(bench, "SymNMF", 4, title, "Squared error", cases())
 
 

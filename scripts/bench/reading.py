@@ -1,7 +1,6 @@
 """Reading, and the time and memory of whole runs from file to file."""
 
 import os
-import shutil
 import subprocess
 import sys
 import time
@@ -58,9 +57,6 @@ def to_matrix(comm: Any, threads: int, path: str, small: str) -> Any:
 def run(*arguments: Any, ranks: int = 1) -> tuple[float, list[int]]:
     """The seconds that a command takes, and each rank's peak memory."""
     launcher = ["mpiexec", "-n", ranks] * (ranks > 1)
-    if ranks > 4 and shutil.which("mpiexec.openmpi"):  # MPICH's idle ranks hog the few cores
-        crowded = "--oversubscribe", "--allow-run-as-root", "-x", "MPI4PY_LIBMPI=libmpi.so.40"
-        launcher = ["mpiexec.openmpi", *crowded, "-n", ranks]
     command = [*launcher, sys.executable, "-c", _MEASURED, *arguments]
     began = time.perf_counter()
     errors = subprocess.run(

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import scipy.io
 import scipy.sparse
-from support import OPEN_MPI, gridfactor, launch, power_law, summary
+from support import gridfactor, launch, power_law, summary
 
 from gridfactor.grid.cost import Network
 from gridfactor.jobs.options import resolve
@@ -48,13 +48,12 @@ def projected(model, matrix, ranks=None, memory=256e9, **given):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("ranks", [4, 9, 16])
-def test_counted_bytes_follow_the_plan_and_blocks_are_even(programs, ranks):
-    programs("mpiexec.openmpi")  # whose ranks give way to each other when cores are few
+def test_counted_bytes_follow_the_plan_and_blocks_are_even(ranks):
     rng, n = np.random.default_rng(0), 20_000
     rows, columns = ((n ** rng.random(400_000)).astype(int) for _ in range(2))
     x = scipy.sparse.csr_array((np.ones(len(rows)), (rows, columns)), (n, n))
     scipy.sparse.save_npz("x.npz", x + x.T)
-    done = launch(sys.executable, "-c", FITS, json.dumps(CASES), ranks=ranks, env=OPEN_MPI)
+    done = launch(sys.executable, "-c", FITS, json.dumps(CASES), ranks=ranks)
     fits = json.loads(done.stdout)
     for (model, given), fit in zip(CASES, fits, strict=True):
         made = projected(model, "x.npz", ranks, k=8, **given)

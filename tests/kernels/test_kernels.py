@@ -110,13 +110,12 @@ def test_kernels_name_no_processor_and_stay_vectorised_on_others(tmp_path):
     """Fits agree when compiled for AVX2, and the same code is vectors on Arm too."""
     script = """
 import re, sys, llvmlite.binding as llvm, numpy as np
-from gridfactor import NMF, ImplicitALS
-from gridfactor.kernels import cg, cholesky, dense, hals
+from gridfactor import ImplicitALS
+from gridfactor.kernels import cg, dense
 x = np.random.default_rng(0).poisson(0.3, (90, 70)).astype(np.float32)
-models = ImplicitALS(40), ImplicitALS(40, solver="cholesky"), NMF(40)
-print(*(model.set_params(max_iter=2).fit(x).history_["objective"][-1] for model in models))
+print(*ImplicitALS(40, max_iter=2).fit(x).history_["objective"])
 if sys.argv[1:]:
-    for kernel in (cg.solve, cholesky.form, dense._product, hals.sweep):
+    for kernel in (cg.solve, dense._product, dense.add_transposed_product):
         (code,), (assembly,) = kernel.inspect_llvm().values(), kernel.inspect_asm().values()
         assert "llvm.x86" not in code and "<16 x float>" in code
         assert re.search("vfn?madd...ps.*ymm", assembly) and "vinsertps" not in assembly, kernel

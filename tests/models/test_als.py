@@ -163,3 +163,10 @@ def test_short_rows_are_solved_as_exactly_as_long_ones_in_float32(alpha, reg):
     )
     assert ours == pytest.approx(least, rel=1e-5 if alpha < 100 else 1e-2)
     assert model.history_["objective"][-1] == pytest.approx(ours, rel=1e-4 if alpha < 100 else 0.05)
+
+
+def test_the_objective_of_tiny_ratings_is_not_lost_beside_the_biases():
+    ratings = power_law(60, 50) * 1e-6
+    model, r = ExplicitALS(4, tol=0).fit(ratings), ratings.toarray()
+    truth = reference.explicit_objective(r, r != 0, model, model.summary_["options"]["reg"], 0.5)
+    assert model.history_["objective"][-1] / truth == pytest.approx(1, rel=3e-4)

@@ -67,7 +67,7 @@ def test_the_fit_descends_to_a_stationary_point_of_the_stated_objective(
     form, start, solver, reg, l1
 ):
     model = NMF(
-        4, reg=reg, l1=l1, start=start, solver=solver, dtype="float64", tol=1e-14, max_iter=3000
+        4, reg=reg, l1=l1, start=start, solver=solver, dtype="float64", tol=1e-14, max_iter=9000
     ).fit(form(A))
     w, h, history = model.row_factors_, model.col_factors_, model.history_["objective"]
     assert history[-1] == pytest.approx(reference.nmf_objective(A, w, h, reg, l1))

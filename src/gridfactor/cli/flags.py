@@ -30,10 +30,15 @@ def default_text(options: Sequence[Option], variants: Sequence[str]) -> str:
     if options[0].name in ("feedback", "loss", "masked") and len(variants) < len(EVERY):
         return next(iter(shown.values()))
     groups = {value: [v for v in shown if shown[v] == value] for value in shown.values()}
-    return "; ".join(
-        f"{', '.join(group)}: " * (len(group) < len(variants)) + value
-        for value, group in groups.items()
-    )
+
+    def named(group: list[str]) -> str:
+        others = [variant for variant in variants if variant not in group]
+        short = (
+            f"all but {', '.join(others)}" if len(group) > 2 * len(others) + 1 else ", ".join(group)
+        )
+        return f"{short}: " * bool(others)
+
+    return "; ".join(named(group) + value for value, group in groups.items())
 
 
 def fit_flags(variants: Sequence[str], hidden: bool = False) -> list[click.Option]:

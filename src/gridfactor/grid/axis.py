@@ -1,5 +1,6 @@
 """Who owns which rows of a factor, and the two exchanges between owners and panels."""
 
+import heapq
 import math
 from collections.abc import Sequence
 
@@ -8,6 +9,8 @@ import numpy as np
 from gridfactor.grid.grid import Grid
 from gridfactor.kernels import arrays
 from gridfactor.kernels.arrays import Array
+
+_LONGEST = 16  # rows for each rank that are placed one by one
 
 
 def cut(count: int, grid: Grid) -> list[Array]:
@@ -18,11 +21,18 @@ def cut(count: int, grid: Grid) -> list[Array]:
 def deal(degrees: Array, grid: Grid) -> list[Array]:
     """Rows for each rank, longest first, dealt so that all get about as many entries.
 
-    The deal runs along the grid's diagonals, so that the heaviest rows fall in different bands on
-    both axes, and turns back at the end of each round.
+    Each of the longest goes to the rank that has least. The deal of the rest turns back at the end
+    of each round. It runs along the grid's diagonals, so that the heaviest rows fall in different
+    bands on both axes.
     """
     (rows, columns), size = grid.shape, grid.world.size
     order = np.argsort(-degrees, kind="stable").astype(np.int32)
+    longest, order = np.split(order, [_LONGEST * size])
+    loads, heads = [(0, place) for place in range(size)], [list[int]() for _ in range(size)]
+    for row in longest.tolist():
+        load, place = loads[0]
+        heapq.heapreplace(loads, (load + int(degrees[row]) + 1, place))
+        heads[place].append(row)
     turn = np.arange(size)
     ranks = turn % rows * columns + (turn + turn // math.lcm(rows, columns)) % columns
     pieces = []
@@ -30,7 +40,7 @@ def deal(degrees: Array, grid: Grid) -> list[Array]:
         out, back = order[place :: 2 * size], order[2 * size - 1 - place :: 2 * size]
         piece = np.empty(len(out) + len(back), np.int32)
         piece[::2], piece[1::2] = out, back
-        pieces.append(piece)
+        pieces.append(np.concatenate([np.array(heads[place], np.int32), piece]))
     return pieces
 
 

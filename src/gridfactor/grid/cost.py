@@ -103,7 +103,8 @@ class Cost:
             factors += self.panels(grid)[1 - side] * (own > 1)
         loading = (self.entries or 0) * (12 + (2 + self.regroups(grid)) * self.itemsize) / ranks
         lists = (20 if self.entries is None else 28) * sum(self.shape)  # ids, and their owners
-        fitting = self.block(ranks) + factors + 64 * demand.width**2
+        layouts = 1.5 if self.regroups(grid) and grid[0] == 1 else 1  # the split block stays too
+        fitting = layouts * self.block(ranks) + factors + 64 * demand.width**2
         return _PROGRAM + lists + max(loading, fitting)
 
     def least_memory(self, grid: Shape) -> float:

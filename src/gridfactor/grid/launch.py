@@ -19,6 +19,12 @@ _LAUNCHERS = (
     ("SLURM_STEP_NUM_TASKS", "SLURM_PROCID"),
 )
 
+# Without these, a waiting MPICH rank keeps its core from one that has work, for milliseconds.
+GIVING_WAY = {
+    "MPIR_CVAR_CH4_PROGRESS_THROTTLE": "1",
+    "MPIR_CVAR_CH4_PROGRESS_THROTTLE_NO_PROGRESS_COUNT": "20",
+}
+
 
 def launched() -> tuple[int, int]:
     """This process's rank and the number of ranks, according to the launcher."""
@@ -99,6 +105,9 @@ def connect() -> Any:
     mpi = _mpi()
     if not mpi.Is_initialized() and not _would_abort():
         _guard_step()
+        if int(os.environ.get("MPI_LOCALNRANKS", 0)) > (os.cpu_count() or 1):
+            for name, value in GIVING_WAY.items():
+                os.environ.setdefault(name, value)
         mpi.Init_thread(mpi.THREAD_FUNNELED)
     if not mpi.Is_initialized() or (size > 1 and mpi.COMM_WORLD.Get_size() == 1):
         wheel = ". To use the system's MPI instead: pip uninstall mpich" * is_wheel()

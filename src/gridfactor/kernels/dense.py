@@ -116,11 +116,11 @@ def multiply(a: Array, b: Array, out: Array) -> None:
 
 
 @kernel
-def weighted_squares(a: Array, weights: Array, width: Lanes) -> float:
-    """Σ weights[i]·‖a[i]‖²."""
+def weighted_squares(a: Array, centre: Array, weights: Array, width: Lanes) -> float:
+    """Σ weights[i]·‖a[i] − centre[0]‖²."""
     total = 0.0
     for i in range(len(a)):
-        row = load(a, i, 0, width)
+        row = load(a, i, 0, width) - load(centre, 0, 0, width)
         total += np.float64(weights[i]) * dot(row, row)
     return total
 

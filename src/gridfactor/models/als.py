@@ -88,15 +88,16 @@ class Side:
         biases = {"biases": values[:, self.free[-1]]} if held else {}
         return {"factors": values[:, : self.factor.k - 2 * held]} | biases
 
-    def penalty(self) -> float:
-        """This rank's part of the factor's penalty, which is the same in any orthonormal basis."""
-        rows, held = self.factor.owned, self.factor.k - len(self.free)
+    def penalty(self, basis: Basis) -> float:
+        """This rank's part of the factor's penalty."""
+        rows, k = self.factor.owned, self.factor.k
+        ones = arrays.zeros(1, k, rows.dtype)  # where the held 1 now lies, which bears no penalty
+        ones[0, :k] = np.delete(basis.change, self.free, axis=0).sum(axis=0)
         runs = [
-            (rows[lo:hi], self.ridge[lo:hi], lanes(rows.shape[1])) for lo, hi in self.factor.spans
+            (rows[lo:hi], ones, self.ridge[lo:hi], lanes(rows.shape[1]))
+            for lo, hi in self.factor.spans
         ]
-        return sum(self.factor.team.map(dense.weighted_squares, runs)) - held * float(
-            self.ridge.sum(dtype=np.float64)
-        )
+        return sum(self.factor.team.map(dense.weighted_squares, runs))
 
 
 class Als(Model):
@@ -158,7 +159,7 @@ class Als(Model):
     def step(self) -> float:
         self.half_step(self.rows, self.columns)
         loss = self.half_step(self.columns, self.rows)
-        return float(self.rows.factor.world.allreduce(loss + self.rows.penalty()))
+        return float(self.rows.factor.world.allreduce(loss + self.rows.penalty(self.basis)))
 
     def solution(self) -> Solution:
         rows, columns = (
