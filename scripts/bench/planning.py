@@ -16,7 +16,13 @@ def accuracy(bench: Bench) -> None:
     ratings, edges, images = (bench.folder / name for name in ("r.csv", "e.csv", "i.npy"))
     scale = 1000 if bench.smoke else 1
     generate.ratings(
-        None, str(ratings), 600_000 // scale, 90_000 // scale, 30_000_000 // scale, 20, 0.3
+        None,
+        str(ratings),
+        600_000 // scale,
+        max(500, 90_000 // scale),
+        30_000_000 // scale,
+        20,
+        0.3,
     )
     generate.graph(None, str(edges), 1_000_000 // scale, 12_000_000 // scale, 16, 0.3, None)
     np.save(images, data.fashion(60_000 // scale))
