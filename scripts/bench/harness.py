@@ -128,16 +128,7 @@ def machine(cores: int) -> str:
     """The hardware and the versions."""
     cpu = re.search(r"model name\s*: (.*)", info := Path("/proc/cpuinfo").read_text())
     vectors = next((name for name in ("avx512f", "avx2", "asimd") if name in info), "")
-    names = (
-        "gridfactor",
-        "numba",
-        "implicit",
-        "irspack",
-        "cmfrec",
-        "scikit-learn",
-        "tensorly",
-        "polars",
-    )
+    names = ("numba", "implicit", "irspack", "cmfrec", "scikit-learn", "tensorly", "polars")
     versions = ", ".join(
         f"{name} {version(name)}"
         for name in names
