@@ -13,6 +13,8 @@ from support import ROOT, launch
 def test_the_parallel_tests_pass_on_real_ranks(either_mpi, ranks):
     # Under `-m mpi4py`, a rank that fails aborts the others.
     pytest_run = "-m", "pytest", "--only-mpi", "-xq", "-p", "no:cacheprovider"
+    # Six ranks are slow on few cores, and what they add is the 2x3 and 3x2 grids.
+    pytest_run += ("-k", "test_grid.py or False-shape0") * (ranks == 6)
     out = launch(
         sys.executable, "-m", "mpi4py", *pytest_run, ranks=ranks, cwd=ROOT, env=either_mpi
     ).stdout
