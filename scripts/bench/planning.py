@@ -18,13 +18,13 @@ def accuracy(bench: Bench) -> None:
     generate.ratings(
         None,
         str(ratings),
-        600_000 // scale,
+        400_000 // scale,
         max(500, 90_000 // scale),
-        30_000_000 // scale,
+        16_000_000 // scale,
         20,
         0.3,
     )
-    generate.graph(None, str(edges), 1_000_000 // scale, 12_000_000 // scale, 16, 0.3, None)
+    generate.graph(None, str(edges), 600_000 // scale, 6_000_000 // scale, 16, 0.3, None)
     np.save(images, data.fashion(60_000 // scale))
     cases = [
         ("als", ratings, "-k 64", (1, 4, 9, 16)),
