@@ -48,12 +48,13 @@ for command in (
 
 def _fail_together(message: str, status: int) -> NoReturn:
     """Report an error that every rank has met, once."""
+    # A launcher may end the others as soon as one has exited.
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
     rank, comm = launch.launched()[0], None
     with contextlib.suppress(InputError):
         comm = launch.connect()
     if (comm.Get_rank() if comm else rank) == 0:
         click.echo(f"gridfactor: {'error: ' * (status != Stopped.exit_status)}{message}", err=True)
-    # A launcher may kill the others as soon as one has exited.
     if comm:
         comm.Barrier()
     elif rank > 0:
