@@ -165,6 +165,12 @@ def test_the_other_librarys_launcher_is_refused(programs, launcher, wheel, remed
     assert not os.path.exists("m.h5")
 
 
+def test_a_rank_that_is_ended_while_it_leaves_an_error_to_rank_0_says_nothing():
+    second = {"SLURM_STEP_NUM_TASKS": "2", "SLURM_PROCID": "1"}
+    ended = after("import os, time; time.sleep = lambda _: os.kill(os.getpid(), 15)")
+    assert launch(*ended, *FIT, env=second, status=2).stderr == ""
+
+
 def test_a_lone_process_in_a_larger_allocation_runs_without_starting_mpi():
     step = {"SLURM_STEP_NUM_TASKS": "4", "SLURM_PROCID": "0"}
     assert "srun --mpi=pmi2" in gridfactor(*FIT, env=step, status=2).stderr

@@ -1,6 +1,8 @@
 """The `gridfactor` command, and what happens when it fails."""
 
+import atexit
 import contextlib
+import gc
 import os
 import signal
 import sys
@@ -73,6 +75,9 @@ def main() -> None:
     """Run the command line and exit."""
     # Each thread calls BLAS by itself, so its own pool would only be started to sit idle.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    # Seeking cycles among the libraries' objects, at import and at exit, slows small jobs.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # unwind, removing partial files
     if launch.launched()[0] > 0:
         sys.stdout = open(os.devnull, "w")  # noqa: SIM115
