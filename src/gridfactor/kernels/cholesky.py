@@ -35,7 +35,7 @@ def solve_in_place(a: Array, n: int, work: Array, eps: float, tile: Any) -> floa
     for top in range(0, n, height):
         left = top // step * step
         for j in range(left, end, step):
-            add_tile(a, top, j, -1, a.T, a, 0, top, tile)
+            add_tile(a, top, j, -1, a.T, a, 0, top, tile, None)
         for i in range(top, min(top + height, n)):
             pivot = cell(a, i, i)
             for e in range(top, i):
@@ -93,7 +93,7 @@ def form(
                 store(weighted, e, 0, entry_weight(entries, first + e) * y)
             for i in range(0, n, length(height)):
                 for j in range(i // step * step, n, step):
-                    add_tile(a, i, j, 1, weighted.T, plain, 0, count, (height, line))
+                    add_tile(a, i, j, 1, weighted.T, plain, 0, count, (height, line), None)
 
 
 @inline

@@ -62,34 +62,40 @@ def _put(row: int, sums: Any, c: Array, i: int, j: int) -> int:
 
 
 @inline
-def _tile(i: int, j: int, a: Array, b: Array, lo: int, hi: int, tile: Any) -> Any:
-    """The tile of a[:, lo:hi] · b[lo:hi] whose corner is (i, j)."""
+def _tile(i: int, j: int, a: Array, b: Array, lo: int, hi: int, tile: Any, ahead: Any) -> Any:
+    """The tile of a[:, lo:hi] · b[lo:hi] whose corner is (i, j).
+
+    Meanwhile it fetches the cells of `a` that lie `ahead` (rows, columns), unless that is None.
+    """
     height, width = tile
     sums = each(_blank, height, (b, width))
     for e in range(lo, hi):
+        if ahead is not None:
+            prefetch(a, i + ahead[0] + (e & (length(height) - 1)), e + ahead[1], height)
         sums = each(_add_outer, height, (sums, a, i, e, load(b, e, j, width)))
     return sums
 
 
 @inline
 def add_tile(
-    c: Array, i: int, j: int, sign: int, a: Array, b: Array, lo: int, hi: int, tile: Any
+    c: Array, i: int, j: int, sign: int, a: Array, b: Array, lo: int, hi: int, tile: Any, ahead: Any
 ) -> None:
     """Add sign · a[:, lo:hi] · b[lo:hi] to the tile of `c` whose corner is (i, j)."""
-    each(_add_to, tile[0], (_tile(i, j, a, b, lo, hi, tile), sign, c, i, j, tile[1]))
+    each(_add_to, tile[0], (_tile(i, j, a, b, lo, hi, tile, ahead), sign, c, i, j, tile[1]))
 
 
 @kernel
 def _product(a: Array, b: Array, c: Array, depth: int, height: Lanes, width: Lanes) -> None:
     """c = a · b, taking `depth` rows of b at a time so that they stay in the cache."""
+    tile, ahead = (height, width), (length(height), 0)
     for lo in range(0, max(1, len(b)), depth):
         hi = min(lo + depth, len(b))
         for i in range(0, len(c), length(height)):
             for j in range(0, c.shape[1], length(width)):
                 if lo == 0:
-                    each(_put, height, (_tile(i, j, a, b, 0, hi, (height, width)), c, i, j))
+                    each(_put, height, (_tile(i, j, a, b, 0, hi, tile, ahead), c, i, j))
                 else:
-                    add_tile(c, i, j, 1, a, b, lo, hi, (height, width))
+                    add_tile(c, i, j, 1, a, b, lo, hi, tile, ahead)
 
 
 @kernel
@@ -103,7 +109,7 @@ def _product_in_place(a: Array, b: Array, room: Array, height: Lanes, width: Lan
         for j in range(0, a.shape[1], length(width)):
             for row in range(length(height)):
                 prefetch(a, i + 2 * length(height) + row, j, width)
-            each(_put, height, (_tile(0, j, room, b, 0, len(b), (height, width)), a, i, j))
+            each(_put, height, (_tile(0, j, room, b, 0, len(b), (height, width), None), a, i, j))
 
 
 def multiply(a: Array, b: Array, out: Array) -> None:
@@ -133,16 +139,9 @@ def add_transposed_product(
     depth = 32
     for lo in range(0, len(a), depth):
         hi = min(lo + depth, len(a))
-        next_row, next_column = hi, first
         for i in range(first, last, length(height)):
-            # A tile walks down columns, which no processor predicts: fetch the next slab in order.
-            for _ in range(-(-depth * length(height) // length(width))):
-                prefetch(a, next_row, next_column, width)
-                next_column += length(width)
-                if next_column >= last:
-                    next_row, next_column = next_row + 1, first
             for j in range(0, c.shape[1], length(width)):
-                add_tile(c, i, j, 1, a.T, b, lo, hi, (height, width))
+                add_tile(c, i, j, 1, a.T, b, lo, hi, (height, width), (0, depth))
 
 
 def cross(a: Array, b: Array) -> Array:

@@ -4,7 +4,17 @@ from typing import Any
 
 from gridfactor.kernels.arrays import Array
 from gridfactor.kernels.jit import inline, kernel
-from gridfactor.kernels.simd import Lanes, cell, each, length, load, maximum, store, transpose
+from gridfactor.kernels.simd import (
+    Lanes,
+    cell,
+    each,
+    length,
+    load,
+    maximum,
+    prefetch,
+    store,
+    transpose,
+)
 
 
 @inline
@@ -49,8 +59,16 @@ def sweep(
             for c in range(0, len(x), length(line)):
                 _turn(start, top + t, c, x, c, t, line)
                 _turn(rhs, top + t, c, b, c, t, line)
-        for _ in range(sweeps):
-            for c in range(k):
+        for done in range(sweeps):
+            for c in range(len(x)):
+                # What the next turns will touch is fetched meanwhile, a part for each component.
+                if done == 0:
+                    prefetch(start, top + length(tile), c * length(tile), tile)
+                    prefetch(out, top, c * length(tile), tile)
+                if done == sweeps - 1:
+                    prefetch(rhs, top + length(tile), c * length(tile), tile)
+                if c >= k:
+                    continue
                 target = inverse[c] * load(b, c, 0, tile)
                 for other in range(k):
                     target -= cell(coupling, c, other) * load(x, other, 0, tile)

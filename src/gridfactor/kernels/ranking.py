@@ -51,7 +51,7 @@ def best(
     """
     strips, longest, members = packed
     (indptr, indices), (items, scores), (tile, marks) = barred, out, room
-    n = items.shape[1]
+    n, k = items.shape[1], strips.shape[1]
     for top in range(0, len(queries), length(height)):
         count = min(length(height), len(queries) - top)
         for t in range(count):
@@ -68,9 +68,7 @@ def best(
             for j in range(0, tile.shape[1], length(width)):
                 for t in range(count):
                     store(tile, t, j, full(tile, 0, width))
-                add_tile(
-                    tile, 0, j, 1, queries[top:], strips[s], 0, strips.shape[1], (height, width)
-                )
+                add_tile(tile, 0, j, 1, queries[top:], strips[s], 0, k, (height, width), None)
                 for t in range(count):
                     if not any_reaches(load(tile, t, j, width), scores[top + t, 0]):
                         continue
