@@ -57,7 +57,14 @@ def test_estimators_clone_and_pickle(estimator):
     assert not hasattr(clone(model), "row_factors_")
     assert_array_equal(clone(model).fit(X).row_factors_, model.row_factors_)
     assert_array_equal(pickle.loads(pickle.dumps(model)).row_factors_, model.row_factors_)
-    assert not np.array_equal(estimator(3, random_state=6).fit(X).row_factors_, model.row_factors_)
+
+
+@pytest.mark.parametrize(
+    "model", [ImplicitALS(3), ExplicitALS(3), NMF(3, start="random"), SymNMF(3)]
+)
+def test_the_seed_decides_a_random_start(model):
+    one, other = (clone(model).set_params(random_state=seed, max_iter=1).fit(X) for seed in (5, 6))
+    assert not np.allclose(one.row_factors_, other.row_factors_, atol=1e-3)
 
 
 @pytest.mark.mpi

@@ -97,7 +97,7 @@ def test_block_pivoting_equals_scipys_nnls_on_degenerate_systems_too(seed):
     a = np.r_[rng.normal(size=(60, n)), rng.normal(size=(30, k)).clip(0) @ h.T, np.zeros((1, n))]
     rhs = Factor(operator(abs(a)).rows, k, float)
     rhs.values[:], x = a @ h, rhs.blank()
-    block_pivoting(h.T @ h, rhs, rhs.blank(), x)
+    x.update(block_pivoting(h.T @ h, rhs, rhs.blank(), x))
     truth = np.array([scipy.optimize.nnls(h, row, maxiter=9999)[0] for row in a])
     assert x.values.min() >= 0
     assert_allclose(x.values @ h.T, truth @ h.T, atol=1e-7 * abs(a).max())

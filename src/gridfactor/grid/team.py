@@ -4,6 +4,7 @@ import contextlib
 import functools
 import math
 import os
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -115,8 +116,13 @@ class Team:
 
         An entry touches `cost` numbers, and a row costs as much as `by_row` entries besides.
         """
-        work = indptr + by_row * np.arange(len(indptr))
-        count = int(np.clip(work[-1] * cost // (4 * _LEAST_WORK), 1, each * self.size))
+        ends, rows = indptr.data, range(len(indptr))
+
+        def work_before(row: int) -> int:
+            return ends[row] + by_row * row
+
+        work = work_before(rows[-1])
+        count = min(max(work * cost // (4 * _LEAST_WORK), 1), each * self.size)
         count -= count % self.size * (count > self.size)
-        cuts = np.searchsorted(work, np.linspace(0, work[-1], count + 1))
-        return list(pairwise(np.unique(cuts).tolist()))
+        cuts = {bisect_left(rows, work * n / count, key=work_before) for n in range(count + 1)}
+        return list(pairwise(sorted(cuts)))

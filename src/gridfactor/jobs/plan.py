@@ -63,18 +63,19 @@ def _layout(
     threads = options["threads"] or max(1, cluster.cores // each)
     grid = pair(options["grid"]) if options["grid"] else cost.cheapest_grid(ranks, threads)
     computing = cost.computing(grid, 1) / min(threads, cluster.cores / each)
+    memory, exchanging = cost.memory(grid), cost.exchanging(grid, cluster.network)
     return {
         "nodes": -(-ranks // each),
         "ranks": ranks,
         "threads": threads,
         "grid": "{}x{}".format(*grid),
-        "memory_per_rank": round(cost.memory(grid)),
+        "memory_per_rank": round(memory),
         "block_bytes": round(cost.block(ranks)),
         "panel_bytes": list(map(round, cost.panels(grid))),
-        "fits": _MARGIN * each * cost.memory(grid) <= cluster.memory,
+        "fits": _MARGIN * each * memory <= cluster.memory,
         "bytes_per_iteration": round(cost.exchanged(grid)),
-        "seconds_per_iteration": computing + cost.exchanging(grid, cluster.network),
-        "exchange_seconds": cost.exchanging(grid, cluster.network),
+        "seconds_per_iteration": computing + exchanging,
+        "exchange_seconds": exchanging,
     }
 
 

@@ -215,12 +215,14 @@ def _symnmf(matrix: Any, options: Options, earlier: Earlier | None) -> Models:
 
 def _joint(x: SparseMatrix, options: Options, _: None, links: StoredMatrix) -> Models:
     squared_norm, (s, degrees) = _checked_norm(x), _normalised(links, options)
+    of_links = s.squared_norm()
     if options["alpha"] is None:
-        options["alpha"] = float(f"{squared_norm / s.squared_norm():.5g}")
+        options["alpha"] = float(f"{squared_norm / of_links:.5g}")
+    both = squared_norm + options["alpha"] * of_links
     empty = (degrees.total == 0) & (x.row_counts() == 0)
     for restart in range(options["restarts"]):
         h = _symmetric_start(s, empty, options["k"], options["seed"] + restart)
-        yield Joint(x, s, h, degrees, options["alpha"], s.largest(), options["solver"])
+        yield Joint(x, s, h, both, degrees, options["alpha"], s.largest(), options["solver"])
 
 
 def _tree(a: StoredMatrix, options: Options, _: None) -> Models:

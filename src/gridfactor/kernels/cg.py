@@ -70,8 +70,14 @@ def row_diagonal(diagonal: Any, i: int, width: Lanes) -> Any:
 
 
 @inline
-def _advance(x: Any, r: Any, p: Any, q: Any, d: Any, inverse: Any, stop: float, eps: float) -> Any:
-    """One step along p, given the entries' part q of its product. Returns x, r, p and the gain."""
+def _advance(
+    x: Any, r: Any, p: Any, q: Any, d: Any, inverse: Any, stop: float, eps: float, reach: float
+) -> Any:
+    """One step along p, given the entries' part q of its product. Returns x, r, p and the gain.
+
+    x moves `reach` times the step, and r as if it had not. The directions being conjugate, the
+    moves add up to `reach` times the whole, and lower the loss if that is under 2.
+    """
     q += d * p
     rz, curvature = dot(r, inverse * r), dot(p, q)
     # Past convergence, or along a direction that the data do not constrain, a step is only noise.
@@ -80,7 +86,8 @@ def _advance(x: Any, r: Any, p: Any, q: Any, d: Any, inverse: Any, stop: float, 
     step = rz / curvature
     r -= step * q
     z = inverse * r
-    return x + step * p, r, z + (dot(r, z) / rz) * p, np.float64(step * rz)
+    gain = np.float64(step * rz) * reach * (2 - reach)
+    return x + (reach * step) * p, r, z + (dot(r, z) / rz) * p, gain
 
 
 @inline
@@ -98,6 +105,7 @@ def solve(
     diagonal: Any,
     xs: Array,
     steps: int,
+    reach: float,
     eps: float,
     lo: int,
     hi: int,
@@ -113,7 +121,7 @@ def solve(
         total += loss + quadratic
         for _ in range(steps):
             q = _entry_product(entries, i, panel, p, width)
-            x, r, p, gain = _advance(x, r, p, q, d, inverse, stop, eps)
+            x, r, p, gain = _advance(x, r, p, q, d, inverse, stop, eps, reach)
             total -= gain
             if gain == 0:
                 break
@@ -161,7 +169,7 @@ def begin(diagonal: Any, state: Any, eps: float, lo: int, hi: int, width: Lanes)
 
 @kernel
 def advance(
-    diagonal: Any, state: Any, qs: Array, eps: float, lo: int, hi: int, width: Lanes
+    diagonal: Any, state: Any, qs: Array, reach: float, eps: float, lo: int, hi: int, width: Lanes
 ) -> float:
     """Take one step on each row, and return the fall in the loss."""
     xs, rs, ps, stops = state
@@ -169,7 +177,7 @@ def advance(
     for i in range(lo, hi):
         d, inverse = row_diagonal(diagonal, i, width)
         x, r, p = load(xs, i, 0, width), load(rs, i, 0, width), load(ps, i, 0, width)
-        x, r, p, gain = _advance(x, r, p, load(qs, i, 0, width), d, inverse, stops[i], eps)
+        x, r, p, gain = _advance(x, r, p, load(qs, i, 0, width), d, inverse, stops[i], eps, reach)
         store(xs, i, 0, x)
         store(rs, i, 0, r)
         store(ps, i, 0, p)

@@ -1,5 +1,7 @@
 """A tall, narrow matrix whose rows are spread over their owners."""
 
+from collections.abc import Callable
+
 import numpy as np
 from numpy.typing import DTypeLike
 
@@ -7,6 +9,9 @@ from gridfactor.grid.axis import Axis
 from gridfactor.kernels import arrays, dense, random
 from gridfactor.kernels.arrays import Array
 from gridfactor.kernels.simd import lanes
+
+Update = Callable[[int, int], None]
+"""Changes the owned rows from lo to hi of some factor."""
 
 
 class Factor:
@@ -33,17 +38,25 @@ class Factor:
         twin.owned[:] = self.owned
         return twin
 
-    def randomise(self, seed: tuple[int, ...], low: float, high: float) -> "Factor":
-        """Fill with uniform numbers that depend on the seed and the row, and not on the grid."""
-        stream, rows = random.key(*seed), self.axis.owned
+    def randomise(self, seed: tuple[int, ...], low: float, high: float, k: int = 0) -> "Factor":
+        """Fill all columns, or the first `k`, with uniform numbers, the same on any grid."""
+        stream, rows, k = random.key(*seed), self.axis.owned, k or self.k
 
         def fill(lo: int, hi: int) -> None:
-            random.fill_uniform(
-                stream, rows[lo:hi], self.k, 1.0 * low, 1.0 * high, self.owned[lo:hi]
-            )
+            random.fill_uniform(stream, rows[lo:hi], k, 1.0 * low, 1.0 * high, self.owned[lo:hi])
 
         self.team.map(fill, self.spans)
         return self
+
+    def update(self, *updates: Update) -> None:
+        """Make the updates in turn to each run of the owned rows, while it is in the cache."""
+
+        def run(lo: int, hi: int) -> None:
+            for update in updates:
+                update(lo, hi)
+
+        with self.world.clock("solve"):
+            self.team.map(run, self.team.spans(len(self.owned), 4 * self.owned.shape[1], 64))
 
     def gram(self, dtype: DTypeLike | None = None, other: "Factor | None" = None) -> Array:
         """FᵀF, or Fᵀ·other, from runs of rows multiplied in `dtype` and summed in float64.

@@ -103,7 +103,7 @@ class Side:
 class Als(Model):
     """Minimises the feedback's loss + reg · Σ count^exponent · ‖row‖² over both factors' rows."""
 
-    kept = "rows", "columns", "basis"
+    kept = "rows", "columns", "basis", "iteration"
 
     def __init__(
         self,
@@ -116,13 +116,13 @@ class Als(Model):
         seed: int,
         earlier: Earlier | None = None,
     ) -> None:
-        self.feedback, self.solver = feedback, solver
+        self.feedback, self.solver, self.iteration = feedback, solver, 0
         self.rows = Side(a.by_side(0), k, 0, feedback, reg, exponent)
         self.columns = Side(a.by_side(1), k, 1, feedback, reg, exponent)
         self.basis = Basis(self.rows.factor.k)
         self.balancing = feedback.implicit and reg > 0 and exponent == 0
-        start = Factor(a.columns, k, a.dtype).randomise((seed, 1), *self.start_range(a, k)).values
-        self.columns.factor.values[:, :k] = start * (self.columns.counts > 0)[:, None]
+        start = self.columns.factor.randomise((seed, 1), *self.start_range(a, k), k)
+        start.values[self.columns.counts == 0, :k] = 0
         if earlier:
             earlier.fill(0, a.rows, self.rows.arrays())
             earlier.fill(1, a.columns, self.columns.arrays())
@@ -153,18 +153,22 @@ class Als(Model):
             (spectrum, updated.ridge, updated.weight),
             updated.across.allgather(y.owned),
         )
+        reach = 1.0
+        if self.feedback.implicit and updated is self.rows and self.iteration > 2:
+            # After the first large moves the rows keep to one direction, so they are sent further.
+            reach = min(1 + 0.2 * (self.iteration - 2), 1.6)
         with x.world.clock("solve"):
-            return self.solver(RowProblems(updated.entries, panel, diagonal, x, n))
+            return self.solver(RowProblems(updated.entries, panel, diagonal, x, n, reach))
 
     def step(self) -> float:
+        self.iteration += 1
         self.half_step(self.rows, self.columns)
         loss = self.half_step(self.columns, self.rows)
         return float(self.rows.factor.world.allreduce(loss + self.rows.penalty(self.basis)))
 
     def solution(self) -> Solution:
-        rows, columns = (
-            side.arrays(self.basis.original(side.factor)) for side in (self.rows, self.columns)
-        )
+        back = self.basis.turn_back()
+        rows, columns = (side.arrays(side.factor.times(back)) for side in (self.rows, self.columns))
         for side, found in ((self.rows, rows), (self.columns, columns)):
             for array in found.values():
                 array[side.counts == 0] = 0  # and not what rounding has left of the ones

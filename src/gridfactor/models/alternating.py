@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gridfactor.kernels.arrays import Array
-from gridfactor.matrix.factor import Factor
+from gridfactor.matrix.factor import Factor, Update
 from gridfactor.matrix.operator import Operator
 from gridfactor.models.loop import LeastSquares, Solution
 from gridfactor.models.momentum import Momentum
@@ -33,16 +33,23 @@ class Penalty:
 
 
 def improve(
-    equations: tuple[Array, Factor], penalty: Penalty, rule: Rule, start: Factor, out: Factor
+    equations: tuple[Array, Factor],
+    penalty: Penalty,
+    rule: Rule,
+    start: Factor,
+    out: Factor,
+    *then: Update,
 ) -> tuple[Array, Factor]:
     """Improve W in ‖A − WHᵀ‖² + penalty, from `start` into `out`, given HᵀH and A·H.
 
-    Returns the equations with the penalty in them.
+    Each run of rows gets the updates in `then` straight after. Returns the equations with the
+    penalty in them.
     """
     gram, rhs = equations
     if penalty.l1:
         rhs.values[:] -= penalty.l1 / 2
-    rule(gram := gram + penalty.reg * np.eye(len(gram)), rhs, start, out)
+    gram = gram + penalty.reg * np.eye(len(gram))
+    out.update(rule(gram, rhs, start, out), *then)
     return gram, rhs
 
 
@@ -130,8 +137,8 @@ class Alternating(LeastSquares):
         revived = self.iteration.bit_count() == 1 and self._revive()
         now = [*self.factors[:-1], self.ahead]
         for mode, out in enumerate(solved):
-            improve(self.equations(mode, now), penalty, self.rules[mode], now[mode], out)
-            self.momentum.carry(out, self.solved[mode], factors[mode])
+            carry = self.momentum.carry(out, self.solved[mode], factors[mode])
+            improve(self.equations(mode, now), penalty, self.rules[mode], now[mode], out, carry)
             now[mode] = factors[mode]
         *others, last = factors
         equations = improve(
@@ -143,7 +150,7 @@ class Alternating(LeastSquares):
             self.ahead.owned[:] = self.factors[-1].owned
             self.momentum.overshot()
             return self.objective
-        self.momentum.carry(last, self.factors[-1], self.ahead)
+        self.ahead.update(self.momentum.carry(last, self.factors[-1], self.ahead))
         self.momentum.succeeded()
         self._spare = self.solved, self.factors
         self.solved, self.factors, self.objective = solved, factors, objective

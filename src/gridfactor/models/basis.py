@@ -25,7 +25,7 @@ class Basis:
 
         Returns that diagonal. Collective. With `balancing`, X is the row factor, and they are also
         rescaled so that XᵀX = YᵀY, which makes ‖X‖² + ‖Y‖² as small as it can be. Alternation
-        alone takes hundreds of iterations to get there.
+        alone gets there only slowly.
         """
         gram = np.nan_to_num(y.gram())  # an overflow is reported from the objective
         with x.world.clock("rotate"):
@@ -54,7 +54,8 @@ class Basis:
             return None
         return np.sqrt(squares), vectors * squares**0.25 / sizes, vectors / squares**0.25 * sizes
 
-    def original(self, f: Factor) -> Factor:
-        """A factor turned back to the coordinates that it started in, keeping any rescaling."""
+    def turn_back(self) -> Array:
+        """What takes either factor to the coordinates that it started in, keeping any rescaling."""
         left, _, right = np.linalg.svd(np.nan_to_num(self.change))
-        return f.times((left @ right).T)
+        turn: Array = (left @ right).T
+        return turn

@@ -14,7 +14,7 @@ class Joint(SymNmf):
     """Minimises ‖X − HWᵀ‖² + alpha·‖S − HHᵀ‖² over W, H ≥ 0. X and S have the same rows.
 
     This is SymNMF on S in which each of the two copies of H answers for half of the first term,
-    and W is solved for each H that is tried.
+    and W is solved for each H that is tried. `squared_norm` is ‖X‖² + alpha·‖S‖².
     """
 
     kept = (*SymNmf.kept, "w")
@@ -24,6 +24,7 @@ class Joint(SymNmf):
         x: Operator,
         s: Operator,
         h: Factor,
+        squared_norm: float,
         degrees: Degrees,
         alpha: float,
         gamma: float,
@@ -32,12 +33,12 @@ class Joint(SymNmf):
         self.x, self.xt, self.alpha = x, x.transposed(), alpha
         self.w = Factor(x.columns, h.k, x.dtype)
         self._tried, self._w_rule = self.w.blank(), rule_for(solver, x, self.w)
-        super().__init__(s, h, x.squared_norm() + alpha * s.squared_norm(), degrees, gamma, solver)
+        super().__init__(s, h, squared_norm, degrees, gamma, solver)
         self.w, self._tried = self._tried, self.w
 
     def explained(self, h: Factor) -> float:
         equations = self.equations[0], self.xt.product(h)
-        self._w_rule(*equations, self.w, self._tried)
+        self._tried.update(self._w_rule(*equations, self.w, self._tried))
         return explained(equations, self._tried) + self.alpha * super().explained(h)
 
     def half_step(self, equations: tuple[Array, Factor], fixed: Factor, out: Factor) -> None:

@@ -87,10 +87,8 @@ class Kl(Model):
             floor = 1e-9 * (rows @ np.ones(rows.shape[1], rows.dtype))[:, None]
             new.values[lo:hi] = np.maximum(rows, floor)[:, : x.k]
 
-        with x.world.clock("solve"):
-            x.team.map(run, x.spans)
         carried, self.solved[side] = self.solved[side], new
-        self.momentum.carry(new, carried, carried)
+        new.update(run, self.momentum.carry(new, carried, carried))
         return carried
 
     def step(self) -> float:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from gridfactor.kernels import arrays, hals
 from gridfactor.kernels.simd import lanes
-from gridfactor.matrix.factor import Factor
+from gridfactor.matrix.factor import Factor, Update
 
 
 @dataclass
@@ -21,8 +21,8 @@ class Momentum:
 
     kept = "beta", "limit", "afresh"
 
-    def carry(self, new: Factor, old: Factor, out: Factor) -> None:
-        """out = max(new + beta·(new − old), keep·new). `out` may be `old`."""
+    def carry(self, new: Factor, old: Factor, out: Factor) -> Update:
+        """The update out = max(new + beta·(new − old), keep·new). `out` may be `old`."""
         beta, line = 0.0 if self.afresh else self.beta, lanes(arrays.per_line(new.owned.dtype))
 
         def run(lo: int, hi: int) -> None:
@@ -30,8 +30,7 @@ class Momentum:
                 new.owned[lo:hi], old.owned[lo:hi], beta, self.keep, out.owned[lo:hi], line
             )
 
-        with new.world.clock("solve"):
-            new.team.map(run, new.spans)
+        return run
 
     def succeeded(self) -> None:
         """Note that the objective fell."""

@@ -47,9 +47,12 @@ def nndsvd_start(a: Operator, k: int, seed: int) -> tuple[Factor, Factor]:
     u, values, v = subspace.triples(k)
 
     def part_norms(f: Factor) -> Array:
-        parts = np.maximum(f.values, 0), np.minimum(f.values, 0)
-        squares = [np.einsum("ij,ij->j", part, part, dtype=np.float64) for part in parts]
-        return np.sqrt(f.world.allreduce(np.array(squares)))
+        def squares(lo: int, hi: int) -> list[Array]:
+            parts = np.maximum(f.values[lo:hi], 0), np.minimum(f.values[lo:hi], 0)
+            return [np.einsum("ij,ij->j", part, part) for part in parts]
+
+        total = sum(f.team.map(squares, f.spans), np.zeros((2, k)))
+        return np.sqrt(f.world.allreduce(total))
 
     norms = part_norms(u), part_norms(v)
     sizes = norms[0] * norms[1]

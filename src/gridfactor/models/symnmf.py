@@ -99,7 +99,7 @@ class SymNmf(Symmetric):
         gram, rhs = equations
         gamma = self.gamma + self.damping * np.trace(gram) / fixed.k
         rhs.add(gamma, fixed)
-        self.rule(gram + gamma * np.eye(fixed.k), rhs, self.h, out)
+        out.update(self.rule(gram + gamma * np.eye(fixed.k), rhs, self.h, out))
 
     def step(self) -> float:
         w, h = self._spare
@@ -110,7 +110,7 @@ class SymNmf(Symmetric):
             self.objective = self.measure(h)
             return self.objective
         w.add(0.5, h, keep=0.5)
-        self.momentum.carry(w, self.mean, h)
+        h.update(self.momentum.carry(w, self.mean, h))
         self.mean, self._spare, self.equations = w, (self.mean, h), self.a.normal_equations(h)
         objective = self.measure(h)
         rounding = 8 * np.finfo(self.a.dtype).eps * abs(self.squared_norm - objective)

@@ -5,19 +5,19 @@ import numpy as np
 from gridfactor.kernels import arrays, bpp
 from gridfactor.kernels.arrays import Array
 from gridfactor.kernels.simd import lanes
-from gridfactor.matrix.factor import Factor
+from gridfactor.matrix.factor import Factor, Update
 from gridfactor.solvers.hals import Hals
 
 _ROWS = 16  # solved side by side
 
 
-def block_pivoting(gram: Array, rhs: Factor, start: Factor, out: Factor) -> None:
+def block_pivoting(gram: Array, rhs: Factor, start: Factor, out: Factor) -> Update:
     """Minimise xᵀ·gram·x − 2·rhsᵀx over x ≥ 0 in each owned row, into `out`.
 
     A few sweeps from `start` guess which unknowns are positive. A singular `gram` is given a ridge
     at the level of its rounding, which picks one of the solutions.
     """
-    Hals(6)(gram, rhs, start, out)
+    guess = Hals(6)(gram, rhs, start, out)
     k, sizes = out.k, np.sqrt(gram.diagonal())
     scale = np.divide(1, sizes, out=np.zeros(k), where=sizes > 0)
     scaled = arrays.zeros(k, k, np.float64)
@@ -26,6 +26,7 @@ def block_pivoting(gram: Array, rhs: Factor, start: Factor, out: Factor) -> None
     scaled[:, :k] += max(0, floor - np.linalg.eigvalsh(scaled[:, :k])[0]) * np.eye(k)
 
     def run(lo: int, hi: int) -> None:
+        guess(lo, hi)
         shapes = (k * (k + 1) // 2, _ROWS), (k, _ROWS), (k, _ROWS), (_ROWS, k), (2, k)
         buffers = (
             *(arrays.zeros(rows, columns, np.float64) for rows, columns in shapes),
@@ -36,5 +37,4 @@ def block_pivoting(gram: Array, rhs: Factor, start: Factor, out: Factor) -> None
         rows = rhs.owned[lo:hi], out.owned[lo:hi]
         bpp.solve(scaled, scale, *rows, buffers, lanes(_ROWS), lanes(scaled.shape[1]))
 
-    with out.world.clock("solve"):
-        out.team.map(run, out.spans)
+    return run

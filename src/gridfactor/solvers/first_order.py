@@ -7,7 +7,7 @@ import numpy as np
 
 from gridfactor.kernels import arrays, dense
 from gridfactor.kernels.arrays import Array
-from gridfactor.matrix.factor import Factor
+from gridfactor.matrix.factor import Factor, Update
 
 
 def _multiplier(small: Array, like: Array) -> Callable[[Array], Array]:
@@ -25,12 +25,11 @@ def _multiplier(small: Array, like: Array) -> Callable[[Array], Array]:
 
 def _by_rows(
     update: Callable[[Array, Array], Array], rhs: Factor, start: Factor, out: Factor
-) -> None:
+) -> Update:
     def run(lo: int, hi: int) -> None:
         out.owned[lo:hi] = update(rhs.owned[lo:hi], start.owned[lo:hi])
 
-    with out.world.clock("solve"):
-        out.team.map(run, out.team.spans(len(out.owned), 8 * out.owned.shape[1]))
+    return run
 
 
 def _padded(values: Array, like: Array) -> Array:
@@ -43,7 +42,7 @@ class Multiplicative:
 
     sweeps: int
 
-    def __call__(self, gram: Array, rhs: Factor, start: Factor, out: Factor) -> None:
+    def __call__(self, gram: Array, rhs: Factor, start: Factor, out: Factor) -> Update:
         times, tiny, diagonal = (
             _multiplier(gram, out.owned),
             np.finfo(out.owned.dtype).tiny,
@@ -60,7 +59,7 @@ class Multiplicative:
                 x = x / (times(x) + down) * up
             return x
 
-        _by_rows(update, rhs, start, out)
+        return _by_rows(update, rhs, start, out)
 
 
 @dataclass(frozen=True)
@@ -73,7 +72,7 @@ class Admm:
 
     sweeps: int
 
-    def __call__(self, gram: Array, rhs: Factor, start: Factor, out: Factor) -> None:
+    def __call__(self, gram: Array, rhs: Factor, start: Factor, out: Factor) -> Update:
         diagonal = np.where(gram.diagonal() > np.finfo(out.owned.dtype).tiny, gram.diagonal(), 1)
         times, rho = _multiplier(gram, out.owned), _padded(diagonal, out.owned)
         solve = _multiplier(np.linalg.inv(np.nan_to_num(gram) + np.diag(diagonal)), out.owned)
@@ -86,4 +85,4 @@ class Admm:
                 dual = x - shifted
             return x
 
-        _by_rows(update, rhs, start, out)
+        return _by_rows(update, rhs, start, out)

@@ -7,7 +7,7 @@ import numpy as np
 from gridfactor.kernels import arrays, hals
 from gridfactor.kernels.arrays import Array
 from gridfactor.kernels.simd import lanes
-from gridfactor.matrix.factor import Factor
+from gridfactor.matrix.factor import Factor, Update
 
 
 @dataclass(frozen=True)
@@ -16,7 +16,7 @@ class Hals:
 
     sweeps: int
 
-    def __call__(self, gram: Array, rhs: Factor, start: Factor, out: Factor) -> None:
+    def __call__(self, gram: Array, rhs: Factor, start: Factor, out: Factor) -> Update:
         dtype, diagonal = out.owned.dtype, gram.diagonal()
         live = diagonal > np.finfo(dtype).tiny
         inverse = np.divide(1, diagonal, out=np.zeros_like(diagonal), where=live)
@@ -29,5 +29,4 @@ class Hals:
             rows = rhs.owned[lo:hi], start.owned[lo:hi], out.owned[lo:hi]
             hals.sweep(system, *rows, self.sweeps, buffers, lanes(tile), lanes(tile // 4))
 
-        with out.world.clock("solve"):
-            out.team.map(run, out.spans)
+        return run

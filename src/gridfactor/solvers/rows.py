@@ -26,6 +26,7 @@ class RowProblems:
     """The problems of one half-step, in the terms of `kernels.cg`.
 
     `x` holds the starting points and receives the solutions; its first `unknowns` columns change.
+    Conjugate gradients move each row `reach` times as far as they otherwise would.
     """
 
     entries: tuple[Array, Array, Array, bool, Any]
@@ -33,6 +34,7 @@ class RowProblems:
     diagonal: tuple[Array, Array, Array]
     x: Factor
     unknowns: int
+    reach: float = 1.0
 
     def __post_init__(self) -> None:
         self.axis, self.team = self.x.axis, self.x.team
@@ -84,17 +86,15 @@ class ConjugateGradients:
     def __call__(self, rows: RowProblems) -> float:
         x = rows.x
         if rows.axis.group.size == 1:
-            problem = rows.entries, rows.panel, rows.diagonal, x.owned, self.steps, 16 * rows.eps
-            return sum(
-                rows.team.map(
-                    lambda *span: cg.solve(*problem, *span, rows.width), rows.spans(self.steps + 1)
-                )
-            )
+            problem = rows.entries, rows.panel, rows.diagonal, x.owned
+            how = self.steps, rows.reach, 16 * rows.eps
+            runs = [(*problem, *how, *span, rows.width) for span in rows.spans(self.steps + 1)]
+            return sum(rows.team.map(cg.solve, runs))
         p, q = x.blank(), x.blank()
         loss, state = rows.begin(x.blank(), p)
         for _ in range(self.steps):
             rows.over_entries(cg.products, p, q)
-            loss -= rows.over_rows(cg.advance, state, q.owned)
+            loss -= rows.over_rows(cg.advance, state, q.owned, rows.reach)
         return loss
 
 

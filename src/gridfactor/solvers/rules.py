@@ -5,14 +5,14 @@ from collections.abc import Callable
 import numpy as np
 
 from gridfactor.kernels.arrays import Array
-from gridfactor.matrix.factor import Factor
+from gridfactor.matrix.factor import Factor, Update
 from gridfactor.matrix.operator import Operator
 from gridfactor.solvers.bpp import block_pivoting
 from gridfactor.solvers.first_order import Admm, Multiplicative
 from gridfactor.solvers.hals import Hals
 
-Rule = Callable[[Array, Factor, Factor, Factor], None]
-"""rule(gram, rhs, start, out) lowers xᵀ·gram·x − 2·rhsᵀx over x ≥ 0 in each owned row."""
+Rule = Callable[[Array, Factor, Factor, Factor], Update]
+"""rule(gram, rhs, start, out) is an update that lowers each row's xᵀ·gram·x − 2·rhsᵀx, x ≥ 0."""
 
 
 def rule_for(solver: str, a: Operator, f: Factor) -> Rule:

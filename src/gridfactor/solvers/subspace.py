@@ -19,36 +19,33 @@ def directions(gram: Array, dtype: np.dtype) -> tuple[Array, Array, Array]:
     return vectors[:, ::-1], values, inverses
 
 
-def orthonormal(f: Factor) -> Factor:
-    """An orthonormal basis of F's columns, with zeros for any that are dependent. Collective."""
-    vectors, _, inverses = directions(f.gram(np.float64), f.owned.dtype)
-    return f.times(vectors * inverses)
-
-
 class Subspace:
-    """An orthonormal Q and V = AᵀQ, so that A ≈ QVᵀ. Until the first `advance`, V is Gaussian.
+    """An orthonormal Q and V = AᵀQ, so that A ≈ QVᵀ. Until the first `advance`, V is random.
 
-    Every method is collective.
+    Directions that depend on the others are zeros in Q. Every method is collective.
     """
 
     kept = "q", "v", "values", "vectors", "inverses"
 
     def __init__(self, a: Operator, width: int, seed: int, symmetric: bool = False) -> None:
         self.a, self.at, self.symmetric = a, a if symmetric else a.transposed(), symmetric
-        self.v = Factor(a.columns, width, a.dtype).randomise((seed, 2), 0, 1)
-        angle = self.v.blank().randomise((seed, 5), 0, 2 * np.pi).values
-        self.v.values[:] = np.sqrt(-2 * np.log1p(-0.999999 * self.v.values)) * np.cos(angle)
+        self.v = Factor(a.columns, width, a.dtype).randomise((seed, 2), -1, 1)
         self.q = Factor(a.rows, width, a.dtype)
         self.values = self.vectors = self.inverses = np.zeros(0)
 
     def advance(self) -> float:
         """One power iteration: two products, or one if A is symmetric. Returns ‖QᵀA‖²."""
-        basis = orthonormal(self.v) if len(self.values) else self.v
-        self.q = (
-            basis if self.symmetric and len(self.values) else orthonormal(self.a.product(basis))
-        )
-        self.at.multiply(self.q, self.v)
-        self.vectors, self.values, self.inverses = directions(self.v.gram(np.float64), self.a.dtype)
+        q, v, dtype, is_first = self.q, self.v, self.a.dtype, not len(self.values)
+        # After the first, each factor's columns are near singular vectors. Being so nearly
+        # orthogonal, they lose nothing in a Gram matrix of their own precision.
+        precision = np.float64 if is_first or self.symmetric else dtype
+        if not is_first:
+            v.times(self.vectors * self.inverses, out=q if self.symmetric else v)
+        if is_first or not self.symmetric:
+            vectors, _, inverses = directions(self.a.multiply(v, q).gram(precision), dtype)
+            q.times(vectors * inverses, out=q)
+        self.at.multiply(q, v)
+        self.vectors, self.values, self.inverses = directions(v.gram(precision), dtype)
         return float(self.values @ self.values)
 
     def triples(self, k: int) -> tuple[Factor, Array, Factor]:
