@@ -1,6 +1,6 @@
 """The hot kernels on one core, against what that core can do at most."""
 
-import time
+import timeit
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -10,6 +10,7 @@ import numpy as np
 from bench import data
 from bench.harness import Bench, table
 from gridfactor import NMF, ImplicitALS
+from gridfactor.grid.team import Team
 from gridfactor.kernels import arrays
 from gridfactor.kernels.dense import tile_shape
 from gridfactor.kernels.jit import inline
@@ -35,7 +36,7 @@ def _arithmetic(room: Any, count: int, height: Any, width: Any) -> None:
         store(room, row, 0, sums[row])
 
 
-@numba.njit
+@numba.njit(nogil=True)
 def _read(array: Any, times: int, width: Any) -> None:
     total = full(array, 0, width)
     for _ in range(times):
@@ -44,12 +45,22 @@ def _read(array: Any, times: int, width: Any) -> None:
     store(array, 0, 0, total)
 
 
+def reading(comm: Any, threads: int, path: str, **_: Any) -> Any:
+    """A contender that only reads a dense matrix, which no product with it can outrun."""
+    rows = data.share(data.load(path).reshape(-1, 64), comm)
+    runs = [(part, 1, lanes(64)) for part in np.array_split(rows, threads)]
+    _read(rows[:1], 1, lanes(64))
+
+    def timed() -> Any:
+        with Team.open(threads) as team:
+            seconds = timeit.repeat(lambda: team.map(_read, runs), repeat=50, number=1)
+        return lambda: True, np.median(seconds)
+
+    return timed
+
+
 def _best(run: Callable[[], Any]) -> float:
-    times = [time.perf_counter()]
-    for _ in range(4):
-        run()
-        times.append(time.perf_counter())
-    return np.diff(times).min()
+    return min(timeit.repeat(run, repeat=4, number=1))
 
 
 def _bandwidth(size: int) -> float:

@@ -107,7 +107,7 @@ def with_biases(x: Any, y: Any, mean: float, by_row: Any, by_column: Any) -> tup
     return np.c_[x, by_row + mean, np.ones(len(x))], np.c_[y, np.ones(len(y)), by_column]
 
 
-def _share(x: Any, comm: Any) -> Any:
+def share(x: Any, comm: Any) -> Any:
     if not comm:
         return x
     lo, hi = (x.shape[0] * rank // comm.size for rank in (comm.rank, comm.rank + 1))
@@ -132,8 +132,8 @@ def ours(
     tiny = np.ones((8,) * whole.ndim, whole.dtype)
     tiny = scipy.sparse.csr_matrix(tiny) if scipy.sparse.issparse(whole) else tiny
     for grid in [(1, comm.size), (comm.size, 1)] if comm else [None]:  # load the kernels
-        clone(model).set_params(max_iter=2, grid=grid).fit(_share(tiny, comm))
-    x = _share(whole, comm)
+        clone(model).set_params(max_iter=2, grid=grid).fit(share(tiny, comm))
+    x = share(whole, comm)
 
     def collect() -> tuple[Any, ...]:
         rows = model.gather().row_factors_

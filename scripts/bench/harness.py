@@ -18,6 +18,10 @@ from typing import Any
 
 from threadpoolctl import threadpool_info
 
+# A virtual machine hands idle memory back to its host, and then takes milliseconds over a fresh
+# page. So that this does not swamp short runs, each first touches and frees this many bytes.
+_TOUCHED = 1 << 27
+
 
 @dataclass
 class Contender:
@@ -143,6 +147,7 @@ def _work(
 ) -> None:
     comm = importlib.import_module("mpi4py.MPI").COMM_WORLD if ranks > 1 else None
     timed = getattr(importlib.import_module(module), name)(comm, threads, **settings)
+    bytearray(b"x") * _TOUCHED
     if comm:
         comm.Barrier()
     began = time.perf_counter()

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from bench import data
+from bench import ceilings, data
 from bench.harness import Bench, Contender, table
 from bench.leads import Lead
 
@@ -11,45 +11,44 @@ from bench.leads import Lead
 def scaling(bench: Bench) -> None:
     cores = bench.cores
 
-    def row(name: str, x: Any, estimator: str, **own: Any) -> list[str]:
-        given = {"path": data.saved(bench, x), "estimator": estimator, "each": True, "tol": 0} | own
-        one, threads = (Contender("", data.ours, given, threads=count) for count in (1, cores))
+    def row(name: str, x: Any, prepare: Any, **own: Any) -> list[str]:
+        given = {"path": data.saved(bench, x), "each": True, "tol": 0} | own
+        one, threads = (Contender("", prepare, given, threads=count) for count in (1, cores))
         grids = [
-            Contender("", data.ours, given | {"grid": grid}, cores)
+            Contender("", prepare, given | {"grid": grid}, cores)
             for grid in ((cores, 1), (1, cores))
         ]
-        bench.race(runs := [one, threads, *grids])
+        # The target is close to the ideal, so noise matters more here than elsewhere.
+        bench.race(runs := [one, threads, *grids], 2 * bench.rounds - 1)
         best, worst = sorted(grid.median for grid in grids)
-        bench.leads.append(
-            Lead("Scaling, threads over one", name, one.median / threads.median, 0.9 * cores)
-        )
-        bench.leads.append(Lead("Scaling, ranks over one", name, one.median / best, 0.9 * cores))
+        if own:
+            name = f"{name}, k = {own['n_components']}"
+            for kind, seconds in (("threads", threads.median), ("ranks", best)):
+                work = f"Scaling, {kind} over one"
+                bench.leads.append(Lead(work, name, one.median / seconds, 0.9 * cores))
         if "ALS" in name:
-            bench.leads.append(
-                Lead("Scaling, ALS on the worse grid over the better", name, best / worst, 1 / 1.5)
-            )
-        speedups = [f"{one.median / other.median:.2f}" for other in runs[1:]]
+            work = "Scaling, ALS on the worse grid over the better"
+            bench.leads.append(Lead(work, name, best / worst, 1 / 1.5))
         return [
-            f"{name}: {data.describe(x, '').strip()}, k = {own['n_components']}",
+            f"{name}: {data.describe(x, '').strip()}",
             f"{one.median:.3g}",
-            *speedups,
+            *(f"{one.median / other.median:.2f}" for other in runs[1:]),
             f"{max(run.spread for run in runs):.0%}",
         ]
 
     def rows() -> Iterator[list[str]]:
         x = data.drawn(bench, 100_000, 25_000, 15_000_000)
-        yield row("Implicit ALS", x, "ImplicitALS", n_components=64, max_iter=5)
+        als, nmf = {"estimator": "ImplicitALS"}, {"estimator": "NMF", "start": "random"}
+        yield row("Implicit ALS", x, data.ours, **als, n_components=64, max_iter=5)
         if not bench.smoke:
-            yield row("Exact ALS", x, "ImplicitALS", n_components=32, max_iter=3, solver="cholesky")
-            yield row("Sparse NMF", x, "NMF", n_components=32, max_iter=15, start="random")
+            images = data.fashion(60_000)
             yield row(
-                "Dense NMF",
-                data.fashion(60_000),
-                "NMF",
-                n_components=32,
-                max_iter=30,
-                start="random",
+                "Exact ALS", x, data.ours, **als, n_components=32, max_iter=3, solver="cholesky"
             )
+            yield row("Sparse NMF", x, data.ours, **nmf, n_components=32, max_iter=15)
+            yield row("Dense NMF", images, data.ours, **nmf, n_components=128, max_iter=10)
+            yield row("Dense NMF", images, data.ours, **nmf, n_components=32, max_iter=30)
+            yield row("Only reading that matrix", images, ceilings.reading)
 
     columns = (
         "Case",
