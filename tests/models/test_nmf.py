@@ -5,7 +5,7 @@ import scipy.optimize
 import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics import adjusted_rand_score
-from support import power_law
+from support import assert_same_fit, power_law, share_of
 
 from gridfactor import NMF, InputError, SymNMF
 from gridfactor.grid.grid import Grid
@@ -192,3 +192,16 @@ def test_an_edge_list_is_an_undirected_graph_on_one_set_of_ids(tmp_path):
 def test_a_matrix_that_cannot_be_fitted_is_refused(model, a, message):
     with pytest.raises(InputError, match=message):
         model.fit(a)
+
+
+@pytest.mark.mpi
+@pytest.mark.parametrize("threads", [1, 3])
+def test_a_sparse_product_that_scatters_gives_the_dense_fit(comm, grids, threads, monkeypatch):
+    monkeypatch.setattr("gridfactor.matrix.sparse._CACHED", 0)
+    monkeypatch.setattr("gridfactor.grid.team._LEAST_WORK", 64)
+    settings = {"start": "random", "solver": "bpp", "dtype": "float64", "max_iter": 3, "tol": 0}
+    for x in (power_law(203, 11), power_law(3, 150)):
+        truth = NMF(2, **settings).fit(x.toarray())
+        for grid in grids:
+            model = NMF(2, comm=comm, grid=grid, n_threads=threads, **settings)
+            assert_same_fit(model.fit(share_of(x, comm)).gather(), truth)

@@ -30,6 +30,18 @@ def product(block: Any, panel: Array, out: Array, lo: int, hi: int, width: Lanes
 
 
 @kernel
+def add_transposed_product(
+    block: Any, rows: Array, out: Array, lo: int, hi: int, width: Lanes
+) -> None:
+    """out += block[lo:hi]ᵀ · rows[lo:hi]."""
+    indptr, indices, values = block
+    for i in range(lo, hi):
+        row = load(rows, i, 0, width)
+        for e in range(indptr[i], indptr[i + 1]):
+            store(out, at(indices, e), 0, gathered(out, indices, e, width) + at(values, e) * row)
+
+
+@kernel
 def ratio_product(
     block: Any, rows: Array, panel: Array, out: Array, ratios: Array, lo: int, hi: int, width: Lanes
 ) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 
 from gridfactor.grid.axis import Axis, deal
 from gridfactor.grid.grid import Grid
+from gridfactor.grid.team import Span, Team
 from gridfactor.kernels import arrays, dense, sparse
 from gridfactor.kernels.arrays import Array
 from gridfactor.kernels.simd import lanes
@@ -15,6 +16,26 @@ from gridfactor.matrix.operator import StoredMatrix
 from gridfactor.matrix.source import Batch, Entries
 
 _GATHER_COST = 6  # dense multiply-adds that take as long as one sparse one
+_CACHED = 1 << 22  # bytes of a panel whose rows are quick to reach in any order
+
+
+def _scatter(team: Team, block: Block, rows: Array, out: Array) -> None:
+    """out = blockᵀ · rows, with a sum of its own for each thread."""
+    width = out.shape[1]
+    shares = team.shares(team.spans_by_entries(block.indptr, width))
+    sums = [out, *(arrays.zeros(*out.shape, out.dtype) for _ in shares[1:])]
+
+    def spread(total: Array, spans: tuple[Span, ...]) -> None:
+        total[:] = 0
+        for span in spans:
+            sparse.add_transposed_product(tuple(block), rows, total, *span, lanes(width))
+
+    def add_up(lo: int, hi: int) -> None:
+        for total in sums[1:]:
+            out[lo:hi] += total[lo:hi]
+
+    team.map(spread, list(zip(sums, shares, strict=True)))
+    team.map(add_up, team.spans(len(out), width * len(sums)))
 
 
 class SparseMatrix(StoredMatrix):
@@ -69,9 +90,14 @@ class SparseMatrix(StoredMatrix):
         return _GATHER_COST * self.count()
 
     def _multiply_block(self, panel: Array, out: Array) -> None:
-        block, team, width = tuple(self.block), self.grid.team, panel.shape[1]
-        spans = team.spans_by_entries(self.block.indptr, width)
-        team.map(lambda lo, hi: sparse.product(block, panel, out, lo, hi, lanes(width)), spans)
+        """Of the panel and `out`, the one that is visited at random had better be the smaller."""
+        team, width, other = self.grid.team, panel.shape[1], self._transposed
+        if other and panel.nbytes > max(_CACHED, max(2, team.size) * out.nbytes):
+            _scatter(team, other, panel, out)
+        else:
+            spans = team.spans_by_entries(self.block.indptr, width)
+            runs = [(tuple(self.block), panel, out, *span, lanes(width)) for span in spans]
+            team.map(sparse.product, runs)
 
     def multiply_columns(self, places: Array, rows: Array, out: Array) -> None:
         block, team, width = tuple(self.transposed().block), self.grid.team, rows.shape[1]
