@@ -101,7 +101,7 @@ def main() -> None:
             )
         publish(args.write, name, out.getvalue())
     whole = args.write if set(TARGETS) <= set(names) else None
-    publish(whole, "targets", f"{machine(args.cores)}.\n\n{leads.summary(found)}")
+    publish(whole, "targets", f"{machine(args.cores)}.\n\n{leads.summary(found) if found else ''}")
     if whole:
         leads.plot(found, whole.with_name("speed.png"))
 

@@ -23,7 +23,7 @@ def _scatter(team: Team, block: Block, rows: Array, out: Array) -> None:
     """out = blockᵀ · rows, with a sum of its own for each thread."""
     width = out.shape[1]
     shares = team.shares(team.spans_by_entries(block.indptr, width))
-    sums = [out, *(arrays.zeros(*out.shape, out.dtype) for _ in shares[1:])]
+    sums = [out, *(arrays.zeros(len(out), width, out.dtype) for _ in shares[1:])]
 
     def spread(total: Array, spans: tuple[Span, ...]) -> None:
         total[:] = 0
