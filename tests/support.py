@@ -65,6 +65,19 @@ def after(text):
     return sys.executable, "-c", f"{text}\nfrom gridfactor.cli.main import main; main()"
 
 
+# For `after`: from iteration 20, attend to signals and checkpoints without going on, so that a fit
+# cannot end before a test has struck. A job that Slurm has requeued twice runs to its end.
+LINGER = """
+import os
+from gridfactor.jobs.checkpoints import Checkpoints
+def linger(self, state, where, is_last, attend=Checkpoints.attend):
+    attend(self, state, where, is_last)
+    while int(where.split()[1]) >= 20 and os.environ.get("SLURM_RESTART_COUNT") != "2":
+        attend(self, state, where, is_last)
+Checkpoints.attend = linger
+"""
+
+
 def wait_for(condition, seconds=90, pause=0.02):
     deadline = time.monotonic() + seconds
     while not (found := condition()):

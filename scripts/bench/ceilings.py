@@ -53,7 +53,13 @@ def reading(comm: Any, threads: int, path: str, **_: Any) -> Any:
 
     def timed() -> Any:
         with Team.open(threads) as team:
-            seconds = timeit.repeat(lambda: team.map(_read, runs), repeat=50, number=1)
+
+            def once() -> None:
+                team.map(_read, runs)
+                if comm:
+                    comm.Barrier()
+
+            seconds = timeit.repeat(once, repeat=50, number=1)
         return lambda: True, np.median(seconds)
 
     return timed

@@ -21,7 +21,7 @@ def scaling(bench: Bench) -> None:
         # The target is close to the ideal, so noise matters more here than elsewhere.
         bench.race(runs := [one, threads, *grids], 2 * bench.rounds - 1)
         best, worst = sorted(grid.median for grid in grids)
-        if own:
+        if prepare is data.ours:
             name = f"{name}, k = {own['n_components']}"
             for kind, seconds in (("threads", threads.median), ("ranks", best)):
                 work = f"Scaling, {kind} over one"

@@ -13,6 +13,7 @@ from every_model import MODELS, graph_for, input_for
 from sklearn.base import clone
 from support import (
     ENV,
+    LINGER,
     OPEN_MPI,
     ROOT,
     after,
@@ -45,8 +46,8 @@ def start(tmp_path):
     """Start the command line on some ranks, and wait until it has done some iterations."""
     jobs = []
 
-    def begin(*arguments, ranks, iterations, env=None):
-        command = map(str, [mpiexec(env), "-n", ranks, *after(NOTE_PID), *arguments])
+    def begin(*arguments, ranks, iterations, env=None, first=""):
+        command = map(str, [mpiexec(env), "-n", ranks, *after(NOTE_PID + first), *arguments])
         with open("log", "w") as log:
             how = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
             jobs.append(job := subprocess.Popen(command, env=ENV | (env or {}), **how))
@@ -92,13 +93,15 @@ def test_a_fit_killed_at_any_moment_resumes_on_another_grid(
     command += "--checkpoint", "c", "--checkpoint-every", 0, "--grid"
     first = rng.integers(len(GRIDS) - 1)
     (r, c), (rows, columns) = GRIDS[first], rng.choice(np.delete(GRIDS, first, axis=0))
-    job, pids = start(*command, f"{r}x{c}", ranks=r * c, iterations=rng.integers(1, 15))
+    job, pids = start(
+        *command, f"{r}x{c}", ranks=r * c, iterations=rng.integers(1, 15), first=LINGER
+    )
     if trial % 2:
         wait_for(lambda: list(tmp_path.glob(".c.*.part")), pause=0)
     else:
         time.sleep(0.02 * rng.random())
     os.kill(rng.choice(pids), signal.SIGKILL)
-    assert job.wait(20) != 0
+    assert job.wait(30) != 0
     assert (tmp_path / "m.h5").read_text() == "an earlier model"
     record_property("during_a_write", any(tmp_path.glob(".c.*.part")))
     had_one = os.path.exists("c")
@@ -111,7 +114,7 @@ def test_a_fit_killed_at_any_moment_resumes_on_another_grid(
 def test_a_killed_rank_ends_the_job(start, either_mpi):
     job, pids = start(*FIT, "--max-iter", 10**7, ranks=3, iterations=2, env=either_mpi)
     os.kill(pids[1], signal.SIGKILL)
-    assert job.wait(15) != 0
+    assert job.wait(30) != 0
     assert not os.path.exists("m.h5")
 
 

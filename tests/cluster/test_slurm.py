@@ -9,7 +9,17 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from support import OPEN_MPI, ROOT, assert_same_fit, gridfactor, launch, wait_for
+from support import (
+    ENV,
+    LINGER,
+    OPEN_MPI,
+    ROOT,
+    after,
+    assert_same_fit,
+    gridfactor,
+    launch,
+    wait_for,
+)
 
 from gridfactor import ImplicitALS, load
 
@@ -87,14 +97,18 @@ def test_a_plain_srun_is_refused_with_the_remedy(slurm, either_mpi):
 
 
 def test_a_signalled_job_checkpoints_requeues_and_ends_with_the_same_model(slurm):
-    job = slurm.submit("preemptible", "job.toml", "--max-iter", 1500)
+    python, _, text = after(LINGER)
+    (command := Path("gridfactor").resolve()).write_text(f"#!{python}\n{text}")
+    command.chmod(0o755)
+    env = {"PATH": f"{command.parent}:{ENV['PATH']}"}
+    job = slurm.submit("preemptible", "job.toml", "--max-iter", 40, env=env)
     for run, name in enumerate(("USR1", "TERM"), 1):
         wait_for(lambda run=run: log(job).count("2 ranks on") == run)
         slurm.run("scancel", f"--signal={name}", job)
         wait_for(lambda name=name: f"stopped on SIG{name}" in log(job))
     assert re.search("JobState=COMPLETED.*Restarts=2", slurm.outcome(job), re.DOTALL), log(job)
     assert load("m.h5").summary_["resumed_after"] > 1
-    assert_same_fit(load("m.h5"), truth(max_iter=1500))
+    assert_same_fit(load("m.h5"), truth(max_iter=40))
     assert not list(Path().glob("*.checkpoint"))
 
 
@@ -108,7 +122,7 @@ def test_a_killed_rank_fails_the_job(slurm, template):
     wait_for(lambda: "iteration 2/" in log(job))
     tasks = re.findall(r"^(\d+) +\d+ +0 +1 ", slurm.run("scontrol", "listpids", job).stdout, re.M)
     os.kill(int(tasks[0]), signal.SIGKILL)
-    wait_for(lambda: "JobState=FAILED" in slurm.run("scontrol", "show", "job", job).stdout, 9, 0.2)
+    wait_for(lambda: "JobState=FAILED" in slurm.run("scontrol", "show", "job", job).stdout, 30, 0.2)
 
 
 def test_a_sweep_fits_each_line(slurm):

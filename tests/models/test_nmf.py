@@ -1,3 +1,5 @@
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
 import reference
@@ -11,6 +13,7 @@ from gridfactor import NMF, InputError, SymNMF
 from gridfactor.grid.grid import Grid
 from gridfactor.grid.group import Group
 from gridfactor.grid.team import Team
+from gridfactor.matrix import sparse
 from gridfactor.matrix.dense import DenseMatrix
 from gridfactor.matrix.factor import Factor
 from gridfactor.matrix.source import ValueRule
@@ -197,7 +200,8 @@ def test_a_matrix_that_cannot_be_fitted_is_refused(model, a, message):
 @pytest.mark.mpi
 @pytest.mark.parametrize("threads", [1, 3])
 def test_a_sparse_product_that_scatters_gives_the_dense_fit(comm, grids, threads, monkeypatch):
-    monkeypatch.setattr("gridfactor.matrix.sparse._CACHED", 0)
+    monkeypatch.setattr(sparse, "_CACHED", 0)
+    monkeypatch.setattr(sparse, "_scatter", scatter := Mock(wraps=sparse._scatter))
     monkeypatch.setattr("gridfactor.grid.team._LEAST_WORK", 64)
     settings = {"start": "random", "solver": "bpp", "dtype": "float64", "max_iter": 3, "tol": 0}
     for x in (power_law(203, 11), power_law(3, 150)):
@@ -205,3 +209,4 @@ def test_a_sparse_product_that_scatters_gives_the_dense_fit(comm, grids, threads
         for grid in grids:
             model = NMF(2, comm=comm, grid=grid, n_threads=threads, **settings)
             assert_same_fit(model.fit(share_of(x, comm)).gather(), truth)
+    assert scatter.called
