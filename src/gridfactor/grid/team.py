@@ -7,7 +7,7 @@ import os
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, TypeVar
@@ -91,9 +91,9 @@ class Team:
         try:
             work()
         finally:
-            wait(helpers)
-        for helper in helpers:
-            helper.result()
+            failures = [helper.exception() for helper in helpers]
+        for failure in filter(None, failures):
+            raise failure
         return results
 
     def spans(self, rows: int, cost: int, multiple: int = 1) -> list[Span]:
@@ -122,7 +122,9 @@ class Team:
             return ends[row] + by_row * row
 
         work = work_before(rows[-1])
-        count = min(max(work * cost // (4 * _LEAST_WORK), 1), each * self.size)
+        # More runs than threads even out the work, but only long ones repay their hand-over.
+        worth = work * cost // (4 * _LEAST_WORK)
+        count = min(max(worth // 4, min(worth, self.size), 1), each * self.size)
         count -= count % self.size * (count > self.size)
         cuts = {bisect_left(rows, work * n / count, key=work_before) for n in range(count + 1)}
         return list(pairwise(sorted(cuts)))
