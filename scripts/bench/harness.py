@@ -16,6 +16,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from threadpoolctl import threadpool_info
 
 # A virtual machine hands idle memory back to its host, and then takes milliseconds over a fresh
@@ -122,7 +123,6 @@ def report(
 
 def blas_kind() -> str:
     """The processor that NumPy's BLAS has chosen its kernels for."""
-    importlib.import_module("numpy")
     return next(
         pool.get("architecture", "") for pool in threadpool_info() if pool["user_api"] == "blas"
     )
@@ -147,7 +147,7 @@ def _work(
 ) -> None:
     comm = importlib.import_module("mpi4py.MPI").COMM_WORLD if ranks > 1 else None
     timed = getattr(importlib.import_module(module), name)(comm, threads, **settings)
-    bytearray(b"x") * _TOUCHED
+    np.ones(_TOUCHED, np.uint8)
     if comm:
         comm.Barrier()
     began = time.perf_counter()

@@ -25,8 +25,14 @@ def _reaching(
 ) -> Case:
     """Our fit to the error that a peer's first run ended with."""
     bench.race([peer], 1)
-    needed = data.iterations_to_reach(error(peer.result), a, most=160, tol=0, **own)
-    ours = bench.ours(data.ours, path=data.saved(bench, a, "ours"), max_iter=needed, tol=0, **own)
+    target, path = error(peer.result), data.saved(bench, a, "ours")
+    about = data.iterations_to_reach(target, a, most=160, tol=0, **own)
+    # The exact last solve may save an iteration, and rounding may cost threads or ranks one or two.
+    for needed in range(max(1, about - 1), about + 3):
+        ours = bench.ours(data.ours, path=path, max_iter=needed, tol=0, **own)
+        bench.race(ours, 1)
+        if all(error(one.result) <= target for one in ours):
+            break
     return Case(f"{name}: our {needed}", [peer], ours, error)
 
 
