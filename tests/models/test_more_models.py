@@ -106,6 +106,12 @@ def test_svd_settles_small_values_beside_a_dominant_one():
     )
 
 
+def test_svd_in_float32_keeps_small_values_whose_squares_would_vanish():
+    rng, truth = np.random.default_rng(0), np.logspace(-14, -19, 6)
+    u, v = (np.linalg.qr(rng.normal(size=(size, 6)))[0] for size in (20_000, 30))
+    assert_allclose(SVD(6).fit(u * truth @ v.T).singular_values_, truth, rtol=1e-3)
+
+
 def test_a_poor_compression_hands_over_to_a_full_exact_fit():
     rng, labels = np.random.default_rng(0), np.arange(1500) % 5
     a = np.triu(rng.random((1500, 1500)) < np.where(labels[:, None] == labels, 0.06, 0.02), 1)

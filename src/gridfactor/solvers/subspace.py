@@ -37,8 +37,9 @@ class Subspace:
         """One power iteration: two products, or one if A is symmetric. Returns ‖QᵀA‖²."""
         q, v, dtype, is_first = self.q, self.v, self.a.dtype, not len(self.values)
         # After the first, each factor's columns are near singular vectors. Being so nearly
-        # orthogonal, they lose nothing in a Gram matrix of their own precision.
-        precision = np.float64 if is_first or self.symmetric else dtype
+        # orthogonal, they lose nothing in a Gram matrix of float32, if that can hold their squares.
+        is_safe = not (is_first or self.symmetric) and 1e-6 < self.values[0] < 1e15
+        precision = dtype if is_safe else np.float64
         if not is_first:
             v.times(self.vectors * self.inverses, out=q if self.symmetric else v)
         if is_first or not self.symmetric:
