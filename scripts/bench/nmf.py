@@ -1,6 +1,8 @@
 """NMF, SymNMF and NTF against scikit-learn, PLANC and TensorLy: the time to their final error."""
 
+import contextlib
 import functools
+import subprocess
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -51,7 +53,10 @@ def _best_planc(
         )
         for name, flags in solvers.items()
     ]
-    bench.race(tried, 1)
+    for one in tried:
+        with contextlib.suppress(subprocess.CalledProcessError):  # its BPP gives up on some inputs
+            bench.race([one], 1)
+    tried = [one for one in tried if one.seconds]
     errors = np.nan_to_num([error(one.result) for one in tried], nan=np.inf)
     scale = min(errors.min(), error([0 * f for f in tried[0].result]) - errors.min())
     near = [
