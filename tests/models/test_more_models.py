@@ -107,8 +107,8 @@ def test_svd_settles_small_values_beside_a_dominant_one():
 
 
 def test_svd_in_float32_keeps_small_values_whose_squares_would_vanish():
-    rng, truth = np.random.default_rng(0), np.logspace(-14, -19, 6)
-    u, v = (np.linalg.qr(rng.normal(size=(size, 6)))[0] for size in (20_000, 30))
+    rng, truth = np.random.default_rng(0), np.logspace(-14.5, -20, 6)
+    u, v = (np.linalg.qr(rng.normal(size=(size, 6)))[0] for size in (50_000, 30))
     assert_allclose(SVD(6).fit(u * truth @ v.T).singular_values_, truth, rtol=1e-3)
 
 
