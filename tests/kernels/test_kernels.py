@@ -30,20 +30,20 @@ def test_rows_start_on_cache_lines(dtype):
 
 
 @pytest.mark.parametrize(("dtype", "k"), [(np.float32, 5), (np.float32, 64), (np.float64, 20)])
-@pytest.mark.parametrize("small_tile", [False, True])
-def test_dense_products_equal_numpys(dtype, k, small_tile):
+def test_dense_products_equal_numpys(dtype, k, registers):
     rng = np.random.default_rng(0)
     for m, n in [(1, 1), (7, 9), (70, 33), (3, 5000)]:
         a = rng.normal(size=(m, n)).astype(dtype)
         h, w = padded(rng.normal(size=(n, k)), dtype), padded(rng.normal(size=(m, k)), dtype)
         tile = dense.tile_shape(h.shape[1], a.dtype)
-        if small_tile:  # that of a processor with few registers
-            tile = lanes(4), lanes(arrays.per_line(dtype))
         ah, atw = np.ones_like(w), np.zeros_like(h)
         dense.multiply(a, h, ah)
         dense.add_transposed_product(a, w, atw, 0, n, *tile)
         assert_allclose(ah, a @ h, atol=3000 * np.finfo(dtype).eps)
         assert_allclose(atw, a.T @ w, atol=3000 * np.finfo(dtype).eps)
+        exact = h[:, :k].T.astype(float) @ h[:, :k]
+        for twin in (h, h.copy()):
+            assert_allclose(dense.cross(h, twin, k, k), exact, atol=20 * n * np.finfo(dtype).eps)
 
 
 @pytest.mark.parametrize("k", [3, 40, 300])

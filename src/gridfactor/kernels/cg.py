@@ -18,8 +18,10 @@ import numpy as np
 
 from gridfactor.kernels.arrays import Array
 from gridfactor.kernels.jit import inline, kernel
-from gridfactor.kernels.simd import Lanes, at, dot, full, load, store
+from gridfactor.kernels.simd import Lanes, at, dot, full, in_registers, load, scratch, store
 from gridfactor.kernels.sparse import gathered
+
+_BATCH = 16
 
 
 @inline
@@ -30,34 +32,53 @@ def entry_weight(entries: Any, e: int) -> Any:
 
 
 @inline
+def _sum_over_entries(term: Any, entries: Any, i: int, panel: Array, x: Any, width: Lanes) -> Any:
+    """Σ a·y and Σ b over row i's entries e, where (a, b) = term(entries, e, xᵀy).
+
+    If x, y and the sum do not all fit the registers, a batch's inner products are taken first.
+    """
+    indptr, indices = entries[:2]
+    weights, batch = scratch(panel, _BATCH), 1 if in_registers(3, x) else _BATCH
+    total, loss, first, end = full(panel, 0, width), 0.0, indptr[i], indptr[i + 1]
+    while first < end:
+        count = 1 if batch == 1 else min(batch, end - first)
+        for t in range(count):
+            y = gathered(panel, indices, first + t, width)
+            weights[t], part = term(entries, first + t, dot(x, y))
+            loss += part
+        for t in range(count):
+            total += weights[t] * load(panel, at(indices, first + t), 0, width)
+        first += count
+    return total, loss
+
+
+@inline
+def _residual_term(entries: Any, e: int, fit: Any) -> Any:
+    _, _, values, implicit, level = entries
+    value = at(values, e)
+    if implicit:
+        miss = values.dtype.type(value > 0) - fit
+        pull = miss + level * abs(value) * miss
+        return pull + fit, pull * miss - fit * fit
+    miss = value - level - fit
+    return miss, miss * miss
+
+
+@inline
+def _product_term(entries: Any, e: int, fit: Any) -> Any:
+    return entry_weight(entries, e) * fit, 0.0
+
+
+@inline
 def entry_residual(entries: Any, i: int, panel: Array, x: Any, width: Lanes) -> Any:
     """The entries' part of row i's residual, and of its loss."""
-    indptr, indices, values, implicit, level = entries
-    total, loss = full(panel, 0, width), 0.0
-    for e in range(indptr[i], indptr[i + 1]):
-        y = gathered(panel, indices, e, width)
-        fit, value = dot(x, y), at(values, e)
-        if implicit:
-            miss = values.dtype.type(value > 0) - fit
-            pull = miss + level * abs(value) * miss
-            total += (pull + fit) * y
-            loss += pull * miss - fit * fit
-        else:
-            miss = value - level - fit
-            total += miss * y
-            loss += miss * miss
-    return total, loss
+    return _sum_over_entries(_residual_term, entries, i, panel, x, width)
 
 
 @inline
 def _entry_product(entries: Any, i: int, panel: Array, p: Any, width: Lanes) -> Any:
     """The entries' part of row i's matrix, times p."""
-    indptr, indices = entries[:2]
-    total = full(panel, 0, width)
-    for e in range(indptr[i], indptr[i + 1]):
-        y = gathered(panel, indices, e, width)
-        total += (entry_weight(entries, e) * dot(p, y)) * y
-    return total
+    return _sum_over_entries(_product_term, entries, i, panel, p, width)[0]
 
 
 @inline

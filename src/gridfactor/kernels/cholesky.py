@@ -1,7 +1,7 @@
 """Exact solves of the row problems that `cg` describes.
 
 A matrix here is square, as wide as a factor row. Only the tiles that reach its upper triangle are
-used. `tile` is a number of rows and one cache line of columns.
+used. `tile` is `dense.band_tile`.
 """
 
 from typing import Any
@@ -10,11 +10,12 @@ import numpy as np
 
 from gridfactor.kernels.arrays import Array
 from gridfactor.kernels.cg import entry_residual, entry_weight, row_diagonal
-from gridfactor.kernels.dense import add_tile
+from gridfactor.kernels.dense import add_band
 from gridfactor.kernels.jit import inline, kernel
 from gridfactor.kernels.simd import Lanes, cell, dot, full, length, load, store
 from gridfactor.kernels.sparse import gathered
 
+BATCH = 64  # entries whose panel rows are multiplied at a time
 _SHORT = 0.7  # entries for each unknown, under which a row is solved in its own dimension
 
 
@@ -34,8 +35,7 @@ def solve_in_place(a: Array, n: int, work: Array, eps: float, tile: Any) -> floa
     # Factorise a = UᵀU a few rows at a time, solving Uᵀz = work[0] into work[2] on the way.
     for top in range(0, n, height):
         left = top // step * step
-        for j in range(left, end, step):
-            add_tile(a, top, j, -1, a.T, a, 0, top, tile, None)
+        add_band(a, top, n, -1, a, top, tile)
         for i in range(top, min(top + height, n)):
             pivot = cell(a, i, i)
             for e in range(top, i):
@@ -65,6 +65,14 @@ def solve_in_place(a: Array, n: int, work: Array, eps: float, tile: Any) -> floa
     return gain
 
 
+@inline
+def _gather(entries: Any, first: int, count: int, panel: Array, ys: Array, width: Lanes) -> None:
+    """Copy some entries' panel rows to `ys`, scaled so that ysᵀ·ys is their part of a matrix."""
+    for e in range(count):
+        weight = np.sqrt(entry_weight(entries, first + e))
+        store(ys, e, 0, weight * gathered(panel, entries[1], first + e, width))
+
+
 @kernel
 def form(
     entries: Any,
@@ -72,28 +80,22 @@ def form(
     lo: int,
     out: Array,
     n: int,
-    buffers: Any,
+    ys: Array,
     width: Lanes,
     height: Lanes,
     line: Lanes,
 ) -> None:
     """Write the entries' part of the matrix of row lo + t to out[t], for n unknowns."""
-    indptr, indices = entries[:2]
-    plain, weighted = buffers
-    step = length(line)
+    indptr = entries[0]
     for t in range(len(out)):
         a = out[t]
         for i in range(len(a)):
             store(a, i, 0, full(a, 0, width))
-        for first in range(indptr[lo + t], indptr[lo + t + 1], len(weighted)):
-            count = min(len(weighted), indptr[lo + t + 1] - first)
-            for e in range(count):
-                y = gathered(panel, indices, first + e, width)
-                store(plain, e, 0, y)
-                store(weighted, e, 0, entry_weight(entries, first + e) * y)
+        for first in range(indptr[lo + t], indptr[lo + t + 1], len(ys)):
+            count = min(len(ys), indptr[lo + t + 1] - first)
+            _gather(entries, first, count, panel, ys, width)
             for i in range(0, n, length(height)):
-                for j in range(i // step * step, n, step):
-                    add_tile(a, i, j, 1, weighted.T, plain, 0, count, (height, line), None)
+                add_band(a, i, n, 1, ys, count, (height, line))
 
 
 @inline
@@ -158,11 +160,9 @@ def _correct_short(
     `inverse` is that of D. Also returns False if D is so weak beside the entries that the answer
     would be lost in rounding.
     """
-    (indptr, indices), (ys, a, work) = entries[:2], room
+    indptr, (ys, a, work) = entries[0], room
     n, size = indptr[i + 1] - indptr[i], 0.0
-    for e in range(n):
-        weight = np.sqrt(entry_weight(entries, indptr[i] + e))
-        store(ys, e, 0, weight * gathered(panel, indices, indptr[i] + e, width))
+    _gather(entries, indptr[i], n, panel, ys, width)
     for e in range(n):
         scaled = inverse * load(ys, e, 0, width)
         for f in range(e // length(tile[1]) * length(tile[1]), n, length(tile[1])):
@@ -196,7 +196,7 @@ def solve(
     line: Lanes,
 ) -> float:
     """Solve whole rows lo to hi of `xs`, each while it is in the cache, and return their loss."""
-    (matrix, plain, weighted, work), total = room, 0.0
+    (matrix, ys, work), total = room, 0.0
     for i in range(lo, hi):
         x, (d, _) = load(xs, i, 0, width), row_diagonal(diagonal, i, width)
         r, loss = entry_residual(entries, i, panel, x, width)
@@ -205,13 +205,13 @@ def solve(
         if entries[0][i + 1] - entries[0][i] < _SHORT * n:
             inverse = load(diagonal[0], 2, 0, width) / (d + 1e-30)
             move, is_sound = _correct_short(
-                entries, i, panel, r, inverse, (plain, matrix[0], work), eps, width, (height, line)
+                entries, i, panel, r, inverse, (ys, matrix[0], work), eps, width, (height, line)
             )
             if is_sound and dot(move, move) < np.inf:
                 store(xs, i, 0, x + move)
                 total -= dot(r, move)
                 continue
-        form(entries, panel, i, matrix, n, (plain, weighted), width, height, line)
+        form(entries, panel, i, matrix, n, ys[:BATCH], width, height, line)
         store(work, 0, 0, r)
         total -= _correct(matrix[0], diagonal, i, xs, n, work, eps, (height, line))
     return total

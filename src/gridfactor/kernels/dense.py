@@ -7,10 +7,9 @@ k is small. These kernels read it once, where it lies.
 import functools
 from typing import Any
 
-import llvmlite.binding
 import numpy as np
 
-from gridfactor.kernels.arrays import Array, per_line, zeros
+from gridfactor.kernels.arrays import LINE, Array, per_line, zeros
 from gridfactor.kernels.jit import inline, kernel, reordering_kernel
 from gridfactor.kernels.simd import (
     Lanes,
@@ -22,7 +21,9 @@ from gridfactor.kernels.simd import (
     length,
     load,
     prefetch,
+    register_bytes,
     store,
+    times,
 )
 
 _CACHED = 1 << 18  # bytes of the narrow matrix that a product works on at a time
@@ -32,9 +33,18 @@ _CACHED = 1 << 18  # bytes of the narrow matrix that a product works on at a tim
 def tile_shape(width: int, dtype: Any) -> tuple[Lanes, Lanes]:
     """The rows and columns of a tile of sums that the vector registers have room for."""
     line = per_line(dtype)
-    if not llvmlite.binding.get_host_cpu_features().get("avx512f", False):
-        return lanes(4), lanes(line)
+    if register_bytes() < 32 * LINE:
+        return lanes(6), lanes(line)
     return lanes(8), lanes(next(n * line for n in (2, 3, 1) if width % (n * line) == 0))
+
+
+@functools.cache
+def band_tile(dtype: Any) -> tuple[Lanes, Lanes]:
+    """The tile of `add_band`: the registers have room for three of them."""
+    height, columns = (
+        (4, per_line(dtype) // 2) if register_bytes() < 32 * LINE else (8, per_line(dtype))
+    )
+    return lanes(height), lanes(columns)
 
 
 @inline
@@ -71,7 +81,7 @@ def _tile(i: int, j: int, a: Array, b: Array, lo: int, hi: int, tile: Any, ahead
     sums = each(_blank, height, (b, width))
     for e in range(lo, hi):
         if ahead is not None:
-            prefetch(a, i + ahead[0] + (e & (length(height) - 1)), e + ahead[1], height)
+            prefetch(a, i + ahead[0] + (e & 7), e + ahead[1], height)
         sums = each(_add_outer, height, (sums, a, i, e, load(b, e, j, width)))
     return sums
 
@@ -82,6 +92,27 @@ def add_tile(
 ) -> None:
     """Add sign · a[:, lo:hi] · b[lo:hi] to the tile of `c` whose corner is (i, j)."""
     each(_add_to, tile[0], (_tile(i, j, a, b, lo, hi, tile, ahead), sign, c, i, j, tile[1]))
+
+
+@inline
+def add_band(a: Array, i: int, n: int, sign: int, ys: Array, count: int, tile: Any) -> None:
+    """Add sign · ys[:count]ᵀ·ys[:count] to a tile's rows of `a` from i, in columns i to n.
+
+    Tiles go two or three abreast where they can, which saves loads.
+    """
+    height, line = tile
+    step = length(line)
+    j = i // step * step
+    while j < n:
+        left = (n - 1 - j) // step + 1
+        abreast = 2 if left == 4 else min(left, 3)
+        if abreast == 3:
+            add_tile(a, i, j, sign, ys.T, ys, 0, count, (height, times(line, 3)), None)
+        elif abreast == 2:
+            add_tile(a, i, j, sign, ys.T, ys, 0, count, (height, times(line, 2)), None)
+        else:
+            add_tile(a, i, j, sign, ys.T, ys, 0, count, tile, None)
+        j += abreast * step
 
 
 @kernel
@@ -144,13 +175,31 @@ def add_transposed_product(
                 add_tile(c, i, j, 1, a.T, b, lo, hi, (height, width), (0, depth))
 
 
-def cross(a: Array, b: Array) -> Array:
-    """aᵀ · b for padded rows. BLAS is the quicker only once they are wide."""
+@kernel
+def _gram(a: Array, n: int, c: Array, height: Lanes, line: Lanes) -> None:
+    """c[:n, :n] = (aᵀ·a)[:n, :n], from zeros."""
+    depth = 64
+    for lo in range(0, len(a), depth):
+        for i in range(0, n, length(height)):
+            if i % 16 == 0:
+                for e in range(lo + depth, lo + 2 * depth):
+                    prefetch(a, e, i, times(line, 2))
+            add_band(c, i, n, 1, a[lo:], min(depth, len(a) - lo), (height, line))
+    for i in range(n):
+        for j in range(i):
+            c[i, j] = cell(c, j, i)
+
+
+def cross(a: Array, b: Array, m: int, n: int) -> Array:
+    """a[:, :m]ᵀ · b[:, :n] for padded rows. BLAS is the quicker only once they are wide."""
     if a.dtype != b.dtype or b.shape[1] > 64:
-        return a.T @ b
-    out = zeros(a.shape[1], b.shape[1], b.dtype)
-    add_transposed_product(a, b, out, 0, a.shape[1], *tile_shape(b.shape[1], b.dtype))
-    return out
+        out: Array = a.T @ b
+    elif a is b:
+        _gram(a, n, out := zeros(n, n, a.dtype), *band_tile(a.dtype))
+    else:
+        out = zeros(m, n, b.dtype)
+        add_transposed_product(a, b, out, 0, m, *tile_shape(b.shape[1], b.dtype))
+    return out[:m, :n]
 
 
 @reordering_kernel

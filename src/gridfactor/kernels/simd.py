@@ -10,13 +10,19 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba.core import cgutils, types
 from numba.extending import NativeValue, intrinsic, models, overload, register_model, unbox
 
 from gridfactor.kernels.arrays import LINE
 
 _I32 = ir.IntType(32)
+
+
+@functools.cache
+def register_bytes() -> int:
+    """What the processor's vector registers hold in all. AVX2's and Arm's hold the same."""
+    return 2048 if binding.get_host_cpu_features().get("avx512f", False) else 512
 
 
 class _LanesType(types.Dummy):
@@ -59,6 +65,34 @@ lanes = functools.cache(Lanes)
 def length(_typing: Any, width: Any) -> Any:
     """The number that `width` stands for."""
     return types.intp(width), lambda context, *_: context.get_constant(types.intp, width.count)
+
+
+@intrinsic(prefer_literal=True)
+def times(_typing: Any, width: Any, count: Any) -> Any:
+    """`count` times the length `width`."""
+    longer = _LanesType(width.count * count.literal_value)
+    return longer(width, count), lambda context, *_: context.get_dummy_value()
+
+
+@intrinsic
+def in_registers(_typing: Any, count: Any, vector: Any) -> Any:
+    """Whether the registers have room for `count` such vectors at once."""
+    most = register_bytes() // (vector.count * vector.dtype.bitwidth // 8)
+
+    def generate(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        return builder.icmp_signed("<=", args[0], args[0].type(most))
+
+    return types.boolean(count, vector), generate
+
+
+@intrinsic(prefer_literal=True)
+def scratch(_typing: Any, like: Any, count: Any) -> Any:
+    """Room on the stack for `count` elements of the array `like`, good within the caller."""
+
+    def generate(context: Any, builder: Any, *_: Any) -> Any:
+        return cgutils.alloca_once(builder, context.get_data_type(like.dtype), count.literal_value)
+
+    return types.CPointer(like.dtype)(like, count), generate
 
 
 def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:

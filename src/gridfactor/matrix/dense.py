@@ -82,11 +82,11 @@ class DenseMatrix(StoredMatrix):
     def _multiply_array(self, panel: Array, out: Array) -> None:
         a, team, width = self.array, self.grid.team, panel.shape[1]
         if not self.flipped:
-            spans = team.spans(len(a), a.shape[1] // 4, multiple=8)
+            spans = team.spans(len(a), a.shape[1] // 4, multiple=24)
             team.map(dense.multiply, [(a[lo:hi], panel, out[lo:hi]) for lo, hi in spans])
             return
         # Threads share out the columns, and the rows as well if there are too few of those.
-        strips = [(lo, min(lo + 1024, a.shape[1])) for lo in range(0, a.shape[1], 1024)]
+        strips = [(lo, min(lo + 1008, a.shape[1])) for lo in range(0, a.shape[1], 1008)]
         threads = team.size if a.size * width > 1 << 22 else 1
         slabs = threads // np.gcd(threads, len(strips)) if 0 < len(strips) < 4 * threads else 1
         cuts = np.linspace(0, len(a), slabs + 1).astype(int)

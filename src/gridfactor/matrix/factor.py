@@ -69,9 +69,7 @@ class Factor:
             total = np.zeros((self.k, right.k))
             for lo, hi in spans:
                 rows = np.asarray(self.owned[lo:hi], dtype)
-                total += dense.cross(rows, right.owned[lo:hi] if other else rows)[
-                    : self.k, : right.k
-                ]
+                total += dense.cross(rows, right.owned[lo:hi] if other else rows, *total.shape)
             return total
 
         with self.world.clock("gram"):

@@ -14,7 +14,7 @@ import numpy as np
 from gridfactor.grid.team import Span
 from gridfactor.kernels import arrays, cg, cholesky
 from gridfactor.kernels.arrays import Array
-from gridfactor.kernels.dense import tile_shape
+from gridfactor.kernels.dense import band_tile
 from gridfactor.kernels.simd import lanes
 from gridfactor.matrix.factor import Factor
 
@@ -40,8 +40,7 @@ class RowProblems:
         self.axis, self.team = self.x.axis, self.x.team
         self.width = lanes(self.panel.shape[1])
         self.eps = float(np.finfo(self.panel.dtype).eps)
-        dtype = self.panel.dtype
-        self.tile = tile_shape(self.panel.shape[1], dtype)[0], lanes(arrays.per_line(dtype))
+        self.tile = band_tile(self.panel.dtype)
 
     def spans(self, passes: int, by_row: int = 8) -> list[Span]:
         """Runs of rows, for about that many passes over the entries and `by_row` more for a row."""
@@ -115,8 +114,8 @@ class Direct(ABC):
             return arrays.zeros(count * width, width, dtype).reshape(count, width, width)
 
         def form(lo: int, out: Array) -> None:
-            buffers = arrays.zeros(64, width, dtype), arrays.zeros(64, width, dtype)
-            cholesky.form(rows.entries, rows.panel, lo, out, n, buffers, rows.width, *tile)
+            ys = arrays.zeros(cholesky.BATCH, width, dtype)
+            cholesky.form(rows.entries, rows.panel, lo, out, n, ys, rows.width, *tile)
 
         def correct(lo: int, matrices: Array) -> float:
             return self.correct(rows, (matrices, rows.diagonal, lo, x.owned, residuals.owned, n))
@@ -166,7 +165,8 @@ class Cholesky(Direct):
 
         def run(lo: int, hi: int) -> float:
             matrix, *room = (
-                arrays.zeros(count, width, dtype) for count in (width, max(64, width), 64, 4)
+                arrays.zeros(count, width, dtype)
+                for count in (width, max(cholesky.BATCH, width), 4)
             )
             problem = (
                 rows.entries,
