@@ -57,6 +57,14 @@ def either_mpi(request, programs):
     return OPEN_MPI
 
 
+@pytest.fixture(params=[512, 2048], ids=["avx2", "avx512"])
+def any_tiles(request, monkeypatch):
+    """The tiles of each kind of processor in turn, whatever this one is."""
+    from gridfactor.kernels import dense
+
+    monkeypatch.setattr(dense, "register_bytes", lambda: request.param)
+
+
 @pytest.fixture
 def comm():
     from mpi4py import MPI

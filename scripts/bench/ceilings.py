@@ -86,7 +86,7 @@ def _phase(model: Any, x: Any, phase: str) -> float:
 def ceilings(bench: Bench) -> None:
     height, width = tile_shape(32, np.float32)
     room, count = np.full((8, 32), 0.5, np.float32), 10**6
-    cells = count * height._numba_type_.count * width._numba_type_.count
+    cells = count * height.count * width.count
     peak = cells / _best(lambda: _arithmetic(room, count, height, width))
 
     def arithmetic(name: str, multiply_adds: float, seconds: float) -> list[str]:

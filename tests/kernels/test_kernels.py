@@ -29,16 +29,19 @@ def test_rows_start_on_cache_lines(dtype):
         assert k <= a.shape[1] < k + 16
 
 
-@pytest.mark.parametrize(("dtype", "k"), [(np.float32, 5), (np.float32, 64), (np.float64, 20)])
-def test_dense_products_equal_numpys(dtype, k, registers):
+@pytest.mark.parametrize(
+    ("dtype", "k"), [(np.float32, 5), (np.float32, 20), (np.float32, 64), (np.float64, 20)]
+)
+@pytest.mark.usefixtures("any_tiles")
+def test_dense_products_equal_numpys(dtype, k):
     rng = np.random.default_rng(0)
-    for m, n in [(1, 1), (7, 9), (70, 33), (3, 5000)]:
+    for m, n in [(1, 1), (7, 9), (70, 33), (3, 9000)]:
         a = rng.normal(size=(m, n)).astype(dtype)
         h, w = padded(rng.normal(size=(n, k)), dtype), padded(rng.normal(size=(m, k)), dtype)
-        tile = dense.tile_shape(h.shape[1], a.dtype)
         ah, atw = np.ones_like(w), np.zeros_like(h)
-        dense.multiply(a, h, ah)
-        dense.add_transposed_product(a, w, atw, 0, n, *tile)
+        dense.multiply(a, h, ah, k)
+        for first, last in [(0, min(n, dense.HEIGHTS)), (dense.HEIGHTS, n)]:
+            dense.add_transposed_product(a, w, atw, first, last, k, *dense.tile_shape(k, dtype))
         assert_allclose(ah, a @ h, atol=3000 * np.finfo(dtype).eps)
         assert_allclose(atw, a.T @ w, atol=3000 * np.finfo(dtype).eps)
         exact = h[:, :k].T.astype(float) @ h[:, :k]

@@ -46,6 +46,20 @@ def test_implicit_half_steps_solve_their_equations(solver, epsilon, exponent, k)
     assert after.history_["objective"][-1] == pytest.approx(truth, rel=1e-10)
 
 
+@pytest.mark.parametrize(("solver", "k"), [("cg", 90), ("cholesky", 37)])
+@pytest.mark.usefixtures("any_tiles")
+def test_wide_factors_and_long_rows_solve_their_equations(solver, k):
+    """Too wide for any processor's registers, and longer than a batch of entries."""
+    r = np.random.default_rng(0).poisson(np.linspace(0, 2, 60), (150, 60)).astype(float)
+    more = {"cg_steps": 200} if solver == "cg" else {}
+    model = ImplicitALS(k, alpha=3, reg=2, solver=solver, max_iter=1, **more, **EXACT).fit(r)
+    x, y = model.row_factors_, model.col_factors_
+    c, ridges = reference.confidence(r.T, 3), reference.ridge(r.T != 0, 2, 0)
+    assert_allclose(y, reference.weighted_least_squares(c, r.T > 0, x, ridges), atol=1e-8)
+    truth = reference.implicit_objective(r, x, y, 3, 2)
+    assert model.history_["objective"][-1] == pytest.approx(truth, rel=1e-10)
+
+
 def test_two_cg_steps_are_the_textbooks():
     before, after = two_iterations(ImplicitALS, X, n_components=6, alpha=30, reg=0.5, cg_steps=2)
     start, y = reference.balanced(before.row_factors_, before.col_factors_)

@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags, check_array
-from sklearn.utils.validation import check_non_negative, validate_data
+from sklearn.utils.validation import validate_data
 
 from gridfactor.errors import InputError
 from gridfactor.estimators.methods import Inspectable
@@ -25,7 +25,7 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Inspectable
     transpose: bool
 
     def _checked(self, X: Any, reset: bool) -> Any:
-        """Check a table as scikit-learn does. A rank's share is checked with the others'."""
+        """Check a table's type, shape and names as scikit-learn does. Reading checks its values."""
         if reset:
             self.__dict__.pop("feature_names_in_", None)
         if (
@@ -36,17 +36,10 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Inspectable
             or getattr(self, "missing", None) is not None
         ):
             return X
-        takes = self.__sklearn_tags__().input_tags
         try:
             X = validate_data(
-                self,
-                X,
-                accept_sparse=("csr", "csc", "coo"),
-                reset=reset,
-                ensure_all_finite="allow-nan" if takes.allow_nan else True,
+                self, X, accept_sparse=("csr", "csc", "coo"), reset=reset, ensure_all_finite=False
             )
-            if takes.positive_only and self.min_value is None:
-                check_non_negative(X, type(self).__name__)
         except ValueError as error:
             raise InputError(str(error)) from None
         return X

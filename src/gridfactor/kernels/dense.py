@@ -4,7 +4,6 @@ BLAS copies the large matrix into a packed form first, which takes as long as th
 k is small. These kernels read it once, where it lies.
 """
 
-import functools
 from typing import Any
 
 import numpy as np
@@ -26,25 +25,28 @@ from gridfactor.kernels.simd import (
     times,
 )
 
-_CACHED = 1 << 18  # bytes of the narrow matrix that a product works on at a time
+HEIGHTS = 24  # a multiple of every tile's
+_CACHED = 1 << 17  # bytes of the narrow matrix that a product works on at a time
 
 
-@functools.cache
-def tile_shape(width: int, dtype: Any) -> tuple[Lanes, Lanes]:
-    """The rows and columns of a tile of sums that the vector registers have room for."""
-    line = per_line(dtype)
-    if register_bytes() < 32 * LINE:
-        return lanes(6), lanes(line)
-    return lanes(8), lanes(next(n * line for n in (2, 3, 1) if width % (n * line) == 0))
+def _is_wide() -> bool:
+    return register_bytes() >= 32 * LINE
 
 
-@functools.cache
 def band_tile(dtype: Any) -> tuple[Lanes, Lanes]:
-    """The tile of `add_band`: the registers have room for three of them."""
-    height, columns = (
-        (4, per_line(dtype) // 2) if register_bytes() < 32 * LINE else (8, per_line(dtype))
-    )
-    return lanes(height), lanes(columns)
+    """The rows and columns of a tile of sums, of which the vector registers have room for three."""
+    line = per_line(dtype)
+    return (lanes(8), lanes(line)) if _is_wide() else (lanes(4), lanes(line // 2))
+
+
+def tile_shape(columns: int, dtype: Any) -> tuple[Lanes, Lanes]:
+    """The tile that covers so many columns with least left over, and never passes their padding."""
+    line = per_line(dtype)
+    tiles = [(8, 2 * line), (8, 3 * line), (8, line)]
+    if not _is_wide():
+        tiles = [(6, line), (4, 3 * line // 2)]
+    height, width = min(tiles, key=lambda tile: -columns % tile[1])
+    return lanes(height), lanes(width)
 
 
 @inline
@@ -116,13 +118,13 @@ def add_band(a: Array, i: int, n: int, sign: int, ys: Array, count: int, tile: A
 
 
 @kernel
-def _product(a: Array, b: Array, c: Array, depth: int, height: Lanes, width: Lanes) -> None:
-    """c = a · b, taking `depth` rows of b at a time so that they stay in the cache."""
-    tile, ahead = (height, width), (length(height), 0)
+def _product(a: Array, b: Array, c: Array, n: int, ahead: Any, height: Lanes, width: Lanes) -> None:
+    """c[:, :n] = a · b[:, :n]. A few rows of b at a time stay in the cache."""
+    tile, depth = (height, width), max(64, _CACHED // b.itemsize // n)
     for lo in range(0, max(1, len(b)), depth):
         hi = min(lo + depth, len(b))
         for i in range(0, len(c), length(height)):
-            for j in range(0, c.shape[1], length(width)):
+            for j in range(0, n, length(width)):
                 if lo == 0:
                     each(_put, height, (_tile(i, j, a, b, 0, hi, tile, ahead), c, i, j))
                 else:
@@ -143,13 +145,15 @@ def _product_in_place(a: Array, b: Array, room: Array, height: Lanes, width: Lan
             each(_put, height, (_tile(0, j, room, b, 0, len(b), (height, width), None), a, i, j))
 
 
-def multiply(a: Array, b: Array, out: Array) -> None:
-    """out = a[:, :len(b)] · b, where b and out are padded. `out` may be `a`."""
-    tile = tile_shape(b.shape[1], b.dtype)
+def multiply(a: Array, b: Array, out: Array, n: int) -> None:
+    """out = a[:, :len(b)] · b, where b and out are padded from n columns. `out` may be `a`."""
     if out is a:
-        _product_in_place(a, b, zeros(8, a.shape[1], a.dtype), *tile)
-    else:
-        _product(a, b, out, max(64, _CACHED // b.itemsize // b.shape[1]), *tile)
+        _product_in_place(a, b, zeros(8, a.shape[1], a.dtype), *tile_shape(b.shape[1], b.dtype))
+        return
+    # Only wide registers outrun the processor's own fetching of the next rows.
+    height, width = tile_shape(n, b.dtype)
+    _product(a, b, out, n, (8, 0) if _is_wide() else None, height, width)
+    out[:, n + -n % width.count :] = 0
 
 
 @kernel
@@ -164,15 +168,16 @@ def weighted_squares(a: Array, centre: Array, weights: Array, width: Lanes) -> f
 
 @kernel
 def add_transposed_product(
-    a: Array, b: Array, c: Array, first: int, last: int, height: Lanes, width: Lanes
+    a: Array, b: Array, c: Array, first: int, last: int, n: int, height: Lanes, width: Lanes
 ) -> None:
-    """c[first:last] += a[:, first:last]ᵀ · b. `first` is a multiple of the tile's height."""
-    depth = 32
+    """c[first:last, :n] += a[:, first:last]ᵀ · b[:, :n]. `first` is a multiple of `height`."""
+    depth, tile = 32, (height, width)
     for lo in range(0, len(a), depth):
         hi = min(lo + depth, len(a))
         for i in range(first, last, length(height)):
-            for j in range(0, c.shape[1], length(width)):
-                add_tile(c, i, j, 1, a.T, b, lo, hi, (height, width), (0, depth))
+            add_tile(c, i, 0, 1, a.T, b, lo, hi, tile, (48, 0))
+            for j in range(length(width), n, length(width)):
+                add_tile(c, i, j, 1, a.T, b, lo, hi, tile, None)
 
 
 @kernel
@@ -198,7 +203,7 @@ def cross(a: Array, b: Array, m: int, n: int) -> Array:
         _gram(a, n, out := zeros(n, n, a.dtype), *band_tile(a.dtype))
     else:
         out = zeros(m, n, b.dtype)
-        add_transposed_product(a, b, out, 0, m, *tile_shape(b.shape[1], b.dtype))
+        add_transposed_product(a, b, out, 0, m, n, *tile_shape(n, b.dtype))
     return out[:m, :n]
 
 

@@ -55,7 +55,7 @@ class Lanes:
     """A length that is known at compile time."""
 
     def __init__(self, count: int) -> None:
-        self._numba_type_ = _LanesType(count)
+        self.count, self._numba_type_ = count, _LanesType(count)
 
 
 lanes = functools.cache(Lanes)

@@ -9,6 +9,8 @@ from gridfactor.kernels.arrays import Array
 from gridfactor.matrix.operator import StoredMatrix
 from gridfactor.matrix.table import Table
 
+_STRIP = 42 * dense.HEIGHTS  # columns that a thread takes at a time
+
 
 class DenseMatrix(StoredMatrix):
     """The block is `array`, or with `flipped` its transpose, scaled by any `scales` on each side.
@@ -72,30 +74,31 @@ class DenseMatrix(StoredMatrix):
     def multiply_columns(self, places: Array, rows: Array, out: Array) -> None:
         part = self.array.take(places, axis=int(not self.flipped))
         scales = self.scales and (self.scales[0], self.scales[1][places])
-        DenseMatrix(self.rows, self.columns, part, self.flipped, scales)._multiply_block(rows, out)
+        chosen = DenseMatrix(self.rows, self.columns, part, self.flipped, scales)
+        chosen._multiply_block(rows, out, rows.shape[1])
 
-    def _multiply_block(self, panel: Array, out: Array) -> None:
-        self._multiply_array(panel * self.scales[1][:, None] if self.scales else panel, out)
+    def _multiply_block(self, panel: Array, out: Array, k: int) -> None:
+        self._multiply_array(panel * self.scales[1][:, None] if self.scales else panel, out, k)
         if self.scales:
             out *= self.scales[0][:, None]
 
-    def _multiply_array(self, panel: Array, out: Array) -> None:
+    def _multiply_array(self, panel: Array, out: Array, k: int) -> None:
         a, team, width = self.array, self.grid.team, panel.shape[1]
         if not self.flipped:
-            spans = team.spans(len(a), a.shape[1] // 4, multiple=24)
-            team.map(dense.multiply, [(a[lo:hi], panel, out[lo:hi]) for lo, hi in spans])
+            spans = team.spans(len(a), a.shape[1] // 4, multiple=dense.HEIGHTS)
+            team.map(dense.multiply, [(a[lo:hi], panel, out[lo:hi], k) for lo, hi in spans])
             return
         # Threads share out the columns, and the rows as well if there are too few of those.
-        strips = [(lo, min(lo + 1008, a.shape[1])) for lo in range(0, a.shape[1], 1008)]
+        strips = [(lo, min(lo + _STRIP, a.shape[1])) for lo in range(0, a.shape[1], _STRIP)]
         threads = team.size if a.size * width > 1 << 22 else 1
         slabs = threads // np.gcd(threads, len(strips)) if 0 < len(strips) < 4 * threads else 1
         cuts = np.linspace(0, len(a), slabs + 1).astype(int)
-        out[:], tile = 0, dense.tile_shape(width, self.dtype)
+        out[:], tile = 0, dense.tile_shape(k, self.dtype)
         sums = [out] + [arrays.zeros(len(out), width, out.dtype) for _ in range(slabs - 1)]
 
         def by_columns(slab: int, first: int, last: int) -> None:
             rows = slice(cuts[slab], cuts[slab + 1])
-            dense.add_transposed_product(a[rows], panel[rows], sums[slab], first, last, *tile)
+            dense.add_transposed_product(a[rows], panel[rows], sums[slab], first, last, k, *tile)
 
         team.map(by_columns, [(slab, *strip) for slab in range(slabs) for strip in strips])
         for partial in sums[1:]:

@@ -102,7 +102,7 @@ class Factor:
 
         def run(lo: int, hi: int) -> None:
             rows = self.owned[lo:hi]
-            dense.multiply(rows, padded, rows if result is self else result.owned[lo:hi])
+            dense.multiply(rows, padded, rows if result is self else result.owned[lo:hi], result.k)
 
         self.team.map(run, self.spans)
         return result

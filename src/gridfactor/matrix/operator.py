@@ -66,8 +66,8 @@ class StoredMatrix(Operator):
         """This rank's values, flat."""
 
     @abstractmethod
-    def _multiply_block(self, panel: Array, out: Array) -> None:
-        """out = block · panel."""
+    def _multiply_block(self, panel: Array, out: Array, k: int) -> None:
+        """out = block · panel, both padded from k columns."""
 
     @abstractmethod
     def multiply_columns(self, places: Array, rows: Array, out: Array) -> None:
@@ -93,7 +93,7 @@ class StoredMatrix(Operator):
         panel = self.columns.allgather(f.owned)
         partial = self.rows.panel_for(out.owned)
         with self.grid.clock("product"):
-            self._multiply_block(panel, partial)
+            self._multiply_block(panel, partial, f.k)
         self.rows.reduce_scatter(partial, out.owned)
         return out
 

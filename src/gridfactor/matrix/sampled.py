@@ -52,7 +52,7 @@ class Sampled(Operator):
                 np.empty(hi - lo),
                 np.empty_like(f.owned[lo:hi]),
             )
-            dense.multiply(f.owned[lo:hi], inverse, turned)
+            dense.multiply(f.owned[lo:hi], inverse, turned, f.k)
             count = random.keep_by_leverage(
                 stream, f.axis.owned[lo:hi], f.owned[lo:hi], turned, kept, chances, lanes(width)
             )

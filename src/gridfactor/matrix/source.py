@@ -36,7 +36,8 @@ class ValueRule:
         if np.isinf(value):
             return place, "the value is infinite"
         if value < 0 and self.nonnegative:
-            return place, f"the value {value:g} is negative, and this model needs values ≥ 0"
+            why = "Negative values in data do not suit this model"  # scikit-learn seeks these words
+            return place, f"the value {value:g} is negative. {why}"
         remedy = "use float64 or scale the data" if self.dtype == np.float32 else "scale the data"
         return place, f"the value {value:g} is too large for {self.dtype}: {remedy}"
 

@@ -89,7 +89,7 @@ class SparseMatrix(StoredMatrix):
     def work(self) -> float:
         return _GATHER_COST * self.count()
 
-    def _multiply_block(self, panel: Array, out: Array) -> None:
+    def _multiply_block(self, panel: Array, out: Array, k: int) -> None:
         """Of the panel and `out`, the one that is visited at random had better be the smaller."""
         team, width, other = self.grid.team, panel.shape[1], self._transposed
         if other and panel.nbytes > max(_CACHED, max(2, team.size) * out.nbytes):

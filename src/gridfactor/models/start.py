@@ -12,7 +12,7 @@ from gridfactor.matrix.operator import Operator
 from gridfactor.solvers.subspace import Subspace
 
 _MOST_PASSES = 10
-_SETTLED = 0.01  # the growth of the k-th singular value at which they end
+_SETTLED = 0.005  # the growth of the k leading squared singular values at which they end
 
 
 def rescale(a: Operator, w: Factor, h: Factor) -> None:
@@ -41,7 +41,7 @@ def nndsvd_start(a: Operator, k: int, seed: int) -> tuple[Factor, Factor]:
     for _ in range(_MOST_PASSES):
         # Where the spectrum is flat, rough singular vectors lead to worse minima.
         subspace.advance()
-        before, last = last, subspace.values[k - 1]
+        before, last = last, float(np.sum(subspace.values[:k] ** 2))
         if last <= (1 + _SETTLED) * before:
             break
     u, values, v = subspace.triples(k)

@@ -17,7 +17,7 @@ def _multiplier(small: Array, like: Array) -> Callable[[Array], Array]:
 
     def multiply(rows: Array) -> Array:
         out = np.empty_like(rows)
-        dense.multiply(rows, padded, out)
+        dense.multiply(rows, padded, out, len(small))
         return out
 
     return multiply
