@@ -1,6 +1,7 @@
 """Refusing, before it starts, a job that cannot fit in memory."""
 
 import contextlib
+import ctypes
 import os
 import resource
 from pathlib import Path
@@ -29,3 +30,9 @@ def require(needed: float, allowed: float, what: str) -> None:
             f"{what} needs at least {needed / 1e9:,.1f} GB in each rank, which has "
             f"{allowed / 1e9:,.1f} GB. Use more nodes, a smaller k, or fewer entries"
         )
+
+
+def give_back(freed: int) -> None:
+    """Return freed memory to the system, if it is much. glibc keeps what came in small pieces."""
+    if freed > 1 << 27 and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)

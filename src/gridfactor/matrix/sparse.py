@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gridfactor.grid import memory
 from gridfactor.grid.axis import Axis, deal
 from gridfactor.grid.grid import Grid
 from gridfactor.grid.team import Span, Team
@@ -209,6 +210,7 @@ def distribute(
     # Files mostly list a row's entries together, which makes the first of these sorts cheap.
     block = Block.from_batches(team, batches, len(rows.panel))
     batches.clear()
+    memory.give_back(3 * block.indices.nbytes)
     block = block.transposed(team, len(columns.panel))
     floor = -math.inf if merge.floor is None else float(entries.rule.dtype.type(merge.floor))
     left_out = np.array(sparse.compact(tuple(block), merge.rule, floor, merge.keep_zeros))
