@@ -29,7 +29,8 @@ MODELS = [
 
 def input_for(model, shape=(47, 31), dense=False):
     if isinstance(model, NTF):
-        return np.random.default_rng(0).random((shape[0] // 6, 2, 5, shape[1] // 2)) ** 3
+        x = np.random.default_rng(0).random((shape[0] // 6, 2, 5, shape[1] // 2))
+        return x * x * x  # a power's last bit depends on the processor
     x = power_law(*(shape[1:] * 2 if isinstance(model, SymNMF) else shape))
     x = x + scipy.sparse.eye_array(*x.shape, k=1)
     x = x.sign() if getattr(model, "hypergraph", False) else x

@@ -113,12 +113,13 @@ def test_kernels_name_no_processor_and_stay_vectorised_on_others(tmp_path):
     """Fits agree when compiled for AVX2, and the same code is vectors on Arm too."""
     script = """
 import re, sys, llvmlite.binding as llvm, numpy as np
-from gridfactor import ImplicitALS
+from gridfactor import NMF, ImplicitALS
 from gridfactor.kernels import cg, dense
 x = np.random.default_rng(0).poisson(0.3, (90, 70)).astype(np.float32)
-print(*ImplicitALS(40, max_iter=2).fit(x).history_["objective"])
+for model in ImplicitALS(48, max_iter=2), NMF(48, start="random", max_iter=1):
+    print(*model.fit(x).history_["objective"])
 if sys.argv[1:]:
-    for kernel in (cg.solve, dense._product, dense.add_transposed_product):
+    for kernel in (cg.solve, dense._product, dense.add_transposed_product, dense._gram):
         (code,), (assembly,) = kernel.inspect_llvm().values(), kernel.inspect_asm().values()
         assert "llvm.x86" not in code and "<16 x float>" in code
         assert re.search("vfn?madd...ps.*ymm", assembly) and "vinsertps" not in assembly, kernel

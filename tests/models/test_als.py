@@ -60,6 +60,16 @@ def test_wide_factors_and_long_rows_solve_their_equations(solver, k):
     assert model.history_["objective"][-1] == pytest.approx(truth, rel=1e-10)
 
 
+def test_implicit_als_starts_from_the_patterns_singular_vectors_whatever_the_values():
+    """With no confidence and next to no penalty, the best fit is the SVD of the pattern."""
+    rng, groups = np.random.default_rng(0), np.arange(300) % 4
+    pattern = rng.random((300, 200)) < np.where(groups[:, None] == groups[:200], 0.6, 0.05)
+    least = np.sum(np.linalg.svdvals(pattern)[4:] ** 2)
+    r = pattern * np.exp(rng.normal(0, 3, pattern.shape))
+    model = ImplicitALS(4, alpha=1e-12, reg=1e-6, max_iter=1, **EXACT).fit(r)
+    assert model.history_["objective"][0] == pytest.approx(least, rel=1e-4)
+
+
 def test_two_cg_steps_are_the_textbooks():
     before, after = two_iterations(ImplicitALS, X, n_components=6, alpha=30, reg=0.5, cg_steps=2)
     start, y = reference.balanced(before.row_factors_, before.col_factors_)

@@ -135,6 +135,11 @@ class SparseMatrix(StoredMatrix):
     def copy(self) -> "SparseMatrix":
         return SparseMatrix(self.rows, self.columns, self.block._replace(values=self.stored.copy()))
 
+    def pattern(self) -> "SparseMatrix":
+        """The matrix with 1 for every entry, in no more memory."""
+        ones = np.broadcast_to(self.dtype.type(1), self.stored.shape)
+        return SparseMatrix(self.rows, self.columns, self.block._replace(values=ones))
+
     def take_rows(self, chosen: Array) -> "SparseMatrix":
         columns = np.arange(len(self.columns.panel), dtype=np.int32)
         block = self.block.take(self.grid.team, np.flatnonzero(chosen[self.rows.panel]), columns)

@@ -16,7 +16,7 @@ from gridfactor.matrix.factor import Factor
 from gridfactor.matrix.sparse import SparseMatrix
 from gridfactor.models.basis import Basis
 from gridfactor.models.loop import Model, Solution
-from gridfactor.models.start import Earlier
+from gridfactor.models.start import Earlier, lean_to_pattern
 from gridfactor.solvers.rows import RowProblems, RowSolver
 
 
@@ -126,6 +126,8 @@ class Als(Model):
         if earlier:
             earlier.fill(0, a.rows, self.rows.arrays())
             earlier.fill(1, a.columns, self.columns.arrays())
+        elif feedback.implicit:
+            lean_to_pattern(a, self.rows.factor, start)
 
     def start_range(self, a: SparseMatrix, k: int) -> tuple[float, float]:
         """Between which numbers the column factors start. Collective."""

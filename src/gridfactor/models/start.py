@@ -9,6 +9,7 @@ from gridfactor.grid.axis import Axis
 from gridfactor.kernels.arrays import Array
 from gridfactor.matrix.factor import Factor
 from gridfactor.matrix.operator import Operator
+from gridfactor.matrix.sparse import SparseMatrix
 from gridfactor.solvers.subspace import Subspace
 
 _MOST_PASSES = 10
@@ -62,6 +63,21 @@ def nndsvd_start(a: Operator, k: int, seed: int) -> tuple[Factor, Factor]:
         f.values[:] *= ((1 - 2 * chosen[0]) * scale).astype(a.dtype)
         np.maximum(f.owned, 0, out=f.owned)
     return u, v
+
+
+def lean_to_pattern(a: SparseMatrix, x: Factor, y: Factor) -> None:
+    """Turn a random Y towards V·√s, of the SVD of A with 1 for every entry. Collective.
+
+    Each power iteration saves about one of implicit ALS, which costs four times as much. A little
+    of the random Y stays, since ALS never leaves zero. X is used as room, and left as zeros.
+    """
+    noise, pattern, flipped = y.copy(), a.by_side(0).pattern(), a.by_side(1).pattern()
+    for power in (-1 / 2, -1 / 2, -3 / 8):
+        flipped.multiply(pattern.multiply(y, x), y)
+        squares, vectors = np.linalg.eigh(y.gram(np.float64))
+        y.times(vectors * (squares + 1e-8 * squares[-1]) ** power @ vectors.T, out=y)
+    y.add(0.01, noise)
+    x.owned[:] = 0
 
 
 def fill_zeros(f: Factor, seed: int) -> None:
