@@ -68,14 +68,27 @@ def nndsvd_start(a: Operator, k: int, seed: int) -> tuple[Factor, Factor]:
 def lean_to_pattern(a: SparseMatrix, x: Factor, y: Factor) -> None:
     """Turn a random Y towards V·√s, of the SVD of A with 1 for every entry. Collective.
 
-    Each power iteration saves about one of implicit ALS, which costs four times as much. A little
-    of the random Y stays, since ALS never leaves zero. X is used as room, and left as zeros.
+    Each power iteration saves about one of implicit ALS, which costs four times as much. Long rows
+    and columns are weighed down, or the fit would end leaning to popular items. A little of the
+    random Y stays, since ALS never leaves zero. X is used as room, and left as zeros.
     """
-    noise, pattern, flipped = y.copy(), a.by_side(0).pattern(), a.by_side(1).pattern()
-    for power in (-1 / 2, -1 / 2, -3 / 8):
-        flipped.multiply(pattern.multiply(y, x), y)
-        squares, vectors = np.linalg.eigh(y.gram(np.float64))
-        y.times(vectors * (squares + 1e-8 * squares[-1]) ** power @ vectors.T, out=y)
+    patterns, count = [a.by_side(side).pattern() for side in (0, 1)], a.count()
+    weights = [1 / (1 + p.row_counts() * (p.shape[0] / count)).astype(a.dtype) for p in patterns]
+
+    def multiply(side: int, f: Factor, out: Factor, power: float) -> None:
+        def weigh(lo: int, hi: int) -> None:
+            out.owned[lo:hi] *= weights[side][lo:hi, None] ** power
+
+        patterns[side].multiply(f, out)
+        out.team.map(weigh, out.spans)
+
+    noise = y.copy()
+    for is_last in (False, False, True):
+        multiply(0, y, x, 1)
+        multiply(1, x, y, 0.5 if is_last else 1)
+        squares, vectors = np.linalg.eigh(y.gram(np.float64))  # the fourth powers of s
+        scales = (squares + 1e-8 * squares[-1]) ** (-3 / 8 if is_last else -1 / 2)
+        y.times(vectors * scales @ vectors.T, out=y)
     y.add(0.01, noise)
     x.owned[:] = 0
 
