@@ -13,7 +13,7 @@ from gridfactor.matrix.sparse import SparseMatrix
 from gridfactor.solvers.subspace import Subspace
 
 _MOST_PASSES = 10
-_SETTLED = 0.005  # the growth of the k leading squared singular values at which they end
+_SETTLED = 0.002  # the growth of the k leading squared singular values at which they end
 
 
 def rescale(a: Operator, w: Factor, h: Factor) -> None:
