@@ -1,11 +1,12 @@
 import os
+import platform
 import threading
 
 import numpy as np
 import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
-from support import share_of
+from support import launch, share_of
 from threadpoolctl import threadpool_info
 
 from gridfactor import ImplicitALS, InputError
@@ -137,3 +138,18 @@ def test_blocks_of_sorted_power_law_data_are_balanced(comm, grids):
         blocks = model.summary_["block_entries"]
         assert sum(blocks) == x.nnz
         assert max(blocks) <= 1.1 * np.mean(blocks)
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc is asked")
+def test_memory_that_was_freed_in_small_pieces_is_given_back():
+    script = """
+import numpy as np
+from gridfactor.grid import memory
+resident = lambda: 4096 * int(open("/proc/self/statm").read().split()[1])
+pieces = [np.ones(8000) for _ in range(3000)]
+del pieces[:-1]
+before = resident()
+memory.give_back(3000 * 64000)
+print(before - resident())
+"""
+    assert int(launch("python", "-c", script).stdout) > 150e6

@@ -70,6 +70,20 @@ def test_implicit_als_starts_from_the_patterns_singular_vectors_whatever_the_val
     assert model.history_["objective"][0] == pytest.approx(least, rel=1e-4)
 
 
+def test_a_full_table_of_likes_and_dislikes_is_fitted_beyond_its_mean():
+    rng = np.random.default_rng(0)
+    r = np.sign(rng.normal(size=(300, 5)) @ rng.normal(size=(5, 200)))
+    model = ImplicitALS(10).fit(r)
+    assert np.corrcoef(r.ravel(), (model.row_factors_ @ model.col_factors_.T).ravel())[0, 1] > 0.7
+
+
+def test_the_start_serves_where_k_is_past_the_patterns_rank():
+    r = np.random.default_rng(0).poisson(3, (300, 200)) + 1.0
+    loss = ImplicitALS(20, alpha=10, reg=1).fit(r).history_["objective"][-1]
+    assert loss < 1.01 * 2 * np.sqrt(r.size)  # the penalty on the balanced factors of all ones
+    assert np.abs(ImplicitALS(20).fit(-r).row_factors_).max() < 0.01
+
+
 def test_two_cg_steps_are_the_textbooks():
     before, after = two_iterations(ImplicitALS, X, n_components=6, alpha=30, reg=0.5, cg_steps=2)
     start, y = reference.balanced(before.row_factors_, before.col_factors_)

@@ -21,7 +21,6 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Inspectable
     col_factors_: Array
     columns: Any
     dtype: Any
-    min_value: Any
     transpose: bool
 
     def _checked(self, X: Any, reset: bool) -> Any:

@@ -40,7 +40,11 @@ def band_tile(dtype: Any) -> tuple[Lanes, Lanes]:
 
 
 def tile_shape(columns: int, dtype: Any) -> tuple[Lanes, Lanes]:
-    """The tile that covers so many columns with least left over, and never passes their padding."""
+    """The tile that covers so many columns with least left over.
+
+    One that is a cache line wide is among the choices. So none passes the columns' padding, and
+    that for whole lines divides them.
+    """
     line = per_line(dtype)
     tiles = [(8, 2 * line), (8, 3 * line), (8, line)]
     if not _is_wide():
@@ -77,7 +81,8 @@ def _put(row: int, sums: Any, c: Array, i: int, j: int) -> int:
 def _tile(i: int, j: int, a: Array, b: Array, lo: int, hi: int, tile: Any, ahead: Any) -> Any:
     """The tile of a[:, lo:hi] · b[lo:hi] whose corner is (i, j).
 
-    Meanwhile it fetches the cells of `a` that lie `ahead` (rows, columns), unless that is None.
+    Meanwhile it fetches the cells of `a` that lie `ahead` (rows, columns), unless that is None,
+    from 8 rows in turn: no tile is higher.
     """
     height, width = tile
     sums = each(_blank, height, (b, width))
@@ -175,7 +180,7 @@ def add_transposed_product(
     for lo in range(0, len(a), depth):
         hi = min(lo + depth, len(a))
         for i in range(first, last, length(height)):
-            add_tile(c, i, 0, 1, a.T, b, lo, hi, tile, (48, 0))
+            add_tile(c, i, 0, 1, a.T, b, lo, hi, tile, (48, 0))  # fetching a few lines along
             for j in range(length(width), n, length(width)):
                 add_tile(c, i, j, 1, a.T, b, lo, hi, tile, None)
 

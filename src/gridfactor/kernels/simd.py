@@ -11,7 +11,7 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import binding, ir
-from numba.core import cgutils, types
+from numba.core import cgutils, config, types
 from numba.extending import NativeValue, intrinsic, models, overload, register_model, unbox
 
 from gridfactor.kernels.arrays import LINE
@@ -22,7 +22,8 @@ _I32 = ir.IntType(32)
 @functools.cache
 def register_bytes() -> int:
     """What the processor's vector registers hold in all. AVX2's and Arm's hold the same."""
-    return 2048 if binding.get_host_cpu_features().get("avx512f", False) else 512
+    features = config.CPU_FEATURES or binding.get_host_cpu_features().flatten()
+    return 2048 if "+avx512f" in features else 512
 
 
 class _LanesType(types.Dummy):

@@ -136,9 +136,8 @@ class SparseMatrix(StoredMatrix):
         return SparseMatrix(self.rows, self.columns, self.block._replace(values=self.stored.copy()))
 
     def pattern(self) -> "SparseMatrix":
-        """The matrix with 1 for every entry, in no more memory."""
-        ones = np.broadcast_to(self.dtype.type(1), self.stored.shape)
-        return SparseMatrix(self.rows, self.columns, self.block._replace(values=ones))
+        """[A > 0], with a byte for each value. It serves only to `multiply`."""
+        return SparseMatrix(self.rows, self.columns, self.block._replace(values=self.stored > 0))
 
     def take_rows(self, chosen: Array) -> "SparseMatrix":
         columns = np.arange(len(self.columns.panel), dtype=np.int32)

@@ -66,14 +66,15 @@ def nndsvd_start(a: Operator, k: int, seed: int) -> tuple[Factor, Factor]:
 
 
 def lean_to_pattern(a: SparseMatrix, x: Factor, y: Factor) -> None:
-    """Turn a random Y towards V·√s, of the SVD of A with 1 for every entry. Collective.
+    """Turn a random Y towards V·√s, of the SVD of the pattern [A > 0]. Collective.
 
-    Each power iteration saves about one of implicit ALS, which costs four times as much. Long rows
-    and columns are weighed down, or the fit would end leaning to popular items. A little of the
-    random Y stays, since ALS never leaves zero. X is used as room, and left as zeros.
+    A power iteration saves about one iteration of implicit ALS, at a quarter of the cost. Long rows
+    and columns are weighed down, or the fit would end leaning to popular items. ALS never leaves
+    zero, so a little of the random Y stays, and all of it past the pattern's rank. X is used as
+    room, and left as zeros.
     """
     patterns, count = [a.by_side(side).pattern() for side in (0, 1)], a.count()
-    weights = [1 / (1 + p.row_counts() * (p.shape[0] / count)).astype(a.dtype) for p in patterns]
+    weights = [2 / (1 + p.row_counts() * (p.shape[0] / count)).astype(a.dtype) for p in patterns]
 
     def multiply(side: int, f: Factor, out: Factor, power: float) -> None:
         def weigh(lo: int, hi: int) -> None:
@@ -87,9 +88,10 @@ def lean_to_pattern(a: SparseMatrix, x: Factor, y: Factor) -> None:
         multiply(0, y, x, 1)
         multiply(1, x, y, 0.5 if is_last else 1)
         squares, vectors = np.linalg.eigh(y.gram(np.float64))  # the fourth powers of s
-        scales = (squares + 1e-8 * squares[-1]) ** (-3 / 8 if is_last else -1 / 2)
+        floor = 1e-8 * squares[-1] + 1e-30
+        scales = (squares + floor) ** (-3 / 8 if is_last else -1 / 2)
         y.times(vectors * scales @ vectors.T, out=y)
-    y.add(0.01, noise)
+    y.add(1, noise.times(vectors * (0.01 + floor / (squares + floor)) @ vectors.T, out=noise))
     x.owned[:] = 0
 
 
