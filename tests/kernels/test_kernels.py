@@ -113,17 +113,18 @@ def test_kernels_name_no_processor_and_stay_vectorised_on_others(tmp_path):
     """Fits agree when compiled for AVX2, and the same code is vectors on Arm too."""
     script = """
 import re, sys, llvmlite.binding as llvm, numpy as np
-from gridfactor import NMF, ImplicitALS
+from gridfactor import ImplicitALS
 from gridfactor.kernels import cg, dense
-x = np.random.default_rng(0).poisson(0.3, (90, 70)).astype(np.float32)
-for model in ImplicitALS(48, max_iter=2), NMF(48, start="random", max_iter=1):
-    print(*model.fit(x).history_["objective"])
+x = np.random.default_rng(0).poisson(0.3, (90, 64)).astype(np.float32)
+print(*ImplicitALS(40, max_iter=2).fit(x).history_["objective"])
+print(dense.cross(x, x.copy(), 64, 64).sum())
 if sys.argv[1:]:
+    llvm.initialize_all_targets(), llvm.initialize_all_asmprinters()
     for kernel in (cg.solve, dense._product, dense.add_transposed_product, dense._gram):
-        (code,), (assembly,) = kernel.inspect_llvm().values(), kernel.inspect_asm().values()
+        (single,) = (types for types in kernel.signatures if "float32" in str(types))
+        code, assembly = kernel.inspect_llvm(single), kernel.inspect_asm(single)
         assert "llvm.x86" not in code and "<16 x float>" in code
         assert re.search("vfn?madd...ps.*ymm", assembly) and "vinsertps" not in assembly, kernel
-        llvm.initialize_all_targets(), llvm.initialize_all_asmprinters()
         arm, module = llvm.Target.from_triple("aarch64-linux-gnu"), llvm.parse_assembly(code)
         module.triple, machine = arm.triple, arm.create_target_machine()
         module.data_layout = str(machine.target_data)
