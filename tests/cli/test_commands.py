@@ -45,7 +45,7 @@ def test_flags_toml_and_library_give_one_model(here):
     [
         ("als gone.csv -o m.h5", 3, "cannot read gone.csv: no such file"),
         ("als bad.csv -o m.h5", 4, "bad.csv, line 122: the value is NaN"),
-        ("nmf bad.npy -o m.h5", 4, "bad.npy, row 8, column 2: the value -1 is below 0"),
+        ("nmf bad.npy -o m.h5", 4, "bad.npy, row 8, column 2: the value -1 is negative"),
         ("symnmf bad.npy -o m.h5", 2, "must be square"),
         ("als r.csv -o m.h5 --grid 2x2", 3, "a 2x2 grid needs 4 ranks, but there are 3"),
         ("als gone.csv -o no/m.h5", 2, "cannot write no/m.h5"),

@@ -93,7 +93,7 @@ def test_options_settle_what_is_ambiguous(tmp_path):
         ("1,2,3\n1,3,3\n2, ,1\n", "line 3: an id is missing"),
         ("u,i,r\n1,2,3\n1,3,nan\n", "line 3: the value is NaN"),
         ("1,2,3\n1,3,-inf\n", "line 2: the value is infinite"),
-        ("1,2,3\n1,3,-1\n", "line 2: the value -1 is below 0"),
+        ("1,2,3\n1,3,-1\n", "line 2: the value -1 is negative"),
         ('1,2,3\n1,3,3\n2,"b,1\n3,3,3\n', "line 3: a quote"),
         ("1;2;3,5\n1;3;1.234\n", "line 2: the point in '1.234'"),
         ("1;2;3\n1;3;1,234\n", "line 2: the comma in '1,234'"),

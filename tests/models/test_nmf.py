@@ -186,7 +186,7 @@ def test_an_edge_list_is_an_undirected_graph_on_one_set_of_ids(tmp_path):
     ("model", "a", "message"),
     [
         (SymNMF(2), np.ones((3, 4)), "must be square"),
-        (SymNMF(2), -np.eye(3), "row 0, column 0: the value -1 is below 0"),
+        (SymNMF(2), -np.eye(3), "row 0, column 0: the value -1 is negative"),
         (NMF(2), np.zeros((3, 3)), "all zeros"),
         (NMF(2), np.full((3, 3), 1e30), "too large for float32"),
         (NMF(2), np.full((3, 3), 1e-30), "too small for float32"),

@@ -37,7 +37,7 @@ class ValueRule:
             return place, "the value is infinite"
         if value < 0 and self.nonnegative:
             why = "Negative values in data do not suit this model"  # scikit-learn seeks these words
-            return place, f"the value {value:g} is below 0. {why}"
+            return place, f"the value {value:g} is negative. {why}"
         remedy = "use float64 or scale the data" if self.dtype == np.float32 else "scale the data"
         return place, f"the value {value:g} is too large for {self.dtype}: {remedy}"
 
