@@ -11,6 +11,11 @@ from gridfactor import InputError
 CLEAN = [(1, 10, 4.5), (2, 10, 3.0), (2, 11, 1.0)]
 
 
+def packed(content):
+    # These bytes end up in the names of tests, on which pytest's workers must agree: so no date.
+    return gzip.compress(content, mtime=0)
+
+
 def read(tmp_path, content, **choices):
     (tmp_path / "in.txt").write_bytes(content if isinstance(content, bytes) else content.encode())
     return triples(tmp_path / "in.txt", **choices)
@@ -38,7 +43,7 @@ def read(tmp_path, content, **choices):
         "timestamp,movieId,rating,userId\n964982703,10,4.5,1\n964982703,10,3,2\n964982703,11,1,2\n",
         'user,item,rating,note\n1,10,4.5,"a,\nb"\n2,10,3,5" disk\n2,11,1,\n',
         b"user,item,rating,title\n1,10,4.5,Am\xe9lie\n2,10,3,x\n2,11,1,y\n",
-        gzip.compress(b"1,10,4.5\n2,10,3\n") + gzip.compress(b"2,11,1\n"),
+        packed(b"1,10,4.5\n2,10,3\n") + packed(b"2,11,1\n"),
     ],
 )
 def test_ordinary_files_read_as_the_clean_one(tmp_path, content):
@@ -114,7 +119,7 @@ def test_options_settle_what_is_ambiguous(tmp_path):
         ("1\ta\t1\n" * 4 + '6\t"Heroes\t2\n7\tb\t3\n8\t12"\t4\n', "line 5: a stray quote"),
         ("0.5,1.5,2\n0.1,0.7,3\n", "fractions"),
         ("a,b,c,d\n1,2,3,4\n", "could each be the value"),
-        (gzip.compress(b"1,2,3\n" * 9000)[:-9], "cannot read"),
+        (packed(b"1,2,3\n" * 9000)[:-9], "cannot read"),
         ("1,2,3\n" * 2000 + "x" * 2_000_000, "line 2001"),
     ],
     ids=lambda value: str(value)[:30],
@@ -139,7 +144,7 @@ def test_random_files_read_back_in_order_wherever_chunks_are_cut(
     text = io.StringIO()
     csv.writer(text, delimiter=",\t"[seed % 2]).writerows([("user", "item", "rating"), *entries])
     content = text.getvalue().encode()
-    on_root(comm, (shared_path / "f").write_bytes, gzip.compress(content) if seed > 3 else content)
+    on_root(comm, (shared_path / "f").write_bytes, packed(content) if seed > 3 else content)
     assert triples(shared_path / "f", comm) == entries
 
 
