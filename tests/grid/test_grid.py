@@ -90,6 +90,18 @@ def test_a_team_keeps_order_uses_its_threads_and_holds_blas_to_one():
             team.map(lambda x: 1 / x, [(x,) for x in range(-5, 5)])
 
 
+def test_a_team_raises_the_first_jobs_error_whichever_thread_meets_it():
+    def fail(number):
+        meeting.wait()
+        raise ValueError(number)
+
+    meeting = threading.Barrier(3, timeout=20)
+    with Team.open(3) as team:
+        for _ in range(50):
+            with pytest.raises(ValueError, match="0"):
+                team.map(fail, [(0,), (1,), (2,)])
+
+
 def test_one_process_takes_all_its_cores(monkeypatch):
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: {2, 3, 9}, raising=False)
     monkeypatch.setattr("gridfactor.grid.team._quota", lambda: 99)

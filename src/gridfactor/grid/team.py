@@ -75,8 +75,12 @@ class Team:
             yield team
 
     def map(self, task: Callable[..., T], jobs: Sequence[tuple[Any, ...]]) -> list[T]:
-        """[task(*job) for job in jobs], each thread taking the next job when it is free."""
+        """[task(*job) for job in jobs], each thread taking the next job when it is free.
+
+        If several fail, the first job's error is raised, as on one thread.
+        """
         results: list[Any] = [None] * len(jobs)
+        failures: dict[int, Exception] = {}
         waiting = iter(range(len(jobs)))
 
         def work() -> None:
@@ -84,6 +88,8 @@ class Team:
                 with np.errstate(all="ignore"):  # what is not finite shows in the objective
                     for number in waiting:
                         results[number] = task(*jobs[number])
+            except Exception as error:
+                failures[number] = error
             finally:
                 list(waiting)  # after a failure or Ctrl-C, leave the others nothing to start
 
@@ -91,9 +97,10 @@ class Team:
         try:
             work()
         finally:
-            failures = [helper.exception() for helper in helpers]
-        for failure in filter(None, failures):
-            raise failure
+            for helper in helpers:
+                helper.result()
+        if failures:
+            raise failures[min(failures)]
         return results
 
     def spans(self, rows: int, cost: int, multiple: int = 1) -> list[Span]:
