@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
 from sklearn.utils.estimator_checks import parametrize_with_checks
 from support import power_law, share_of
 
@@ -114,3 +115,16 @@ def test_a_loaded_model_still_knows_its_tables_columns(tmp_path):
     NMF(2).fit(table).save(tmp_path / "m.h5")
     with pytest.raises(InputError, match="feature names"):
         load(tmp_path / "m.h5").transform(table[list("cba")])
+
+
+def test_a_failed_fit_leaves_the_estimator_as_it_was():
+    table, model = pd.DataFrame(X.toarray()[:, :3], columns=list("abc")), NMF(2)
+    negative = pd.DataFrame({"d": [1, 2], "e": [3, -4]})
+    with pytest.raises(InputError, match="negative"):
+        model.fit(negative)
+    with pytest.raises(NotFittedError):
+        model.transform(table)
+    before = model.fit(table).transform(table)
+    with pytest.raises(InputError, match="negative"):
+        model.fit(negative)
+    assert_array_equal(model.transform(table), before)

@@ -79,9 +79,13 @@ class Estimator(BaseEstimator):
     def _fit(self, X: Any, graph: Any = None) -> Self:
         options = resolve(self._model(), self._given(), lambda option: option.parameter)
         init = self.init._whole() if isinstance(self.init, Estimator) else None
-        fitted = fit(
-            self._model(), self._checked(X, reset=True), options, self.comm, init, graph=graph
-        )
+        before = vars(self).copy()
+        try:
+            X = self._checked(X, reset=True)
+            fitted = fit(self._model(), X, options, self.comm, init, graph=graph)
+        except BaseException:
+            self.__dict__ = before  # checking has noted the new columns, which the old model lacks
+            raise
         self._checkpoint = options["checkpoint"] and os.path.abspath(options["checkpoint"])
         return self._adopt(fitted)
 
