@@ -154,6 +154,17 @@ def test_every_file_of_a_tensor_gives_one_model(tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("info", "message"),
+    [("", "must hold the number of modes"), ("3 2 x 2", "must hold"), ("3\n2 2 3", "holds 8 v")],
+)
+def test_a_planc_tensor_that_its_info_does_not_describe_is_refused(tmp_path, info, message):
+    np.ones(8).tofile(tmp_path / "t.tensor")
+    (tmp_path / "t.info").write_text(info)
+    with pytest.raises(InputError, match=message):
+        NTF(2, layout="planc").fit(tmp_path / "t.tensor")
+
+
+@pytest.mark.parametrize(
     ("data", "message"),
     [
         (np.ones((3, 3)), "3 or more modes"),

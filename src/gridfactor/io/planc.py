@@ -52,7 +52,10 @@ def _is_text(path: str) -> bool:
 def _tensor(name: str, request: Request) -> Table:
     request.allow("a PLANC tensor")
     with reading(info := Path(name).with_suffix(".info")):
-        modes, *shape = map(int, info.read_text("utf-8-sig").split())
+        words = info.read_text("utf-8-sig").split()
+    if not words or not all(map(str.isdecimal, words)):
+        raise InputError(f"{info} must hold the number of modes, and then their sizes")
+    modes, *shape = map(int, words)
     if modes != len(shape) or os.path.getsize(name) != 8 * math.prod(shape):
         values = f"{os.path.getsize(name) / 8:.12g} values"
         raise InputError(
