@@ -46,7 +46,11 @@ def test_implicit_half_steps_solve_their_equations(solver, epsilon, exponent, k)
     assert after.history_["objective"][-1] == pytest.approx(truth, rel=1e-10)
 
 
-@pytest.mark.parametrize(("solver", "k"), [("cg", 90), ("cholesky", 37)])
+@pytest.mark.parametrize(
+    ("solver", "k", "any_tiles"),
+    [("cg", 90, 512), ("cholesky", 37, 512), ("cholesky", 37, 2048)],
+    indirect=["any_tiles"],
+)
 @pytest.mark.usefixtures("any_tiles")
 def test_wide_factors_and_long_rows_solve_their_equations(solver, k):
     """Too wide for any processor's registers, and longer than a batch of entries."""
@@ -82,6 +86,16 @@ def test_the_start_serves_where_k_is_past_the_patterns_rank():
     loss = ImplicitALS(20, alpha=10, reg=1).fit(r).history_["objective"][-1]
     assert loss < 1.01 * 2 * np.sqrt(r.size)  # the penalty on the balanced factors of all ones
     assert np.abs(ImplicitALS(20).fit(-r).row_factors_).max() < 0.01
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_the_penalty_is_least_even_where_components_have_died(dtype):
+    """No factors of a product have a smaller ‖X‖² + ‖Y‖² than twice its singular values' sum."""
+    r = np.kron(np.eye(4), np.ones((60, 10))) * np.arange(1, 41)
+    model = ImplicitALS(50, alpha=10, reg=0.1, dtype=dtype).fit(r)
+    x, y = model.row_factors_, model.col_factors_
+    least = 2 * np.linalg.svdvals(x @ y.T).sum()
+    assert np.sum(x**2) + np.sum(y**2) == pytest.approx(least, rel=1e-3)
 
 
 def test_two_cg_steps_are_the_textbooks():

@@ -5,7 +5,7 @@ import numpy as np
 from gridfactor.kernels.arrays import Array
 from gridfactor.matrix.factor import Factor
 
-_CONDITION = 1e4  # past which a factor's weakest direction is too near rounding to be rescaled
+_CONDITION = 1e4  # a direction weaker by more than this is near rounding, and counts as this weak
 
 
 class Basis:
@@ -46,13 +46,13 @@ class Basis:
         return values, turn, turn
 
     def _balanced(self, gram: Array) -> tuple[Array, Array, Array] | None:
-        if not self.spectrum.min() * _CONDITION > self.spectrum.max():
-            return None
-        sizes = np.sqrt(self.spectrum)[:, None]
+        floor = self.spectrum.max() / _CONDITION
+        sizes = np.sqrt(np.maximum(self.spectrum, floor))[:, None]
         squares, vectors = np.linalg.eigh(sizes * gram * sizes.T)
-        if not squares[0] * _CONDITION**2 > squares[-1]:
+        if not squares[-1] > 0:
             return None
-        return np.sqrt(squares), vectors * squares**0.25 / sizes, vectors / squares**0.25 * sizes
+        scales = np.maximum(squares, squares[-1] / _CONDITION**2) ** 0.25
+        return squares / scales**2, vectors * scales / sizes, vectors / scales * sizes
 
     def turn_back(self) -> Array:
         """What takes either factor to the coordinates that it started in, keeping any rescaling."""
