@@ -86,6 +86,14 @@ def test_limits_may_change_between_runs(model, tmp_path):
     assert resumed.set_params(max_iter=2, tol=0.5).fit(x).n_iter_ == 9
 
 
+@pytest.mark.parametrize("model", [ImplicitALS(), NMF()], ids=repr)
+def test_a_resumed_fit_spends_nothing_on_an_svd_to_start_from(model, tmp_path, monkeypatch):
+    model = stopped(small(model), X, tmp_path / "c")
+    monkeypatch.delattr("gridfactor.models.start.nndsvd_start")
+    monkeypatch.delattr("gridfactor.models.als.lean_to_pattern")
+    assert model.fit(X).summary_["resumed_after"] == 1
+
+
 def test_a_fit_that_is_cut_short_on_its_sketch_still_ends_on_the_matrix(tmp_path):
     model = stopped(small(NMF(sketch="compress")), X, tmp_path / "c").set_params(max_iter=1).fit(X)
     assert model.history_["sketched"].tolist() == [True, False]

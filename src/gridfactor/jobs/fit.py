@@ -30,7 +30,7 @@ from gridfactor.matrix.sparse import SparseMatrix, distribute
 from gridfactor.matrix.table import Table
 from gridfactor.models import als
 from gridfactor.models.loop import Callback, History, Solution
-from gridfactor.models.start import Earlier
+from gridfactor.models.start import Earlier, Overwritten
 from gridfactor.version import VERSION
 
 
@@ -211,7 +211,7 @@ def fit_source(
             idf = scaling.scale(a, options.get("scale"))
             run = Run(a, options, watchers.callbacks, stopper, checkpoints)
             solution, history = run.best_of(
-                recipe.build(a, options, earlier, **problem.more), state
+                recipe.build(a, options, Overwritten() if state else earlier, **problem.more), state
             )
             summary["bytes_per_iteration"] = world.counts(run.bytes_per_iteration()).tolist()
             solution.columns |= {} if idf is None else {"idf": idf}

@@ -213,7 +213,7 @@ def _symnmf(matrix: Any, options: Options, earlier: Earlier | None) -> Models:
         yield _finishing(model, sketch, a, options)
 
 
-def _joint(x: SparseMatrix, options: Options, _: None, links: StoredMatrix) -> Models:
+def _joint(x: SparseMatrix, options: Options, _: Earlier | None, links: StoredMatrix) -> Models:
     squared_norm, (s, degrees) = _checked_norm(x), _normalised(links, options)
     of_links = s.squared_norm()
     if options["alpha"] is None:
@@ -225,7 +225,7 @@ def _joint(x: SparseMatrix, options: Options, _: None, links: StoredMatrix) -> M
         yield Joint(x, s, h, both, degrees, options["alpha"], s.largest(), options["solver"])
 
 
-def _tree(a: StoredMatrix, options: Options, _: None) -> Models:
+def _tree(a: StoredMatrix, options: Options, _: Earlier | None) -> Models:
     def halves(rows: StoredMatrix, squared_norm: float) -> list[Factor]:
         factors = list(start.nndsvd_start(rows, 2, options["seed"]))
         model = nmf.Nmf(rows, factors, squared_norm, Penalty(), options["solver"], options["seed"])
@@ -235,7 +235,7 @@ def _tree(a: StoredMatrix, options: Options, _: None) -> Models:
     yield Tree(a, options["k"], _checked_norm(a), halves)
 
 
-def _ntf(a: StoredMatrix, options: Options, _: None, unfolding: Unfolding) -> Models:
+def _ntf(a: StoredMatrix, options: Options, _: Earlier | None, unfolding: Unfolding) -> Models:
     how = _penalty(options), options["solver"], options["seed"]
     yield Ntf(a, unfolding, options["k"], _checked_norm(a), *how)
 

@@ -127,7 +127,7 @@ class Als(Model):
             earlier.fill(0, a.rows, self.rows.arrays())
             earlier.fill(1, a.columns, self.columns.arrays())
         elif feedback.implicit:
-            lean_to_pattern(a, self.rows.factor, start)
+            lean_to_pattern(a, self.rows.factor, start, (self.rows.counts, self.columns.counts))
 
     def start_range(self, a: SparseMatrix, k: int) -> tuple[float, float]:
         """Between which numbers the column factors start. Collective."""

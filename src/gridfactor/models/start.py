@@ -65,16 +65,16 @@ def nndsvd_start(a: Operator, k: int, seed: int) -> tuple[Factor, Factor]:
     return u, v
 
 
-def lean_to_pattern(a: SparseMatrix, x: Factor, y: Factor) -> None:
+def lean_to_pattern(a: SparseMatrix, x: Factor, y: Factor, counts: tuple[Array, Array]) -> None:
     """Turn a random Y towards V·√s, of the SVD of the pattern [A > 0]. Collective.
 
     A power iteration saves about one iteration of implicit ALS, at a quarter of the cost. Long rows
     and columns are weighed down, or the fit would end leaning to popular items. ALS never leaves
     zero, so a little of the random Y stays, and all of it past the pattern's rank. X is used as
-    room, and left as zeros.
+    room, and left as zeros. `counts` are the entries in the owned rows and columns.
     """
     patterns, count = [a.by_side(side).pattern() for side in (0, 1)], a.count()
-    weights = [2 / (1 + p.row_counts() * (p.shape[0] / count)).astype(a.dtype) for p in patterns]
+    weights = [2 / (1 + counts[side] * (a.shape[side] / count)).astype(a.dtype) for side in (0, 1)]
 
     def multiply(side: int, f: Factor, out: Factor, power: float) -> None:
         def weigh(lo: int, hi: int) -> None:
@@ -121,3 +121,13 @@ class Earlier:
         out["factors"][:] = factors
         if "biases" in out and "biases" in earlier:
             out["biases"][:] = np.where(places < 0, 0, earlier["biases"][places])
+
+
+class Overwritten(Earlier):
+    """Says that a checkpoint will replace the start, so that no work is spent on a good one."""
+
+    def __init__(self) -> None:
+        pass
+
+    def fill(self, side: int, axis: Axis, out: dict[str, Array]) -> None:
+        pass
