@@ -41,6 +41,12 @@ def written_by_root(world: Group, path: PathLike, opener: Callable[[Path], Any])
         write(lambda _: stack.close())
 
 
+def write_file(world: Group, path: PathLike, action: Callable[..., object], *more: Any) -> None:
+    """Replace `path` by what action(file, *more) writes to a binary file on rank 0. Collective."""
+    with written_by_root(world, path, lambda name: name.open("wb")) as write:
+        write(action, *more)
+
+
 def in_order(world: Group, size: int, held: Array, array: Array) -> Iterator[tuple[int, Array]]:
     """Bounded runs of the `size` rows that the ranks hold, each with its first number, on rank 0.
 

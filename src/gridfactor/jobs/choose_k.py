@@ -12,7 +12,7 @@ from gridfactor.errors import InputError
 from gridfactor.grid.group import Group
 from gridfactor.grid.team import Team
 from gridfactor.io.files import PathLike
-from gridfactor.io.root import written_by_root
+from gridfactor.io.root import write_file
 from gridfactor.jobs.options import Options
 from gridfactor.jobs.problem import cost_for, laid_out, read_source, require_entries
 from gridfactor.jobs.recipes import Recipe, recipe_for
@@ -150,6 +150,5 @@ def check_plot(path: PathLike) -> None:
 
 def write_plot(world: Group, found: dict[str, Any], path: PathLike) -> None:
     """Draw what `choose_k` returned. Collective."""
-    with written_by_root(world, path, lambda name: name.open("wb")) as write:
-        kind = Path(path).suffix[1:].lower()
-        write(lambda file: figures.choice_of_k(found).savefig(file, format=kind, dpi=150))
+    how = {"format": Path(path).suffix[1:].lower(), "dpi": 150}
+    write_file(world, path, lambda file: figures.choice_of_k(found).savefig(file, **how))

@@ -8,17 +8,12 @@ import numpy as np
 from gridfactor.analysis.clusters import factor_table
 from gridfactor.analysis.report import page
 from gridfactor.io.files import PathLike
-from gridfactor.io.root import written_by_root
+from gridfactor.io.root import write_file
 from gridfactor.io.tables import write_table
 from gridfactor.jobs.options import GRID, converted, pair
 from gridfactor.jobs.problem import read_entries, read_graph
 from gridfactor.jobs.summary import facts
 from gridfactor.jobs.use import Use
-
-
-def _write(use: Use, path: PathLike, action: Any, content: Any) -> None:
-    with written_by_root(use.world, path, lambda name: name.open("wb")) as write:
-        write(action, content)
 
 
 def export(use: Use, side: int, path: PathLike) -> list[str]:
@@ -33,7 +28,7 @@ def export(use: Use, side: int, path: PathLike) -> list[str]:
     }
     arrays |= {".biases.npy": known.arrays["biases"]} if "biases" in known.arrays else {}
     for suffix, array in arrays.items():
-        _write(use, Path(path).with_suffix(suffix), np.save, array)
+        write_file(use.world, Path(path).with_suffix(suffix), np.save, array)
     return [str(Path(path).with_suffix(suffix)) for suffix in arrays]
 
 
@@ -43,7 +38,7 @@ def export_planc(use: Use, prefix: PathLike) -> list[str]:
     paths = [f"{prefix}_W", f"{prefix}_H"]
     for side, path in enumerate(paths):
         columns = (column.astype("<f8").tobytes() for column in use.fitted.side(side).factors.T)
-        _write(use, path, lambda file, parts: file.writelines(parts), columns)
+        write_file(use.world, path, lambda file, parts: file.writelines(parts), columns)
     return paths
 
 
@@ -61,4 +56,4 @@ def report(use: Use, path: PathLike, side: int, names: Any, image_shape: Any, gr
                 use.world, use.team, graph, use.recipe, use.options({}), **use.usual
             )
     text = page(fitted, use.team, facts(fitted.summary), side, names, shape, edges)
-    _write(use, path, lambda file, data: file.write(data), text.encode(errors="replace"))
+    write_file(use.world, path, lambda file, data: file.write(data), text.encode(errors="replace"))

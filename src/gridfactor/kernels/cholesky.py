@@ -26,8 +26,8 @@ def solve_in_place(a: Array, n: int, work: Array, eps: float, tile: Any) -> floa
     An unknown that depends on the earlier ones to within `eps` is given 0, so a singular system
     has a definite answer. `work` has four rows.
     """
-    height, line = length(tile[0]), tile[1]
-    step = length(line)
+    height, strip = length(tile[0]), tile[1]
+    step = length(strip)
     end = -(-n // step) * step
     gain = 0.0
     for i in range(n):
@@ -43,22 +43,22 @@ def solve_in_place(a: Array, n: int, work: Array, eps: float, tile: Any) -> floa
             scale = a.dtype.type(1) / np.sqrt(pivot) if pivot > work[3, i] else a.dtype.type(0)
             z = work[0, i] * scale
             for j in range(left, end, step):
-                u = load(a, i, j, line)
+                u = load(a, i, j, strip)
                 for e in range(top, i):
-                    u -= cell(a, e, i) * load(a, e, j, line)
+                    u -= cell(a, e, i) * load(a, e, j, strip)
                 u *= scale
                 store(a, i, j, u)
-                store(work, 0, j, load(work, 0, j, line) - z * u)
+                store(work, 0, j, load(work, 0, j, strip) - z * u)
             work[2, i], work[3, i] = z, scale
             gain += z * z
     for j in range(0, end, step):
-        store(work, 1, j, full(work, 0, line))
+        store(work, 1, j, full(work, 0, strip))
     for i in range(n - 1, -1, -1):
         # The latest unknowns are read one by one: a vector would wait for them to be stored.
-        beyond, known = (i // step + 1) * step, full(work, 0, line)
+        beyond, known = (i // step + 1) * step, full(work, 0, strip)
         for j in range(beyond, end, step):
-            known += load(a, i, j, line) * load(work, 1, j, line)
-        rest = work[2, i] - dot(known, full(work, 1, line))
+            known += load(a, i, j, strip) * load(work, 1, j, strip)
+        rest = work[2, i] - dot(known, full(work, 1, strip))
         for j in range(min(beyond, n) - 1, i, -1):
             rest -= cell(a, i, j) * cell(work, 1, j)
         work[1, i] = rest * work[3, i]
@@ -83,7 +83,7 @@ def form(
     ys: Array,
     width: Lanes,
     height: Lanes,
-    line: Lanes,
+    strip: Lanes,
 ) -> None:
     """Write the entries' part of the matrix of row lo + t to out[t], for n unknowns."""
     indptr = entries[0]
@@ -95,7 +95,7 @@ def form(
             count = min(len(ys), indptr[lo + t + 1] - first)
             _gather(entries, first, count, panel, ys, width)
             for i in range(0, n, length(height)):
-                add_band(a, i, n, 1, ys, count, (height, line))
+                add_band(a, i, n, 1, ys, count, (height, strip))
 
 
 @inline
@@ -129,7 +129,7 @@ def correct(
     work: Array,
     eps: float,
     height: Lanes,
-    line: Lanes,
+    strip: Lanes,
 ) -> float:
     """Move row lo + t of `xs` to its solution, given matrices[t] and the residuals `rs`.
 
@@ -137,9 +137,9 @@ def correct(
     """
     gain = 0.0
     for t in range(len(matrices)):
-        for j in range(0, work.shape[1], length(line)):
-            store(work, 0, j, load(rs, lo + t, j, line))
-        gain += _correct(matrices[t], diagonal, lo + t, xs, n, work, eps, (height, line))
+        for j in range(0, work.shape[1], length(strip)):
+            store(work, 0, j, load(rs, lo + t, j, strip))
+        gain += _correct(matrices[t], diagonal, lo + t, xs, n, work, eps, (height, strip))
     return gain
 
 
@@ -193,7 +193,7 @@ def solve(
     hi: int,
     width: Lanes,
     height: Lanes,
-    line: Lanes,
+    strip: Lanes,
 ) -> float:
     """Solve whole rows lo to hi of `xs`, each while it is in the cache, and return their loss."""
     (matrix, ys, work), total = room, 0.0
@@ -205,15 +205,15 @@ def solve(
         if entries[0][i + 1] - entries[0][i] < _SHORT * n:
             inverse = load(diagonal[0], 2, 0, width) / (d + 1e-30)
             move, is_sound = _correct_short(
-                entries, i, panel, r, inverse, (ys, matrix[0], work), eps, width, (height, line)
+                entries, i, panel, r, inverse, (ys, matrix[0], work), eps, width, (height, strip)
             )
             if is_sound and dot(move, move) < np.inf:
                 store(xs, i, 0, x + move)
                 total -= dot(r, move)
                 continue
-        form(entries, panel, i, matrix, n, ys[:BATCH], width, height, line)
+        form(entries, panel, i, matrix, n, ys[:BATCH], width, height, strip)
         store(work, 0, 0, r)
-        total -= _correct(matrix[0], diagonal, i, xs, n, work, eps, (height, line))
+        total -= _correct(matrix[0], diagonal, i, xs, n, work, eps, (height, strip))
     return total
 
 

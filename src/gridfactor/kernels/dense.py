@@ -107,16 +107,16 @@ def add_band(a: Array, i: int, n: int, sign: int, ys: Array, count: int, tile: A
 
     Tiles go two or three abreast where they can, which saves loads.
     """
-    height, line = tile
-    step = length(line)
+    height, strip = tile
+    step = length(strip)
     j = i // step * step
     while j < n:
         left = (n - 1 - j) // step + 1
         abreast = 2 if left == 4 else min(left, 3)
         if abreast == 3:
-            add_tile(a, i, j, sign, ys.T, ys, 0, count, (height, times(line, 3)), None)
+            add_tile(a, i, j, sign, ys.T, ys, 0, count, (height, times(strip, 3)), None)
         elif abreast == 2:
-            add_tile(a, i, j, sign, ys.T, ys, 0, count, (height, times(line, 2)), None)
+            add_tile(a, i, j, sign, ys.T, ys, 0, count, (height, times(strip, 2)), None)
         else:
             add_tile(a, i, j, sign, ys.T, ys, 0, count, tile, None)
         j += abreast * step
