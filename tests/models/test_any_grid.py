@@ -50,6 +50,14 @@ def test_one_row_or_column_of_ranks_without_room_for_whole_rows(comm, model, mon
         assert_same_fit(split.gather(), truth)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_rounding_does_not_choose_the_start_of_mirrored_data(seed):
+    """Half of this matrix's singular vectors have positive and negative parts of one size."""
+    x = np.exp(-(np.subtract.outer(np.arange(60), np.arange(60)) ** 2) / 50)
+    one, other = (NMF(6, max_iter=1, random_state=seed).fit(x * size) for size in (1, 9))
+    assert_allclose(3 * one.col_factors_, other.col_factors_, atol=1e-3)
+
+
 @pytest.mark.parametrize("model", MODELS, ids=repr)
 @pytest.mark.parametrize("dense", [False, True])
 def test_threads_give_the_factors_of_one_thread(model, dense, monkeypatch):

@@ -57,7 +57,10 @@ def nndsvd_start(a: Operator, k: int, seed: int) -> tuple[Factor, Factor]:
 
     norms = part_norms(u), part_norms(v)
     sizes = norms[0] * norms[1]
-    chosen = sizes.argmax(axis=0), np.arange(k)
+    # Mirrored data makes the parts tie. A seeded draw decides, since rounding varies with the grid.
+    draw = Factor(v.axis, 1, a.dtype).randomise((seed, 12), -1, 1).values[:, 0]
+    favoured = 1e-4 * np.sign(v.world.allreduce(draw @ v.values))
+    chosen = (sizes * [1 + favoured, 1 - favoured]).argmax(axis=0), np.arange(k)
     for f, norm in zip((u, v), norms, strict=True):
         scale = np.sqrt(values * sizes[chosen]) / np.maximum(norm[chosen], 1e-30)
         f.values[:] *= ((1 - 2 * chosen[0]) * scale).astype(a.dtype)
