@@ -98,6 +98,13 @@ def test_the_penalty_is_least_even_where_components_have_died(dtype):
     assert np.sum(x**2) + np.sum(y**2) == pytest.approx(least, rel=1e-3)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("reg", [1e2, 1e3, 1e4, 1e5])
+def test_factors_that_a_penalty_shrinks_past_the_smallest_number_end_as_zeros(dtype, reg):
+    model = ImplicitALS(16, alpha=1, reg=reg, solver="cholesky", dtype=dtype, tol=0, max_iter=300)
+    assert model.fit(np.ones((30, 20))).history_["objective"][-1] == pytest.approx(2 * 600)
+
+
 def test_two_cg_steps_are_the_textbooks():
     before, after = two_iterations(ImplicitALS, X, n_components=6, alpha=30, reg=0.5, cg_steps=2)
     start, y = reference.balanced(before.row_factors_, before.col_factors_)

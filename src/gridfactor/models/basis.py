@@ -46,12 +46,12 @@ class Basis:
         return values, turn, turn
 
     def _balanced(self, gram: Array) -> tuple[Array, Array, Array] | None:
-        floor = self.spectrum.max() / _CONDITION
-        sizes = np.sqrt(np.maximum(self.spectrum, floor))[:, None]
+        sizes = np.sqrt(np.maximum(self.spectrum, self.spectrum.max() / _CONDITION))[:, None]
         squares, vectors = np.linalg.eigh(sizes * gram * sizes.T)
-        if not squares[-1] > 0:
+        floor = squares[-1] / _CONDITION**2
+        if not floor > np.finfo(float).tiny:  # at the start, or once a penalty has left nothing
             return None
-        scales = np.maximum(squares, squares[-1] / _CONDITION**2) ** 0.25
+        scales = np.maximum(squares, floor) ** 0.25
         return squares / scales**2, vectors * scales / sizes, vectors / scales * sizes
 
     def turn_back(self) -> Array:
