@@ -53,11 +53,13 @@ def test_rounding_is_not_taken_for_a_cliff(seed):
     ("model", "given", "dense"),
     [("nmf", {"scale": "tfidf"}, False), ("nmf", {"transpose": True}, True), ("symnmf", {}, False)],
 )
-def test_shared_out_fits_and_fits_on_the_grid_agree_with_one_process(comm, model, given, dense):
+def test_shared_out_fits_and_fits_on_the_grid_agree_with_one_process(
+    comm, grids, model, given, dense
+):
     x = power_law(40, 40).toarray() if dense else power_law(40, 40)
     options = resolve_choice(model, given | {"dtype": "float64", "max_iter": 5}, str)
     truth = choose_k(model, x, options, [2, 3], 3)
-    for grid, together in ((None, 1), (f"1x{comm.size}", comm.size)):
+    for grid, together in [(None, 1), *((f"{r}x{c}", comm.size) for r, c in grids)]:
         found = choose_k(model, share_of(x, comm), options | {"grid": grid}, [2, 3], 3, comm)
         assert found["ranks_in_a_fit"] == together
         assert found["trials"] == [pytest.approx(trial, abs=1e-6) for trial in truth["trials"]]
