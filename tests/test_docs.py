@@ -11,7 +11,9 @@ from gridfactor.jobs.options import EVERY, OPTIONS
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # CI itself runs the first two, and test_real_data.py installs the package.
-ELSEWHERE = re.compile(r"^(scripts/(demo|test)\.sh|pip install|sbatch) ?.*", re.MULTILINE)
+ELSEWHERE = re.compile(
+    r"^(scripts/(demo|test)\.sh|python3.14 -m venv|pip install|sbatch) ?.*", re.MULTILINE
+)
 
 
 def blocks(page):

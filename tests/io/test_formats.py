@@ -1,8 +1,7 @@
 """Parquet, parts, tables, IDX, AnnData, PLANC, converted files, scaling and limits."""
 
 import gzip
-import importlib
-import sys
+from compression import zstd
 
 import h5py
 import numpy as np
@@ -17,9 +16,6 @@ from gridfactor import NMF, SVD, ExplicitALS, ImplicitALS, InputError, SymNMF, l
 from gridfactor.jobs.convert import convert
 from gridfactor.jobs.options import READING
 
-zstd = importlib.import_module(
-    "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
-)
 AS_IT_IS = dict.fromkeys((*READING, "time_column"))
 
 

@@ -18,3 +18,17 @@ def test_kernels_run_where_no_cache_can_be_written(tmp_path):
     }
     gridfactor("generate", "graph", "-o", "g.csv", "--vertices", 20, cwd=tmp_path, env=nowhere)
     assert (tmp_path / "g.csv").read_text().count("\n") == 101
+
+
+def test_a_damaged_cache_is_a_miss_and_is_mended(tmp_path):
+    command = "generate", "graph", "-o", "g.csv", "--vertices", 20
+    how = {"cwd": tmp_path, "env": {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}}
+    gridfactor(*command, **how)
+    expected = (tmp_path / "g.csv").read_text()
+    (path,) = (tmp_path / "cache").rglob("*.nbc")
+    whole = path.read_bytes()
+    for damaged in (b"", whole[:2000] + bytes(2000) + whole[4000:]):
+        path.write_bytes(damaged)
+        gridfactor(*command, **how)
+        assert (tmp_path / "g.csv").read_text() == expected
+        assert path.read_bytes() != damaged

@@ -123,7 +123,7 @@ def compare(fitted: Fitted, side: int, labels: Any) -> dict[str, Any]:
         shares = counts[counts > 0] / total
         return float(-shares @ np.log(shares))
 
-    def pairs(counts: Array) -> float:
+    def pairs(counts: Array | np.float64) -> float:
         return float(np.sum(counts * (counts - 1)) / 2)
 
     both, (one, other) = sum(map(entropy, margins)), map(pairs, margins)

@@ -33,7 +33,7 @@ class Truth:
     items: Array
 
     @classmethod
-    def spread(cls, world: Group, team: Team, entries: Entries, merge: Merge) -> "Truth":
+    def spread(cls, world: Group, team: Team, entries: Entries, merge: Merge) -> Truth:
         """Merge the entries as training entries are, and deal out the users. Collective."""
         with Grid.open(world, team, (world.size, 1)) as grid:
             a, _ = distribute(grid, entries, merge)

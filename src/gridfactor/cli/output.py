@@ -38,7 +38,8 @@ def _print_aligned(frame: Any) -> None:
 
     rows = [frame.columns, *([cell(value) for value in row] for row in frame.rows())]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    click.echo("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows))
+    lines = ("  ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in rows)
+    click.echo("\n".join(lines))
 
 
 def print_table(

@@ -68,11 +68,11 @@ class Axis:
         band = divmod(rank, self.grid.shape[1])[self._side]
         return [self.pieces[member] for member in self._bands[band]]
 
-    def only(self, chosen: Array) -> "Axis":
+    def only(self, chosen: Array) -> Axis:
         """The rows that are true in `chosen`, with the numbers and owners that they have here."""
         return Axis(self.grid, self._side, [piece[chosen[piece]] for piece in self.pieces])
 
-    def flipped(self) -> "Axis":
+    def flipped(self) -> Axis:
         """The same pieces on the p × 1 grid in place of the 1 × p grid, or the other way round."""
         grid = self.grid
         other = Grid(grid.shape[::-1], grid.world, grid.along_column, grid.along_row, grid.team)

@@ -32,7 +32,7 @@ class Grid:
 
     @classmethod
     @contextlib.contextmanager
-    def open(cls, world: Group, team: Team, shape: Shape) -> Iterator["Grid"]:
+    def open(cls, world: Group, team: Team, shape: Shape) -> Iterator[Grid]:
         """Arrange the ranks of `world`. Collective, on entering and on leaving."""
         check_shape(shape, world.size)
         i, j = divmod(world.rank, shape[1])

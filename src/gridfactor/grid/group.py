@@ -69,7 +69,7 @@ class Group:
         self.clock = clock or Clock()
 
     @contextlib.contextmanager
-    def split(self, colour: int | None) -> Iterator["Group"]:
+    def split(self, colour: int | None) -> Iterator[Group]:
         """The ranks that give the same colour, or with None those on the same host."""
         if self.size == 1:
             yield self

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
@@ -18,7 +18,6 @@ from threadpoolctl import ThreadpoolController
 from gridfactor.grid.group import Group
 from gridfactor.kernels.arrays import Array
 
-T = TypeVar("T")
 Span = tuple[int, int]
 
 _LEAST_WORK = 1 << 18  # numbers that a task must touch to be worth waking a thread for
@@ -30,7 +29,7 @@ def _quota() -> float:
     """The cores' worth of time that a container allows."""
     try:
         allowed, period = map(int, _CPU_QUOTA.read_text().split())
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return math.inf
     return allowed / period
 
@@ -68,13 +67,13 @@ class Team:
 
     @classmethod
     @contextlib.contextmanager
-    def open(cls, size: int, memory: float = math.inf) -> Iterator["Team"]:
+    def open(cls, size: int, memory: float = math.inf) -> Iterator[Team]:
         """A team, with BLAS held to one thread meanwhile since each task calls it by itself."""
         team = cls(size, memory)
         with _blas().limit(limits=1, user_api="blas"), team._pool:
             yield team
 
-    def map(self, task: Callable[..., T], jobs: Sequence[tuple[Any, ...]]) -> list[T]:
+    def map[T](self, task: Callable[..., T], jobs: Sequence[tuple[Any, ...]]) -> list[T]:
         """[task(*job) for job in jobs], each thread taking the next job when it is free.
 
         If several fail, the first job's error is raised, as on one thread.

@@ -55,7 +55,7 @@ def _open(world: Group, path: PathLike) -> Iterator[Any]:
             raise InputError(f"{path} is damaged or is not a checkpoint, and is left as it is")
         try:
             yield stack.enter_context(h5py.File(raw, "r"))
-        except (KeyError, RuntimeError, OSError):
+        except KeyError, RuntimeError, OSError:
             raise _damaged(path) from None
 
 

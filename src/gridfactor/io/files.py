@@ -3,14 +3,12 @@
 import contextlib
 import glob
 import gzip
-import importlib
 import io
 import os
 import re
 import secrets
 import shutil
 import stat
-import sys
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -82,9 +80,9 @@ def decompressor(path: PathLike) -> Any:
     with open(path, "rb") as file:
         magic = file.read(4)
     if magic == b"\x28\xb5\x2f\xfd":
-        return importlib.import_module(
-            "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
-        )
+        from compression import zstd  # some builds of Python lack it
+
+        return zstd
     return gzip if magic.startswith(b"\x1f\x8b") else None
 
 

@@ -29,7 +29,7 @@ class Side:
     arrays: dict[str, Array]
 
     @classmethod
-    def from_owned(cls, ids: Array, owned: Array, arrays: dict[str, Array]) -> "Side":
+    def from_owned(cls, ids: Array, owned: Array, arrays: dict[str, Array]) -> Side:
         """Copy rows that are in any order."""
         order = np.argsort(owned)
         return cls(ids, owned[order], {name: array[order] for name, array in arrays.items()})
@@ -53,7 +53,7 @@ class Side:
         blank[blank] = ~self.factors[rows[blank]].any(axis=1)
         return blank | (rows < 0)
 
-    def gathered(self, world: Group) -> "Side":
+    def gathered(self, world: Group) -> Side:
         """All rows, on every rank. Collective."""
         arrays = {name: world.allgather(array) for name, array in self.arrays.items()}
         return Side.from_owned(self.ids, world.allgather(self.held), arrays)
@@ -108,7 +108,7 @@ class Known:
 
         return indptr, runs()
 
-    def gathered(self, world: Group, shape: tuple[int, int]) -> "Known":
+    def gathered(self, world: Group, shape: tuple[int, int]) -> Known:
         """All entries in canonical order, on every rank. Collective."""
         mine = self.block.take(Team(), np.arange(len(self.rows)), self.columns).batch(self.rows)
         block = Block.from_batches(Team(), [Batch(*map(world.allgather, mine))], shape[0])
@@ -161,7 +161,7 @@ class Fitted:
         if not suits:
             raise InputError(f"{task} needs {needs}, and this model is {self.model}")
 
-    def gathered(self) -> "Fitted":
+    def gathered(self) -> Fitted:
         """The whole model, on every rank. Collective."""
         world = self.world
         if world.size == 1:

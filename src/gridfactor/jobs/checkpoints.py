@@ -52,7 +52,7 @@ class Checkpoints:
     @contextlib.contextmanager
     def open(
         cls, world: Group, model: str, options: Options, say: Callable[[str], None]
-    ) -> Iterator["Checkpoints | None"]:
+    ) -> Iterator[Checkpoints | None]:
         """Listen for signals, if the options ask for a checkpoint."""
         if options["checkpoint"] is None:
             yield None

@@ -308,7 +308,7 @@ def converted(label: str, kind: Kind, value: Any) -> Any:
     """`value` as an option of this kind holds it."""
     try:
         return kind.convert(value)
-    except (ValueError, TypeError, OverflowError):
+    except ValueError, TypeError, OverflowError:
         raise InputError(f"{label} must be {kind.describe}, not {value!r}") from None
 
 

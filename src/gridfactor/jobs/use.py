@@ -41,14 +41,14 @@ class Use:
 
     @classmethod
     @contextlib.contextmanager
-    def open(cls, model: Fitted | PathLike, comm: Any, threads: int | None) -> Iterator["Use"]:
+    def open(cls, model: Fitted | PathLike, comm: Any, threads: int | None) -> Iterator[Use]:
         """Start work on a model. Of a file, each rank reads only the parts that it uses."""
         with session(comm, threads) as (world, team):
             with world.agree():
                 fitted = model if isinstance(model, Fitted) else model_file.load(model, mapped=True)
             yield cls(world, team, fitted)
 
-    def alone(self) -> "Use":
+    def alone(self) -> Use:
         """The same model, for this rank to work on by itself."""
         return Use(Group(), self.team, self.fitted)
 

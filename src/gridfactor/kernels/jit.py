@@ -3,15 +3,18 @@
 import contextlib
 import functools
 import hashlib
+import pickle
+import secrets
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numba
-from numba.core import caching, event
+from numba.core import caching, event, serialize
 
 # Kernels allocate nothing, so they go without Numba's runtime and its reference counts.
 _FLAGS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_DIGEST = hashlib.sha256().digest_size
 
 
 @functools.cache
@@ -19,19 +22,44 @@ def _sources() -> bytes:
     return b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
 
 
+class _Variant:
+    """The file of one compiled variant: a digest, and then the code that it covers."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    def load(self, _key: Any) -> Any:
+        """The code, or None if the file is missing or damaged."""
+        with contextlib.suppress(OSError):
+            stored = self._path.read_bytes()
+            digest, code = stored[:_DIGEST], stored[_DIGEST:]
+            if hashlib.sha256(code).digest() == digest:
+                return pickle.loads(code)
+        return None
+
+    def save(self, _key: Any, data: Any) -> None:
+        code = serialize.dumps(data)
+        temporary = self._path.with_suffix(f".{secrets.token_hex(8)}.part")
+        try:
+            temporary.write_bytes(hashlib.sha256(code).digest() + code)
+            temporary.replace(self._path)
+        finally:
+            temporary.unlink(missing_ok=True)
+
+
 class _Cache(caching.FunctionCache):
     """Keeps each compiled variant under its own name.
 
     Numba lists a function's variants in one index and numbers their files, so processes that
     compile different variants at once can pair one's entry with another's code. It also misses
-    edits to the files that a function calls into.
+    edits to the files that a function calls into, and runs damaged code.
     """
 
     def _select(self, signature: Any, context: Any) -> None:
         key = repr((signature, context.codegen().magic_tuple(), numba.__version__))
         digest = hashlib.sha256(key.encode() + _sources()).hexdigest()[:20]
-        name = f"{self._impl.filename_base}-{digest}"
-        self._cache_file = caching.IndexDataCacheFile(self._cache_path, name, digest)
+        name = f"{self._impl.filename_base}-{digest}.nbc"
+        self._cache_file = _Variant(Path(self._cache_path, name))
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         # The base method first imports the whole compiler, which cached code does not need.

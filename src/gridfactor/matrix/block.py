@@ -27,7 +27,7 @@ class Block(NamedTuple):
     values: Array
 
     @classmethod
-    def from_batches(cls, team: Team, batches: Sequence[Batch], rows: int) -> "Block":
+    def from_batches(cls, team: Team, batches: Sequence[Batch], rows: int) -> Block:
         """Sort entries into rows, keeping their order within each. Needs at least one batch."""
         count = _sorters(team, sum(len(batch.rows) for batch in batches), rows)
         groups = [group.tolist() for group in np.array_split(np.arange(len(batches)), count)]
@@ -39,7 +39,7 @@ class Block(NamedTuple):
         keys = [[batches[b].rows for b in group] for group in groups]
         return _counting_sort(team, keys, place, rows, batches[0].values.dtype)
 
-    def transposed(self, team: Team, columns: int) -> "Block":
+    def transposed(self, team: Team, columns: int) -> Block:
         """The transpose. Its rows are sorted, and repeats of a pair keep their order."""
         count = _sorters(team, len(self.indices), columns)
         cuts = np.searchsorted(self.indptr, np.linspace(0, len(self.indices), count + 1)).tolist()
@@ -50,7 +50,7 @@ class Block(NamedTuple):
         keys = [[part] for part in np.split(self.indices, self.indptr[cuts[1:-1]])]
         return _counting_sort(team, keys, place, columns, self.values.dtype)
 
-    def take(self, team: Team, rows: Array, names: Array, then: "Block | None" = None) -> "Block":
+    def take(self, team: Team, rows: Array, names: Array, then: Block | None = None) -> Block:
         """The given rows, with column j renamed to names[j], and after them the rows of `then`.
 
         A negative number takes an empty row.
@@ -72,7 +72,7 @@ class Block(NamedTuple):
         return out
 
     @classmethod
-    def empty(cls, rows: int) -> "Block":
+    def empty(cls, rows: int) -> Block:
         """Rows without entries."""
         return cls(np.zeros(rows + 1, np.int64), np.empty(0, np.int32), np.empty(0, np.float32))
 

@@ -31,7 +31,7 @@ class DenseMatrix(StoredMatrix):
         self._surveyed: tuple[float, float] | None = None
 
     @classmethod
-    def from_table(cls, grid: Grid, table: Table) -> "DenseMatrix":
+    def from_table(cls, grid: Grid, table: Table) -> DenseMatrix:
         """Read this rank's block. Collective."""
         rows, columns = (Axis(grid, side, cut(table.shape[side], grid)) for side in (0, 1))
         return cls(rows, columns, table.block(rows, columns))
@@ -40,7 +40,7 @@ class DenseMatrix(StoredMatrix):
     def stored(self) -> Array:
         return self.array.ravel()
 
-    def transposed(self) -> "DenseMatrix":
+    def transposed(self) -> DenseMatrix:
         return DenseMatrix(
             self.columns, self.rows, self.array, not self.flipped, self.scales and self.scales[::-1]
         )
@@ -104,15 +104,15 @@ class DenseMatrix(StoredMatrix):
         for partial in sums[1:]:
             out += partial
 
-    def scaled(self, by_row: Array, by_column: Array) -> "DenseMatrix":
+    def scaled(self, by_row: Array, by_column: Array) -> DenseMatrix:
         if self.scales:
             by_row, by_column = by_row * self.scales[0], by_column * self.scales[1]
         return DenseMatrix(self.rows, self.columns, self.array, self.flipped, (by_row, by_column))
 
-    def copy(self) -> "DenseMatrix":
+    def copy(self) -> DenseMatrix:
         return self
 
-    def take_rows(self, chosen: Array) -> "DenseMatrix":
+    def take_rows(self, chosen: Array) -> DenseMatrix:
         assert self.scales is None
         array = self.array.compress(chosen[self.rows.panel], axis=int(self.flipped))
         return DenseMatrix(self.rows.only(chosen), self.columns, array, self.flipped)

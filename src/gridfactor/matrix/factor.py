@@ -28,17 +28,17 @@ class Factor:
         """The owned rows without their padding."""
         return self.owned[:, : self.k]
 
-    def blank(self) -> "Factor":
+    def blank(self) -> Factor:
         """Zeros of the same shape."""
         return Factor(self.axis, self.k, self.owned.dtype)
 
-    def copy(self) -> "Factor":
+    def copy(self) -> Factor:
         """An independent copy."""
         twin = self.blank()
         twin.owned[:] = self.owned
         return twin
 
-    def randomise(self, seed: tuple[int, ...], low: float, high: float, k: int = 0) -> "Factor":
+    def randomise(self, seed: tuple[int, ...], low: float, high: float, k: int = 0) -> Factor:
         """Fill all columns, or the first `k`, with uniform numbers, the same on any grid."""
         stream, rows, k = random.key(*seed), self.axis.owned, k or self.k
 
@@ -58,7 +58,7 @@ class Factor:
         with self.world.clock("solve"):
             self.team.map(run, self.team.spans(len(self.owned), 4 * self.owned.shape[1], 64))
 
-    def gram(self, dtype: DTypeLike | None = None, other: "Factor | None" = None) -> Array:
+    def gram(self, dtype: DTypeLike | None = None, other: Factor | None = None) -> Array:
         """FᵀF, or Fᵀ·other, from runs of rows multiplied in `dtype` and summed in float64.
 
         Collective; allreduces k² numbers.
@@ -76,7 +76,7 @@ class Factor:
             shares = self.team.shares(self.spans)
             return self.world.allreduce(np.sum(self.team.map(partial, shares), axis=0))
 
-    def inner(self, other: "Factor") -> float:
+    def inner(self, other: Factor) -> float:
         """The sum of the two factors' elementwise product. Collective."""
 
         def partial(lo: int, hi: int) -> float:
@@ -84,7 +84,7 @@ class Factor:
 
         return float(self.world.allreduce(float(sum(self.team.map(partial, self.spans)))))
 
-    def add(self, factor: float, other: "Factor", keep: float = 1) -> None:
+    def add(self, factor: float, other: Factor, keep: float = 1) -> None:
         """F = keep·F + factor·other."""
         line = lanes(arrays.per_line(self.owned.dtype))
         runs = [
@@ -93,7 +93,7 @@ class Factor:
         ]
         self.team.map(dense.add_multiple, runs)
 
-    def times(self, small: Array, out: "Factor | None" = None) -> "Factor":
+    def times(self, small: Array, out: Factor | None = None) -> Factor:
         """F · small, into `out`, which may be F, or into a new factor."""
         dtype = self.owned.dtype
         result = out or Factor(self.axis, small.shape[1], dtype)

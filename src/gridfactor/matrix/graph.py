@@ -40,7 +40,7 @@ class Linked(Entries):
     unmatched: dict[str, int]
 
     @classmethod
-    def of(cls, features: Entries, graph: Entries) -> "Linked":
+    def of(cls, features: Entries, graph: Entries) -> Linked:
         """Match the two by id, giving each what it lacks as empty rows."""
         _require_square(graph)
         if (

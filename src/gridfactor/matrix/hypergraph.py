@@ -21,7 +21,7 @@ class Hypergraph(Operator):
         self.c, self.ct = c, c.transposed()
 
     @classmethod
-    def from_incidence(cls, b: SparseMatrix) -> "Hypergraph":
+    def from_incidence(cls, b: SparseMatrix) -> Hypergraph:
         """From vertices × hyperedges, each entry being its hyperedge's weight. Collective."""
         bt = b.transposed()
         sizes, totals, squares = bt.row_counts(), row_sums(bt), bt.row_squares()
@@ -34,7 +34,7 @@ class Hypergraph(Operator):
         )
         return cls(b.scaled(np.ones(len(b.rows.panel), b.dtype), b.columns.allgather(scale)))
 
-    def transposed(self) -> "Hypergraph":
+    def transposed(self) -> Hypergraph:
         return self
 
     def work(self) -> float:
@@ -43,7 +43,7 @@ class Hypergraph(Operator):
     def multiply(self, f: Factor, out: Factor) -> Factor:
         return self.c.multiply(self.ct.product(f), out)
 
-    def scaled(self, by_row: Array, by_column: Array) -> "Hypergraph":
+    def scaled(self, by_row: Array, by_column: Array) -> Hypergraph:
         """Scaled alike on both sides. This one may not be used again."""
         return Hypergraph(self.c.scaled(by_row, np.ones(len(self.c.columns.panel), self.dtype)))
 

@@ -11,7 +11,7 @@ class LowRank(Operator):
         super().__init__(u.axis, v.axis, u.owned.dtype)
         self.u, self.v, self.rest = u, v, rest
 
-    def transposed(self) -> "LowRank":
+    def transposed(self) -> LowRank:
         return LowRank(self.v, self.u, self.rest and self.rest.transposed())
 
     def squared_norm(self) -> float:

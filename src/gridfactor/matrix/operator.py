@@ -27,7 +27,7 @@ class Operator(ABC):
         self.known_row_sums: Array | None = None
 
     @abstractmethod
-    def transposed(self) -> "Operator":
+    def transposed(self) -> Operator:
         """Aᵀ, on the same ranks. No entry leaves its rank."""
 
     @abstractmethod
@@ -74,18 +74,18 @@ class StoredMatrix(Operator):
         """out = block[:, places] · rows."""
 
     @abstractmethod
-    def transposed(self) -> "StoredMatrix": ...
+    def transposed(self) -> StoredMatrix: ...
 
     @abstractmethod
-    def scaled(self, by_row: Array, by_column: Array) -> "StoredMatrix":
+    def scaled(self, by_row: Array, by_column: Array) -> StoredMatrix:
         """The matrix with its block's rows and columns scaled. This one may not be used again."""
 
     @abstractmethod
-    def copy(self) -> "StoredMatrix":
+    def copy(self) -> StoredMatrix:
         """A matrix that can be `scaled` without using up this one."""
 
     @abstractmethod
-    def take_rows(self, chosen: Array) -> "StoredMatrix":
+    def take_rows(self, chosen: Array) -> StoredMatrix:
         """The rows that are true in `chosen`, each staying on its ranks."""
 
     def multiply(self, f: Factor, out: Factor) -> Factor:

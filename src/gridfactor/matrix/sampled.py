@@ -26,7 +26,7 @@ class Sampled(Operator):
         super().__init__(a.rows, a.columns, a.dtype)
         self.a, self.seed, self.calls = a, seed, 0
 
-    def transposed(self) -> "Sampled":
+    def transposed(self) -> Sampled:
         return Sampled(self.a.transposed(), self.seed)
 
     def squared_norm(self) -> float:

@@ -50,16 +50,16 @@ class Batch(NamedTuple):
     values: Array
 
     @classmethod
-    def of(cls, rows: Any, columns: Any, values: Any, dtype: np.dtype) -> "Batch":
+    def of(cls, rows: Any, columns: Any, values: Any, dtype: np.dtype) -> Batch:
         """The entries in the types that the kernels take. Copies only to convert."""
         rows, columns = (np.require(index, np.int32, ["C", "W"]) for index in (rows, columns))
         return cls(rows, columns, np.require(values, dtype, ["C", "W"]))
 
-    def mirrored(self) -> "Batch":
+    def mirrored(self) -> Batch:
         """The entries of the transpose."""
         return Batch(self.columns, self.rows, self.values)
 
-    def where(self, keep: Array | slice) -> "Batch":
+    def where(self, keep: Array | slice) -> Batch:
         """The entries that `keep` selects."""
         return Batch(*(np.ascontiguousarray(array[keep]) for array in self))
 
@@ -134,14 +134,14 @@ class Entries(Source):
         most = max(1, int(world.allreduce(len(self.batches), "max")))
         self.batches += [Batch.of([], [], [], self.rule.dtype)] * (most - len(self.batches))
 
-    def whole(self, world: Group) -> "Entries":
+    def whole(self, world: Group) -> Entries:
         """All the entries, on every rank. Collective."""
         self.level(world)
         return replace(
             self, batches=[Batch(*map(world.allgather, batch)) for batch in self.batches]
         )
 
-    def transposed(self) -> "Entries":
+    def transposed(self) -> Entries:
         """The same entries, with rows and columns swapped."""
         batches = [batch.mirrored() for batch in self.batches]
         return replace(

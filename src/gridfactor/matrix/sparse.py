@@ -52,7 +52,7 @@ class SparseMatrix(StoredMatrix):
     def stored(self) -> Array:
         return self.block.values
 
-    def transposed(self) -> "SparseMatrix":
+    def transposed(self) -> SparseMatrix:
         if self._transposed is None:
             with self.grid.clock("distribute"):
                 self._transposed = self.block.transposed(self.grid.team, len(self.columns.panel))
@@ -60,7 +60,7 @@ class SparseMatrix(StoredMatrix):
         other._transposed = self.block
         return other
 
-    def by_side(self, side: int) -> "SparseMatrix":
+    def by_side(self, side: int) -> SparseMatrix:
         """The matrix (0) or its transpose (1), with whole rows if `regroup` has made them so."""
         return self._whole.get(side) or (self.transposed() if side else self)
 
@@ -116,7 +116,7 @@ class SparseMatrix(StoredMatrix):
     def largest(self) -> float:
         return float(self.grid.world.allreduce(float(self.stored.max(initial=0)), "max"))
 
-    def scaled(self, by_row: Array, by_column: Array) -> "SparseMatrix":
+    def scaled(self, by_row: Array, by_column: Array) -> SparseMatrix:
         team, self.known_row_sums = self.grid.team, None
         for block, scales in (
             (self.block, (by_row, by_column)),
@@ -132,14 +132,14 @@ class SparseMatrix(StoredMatrix):
                 )
         return self
 
-    def copy(self) -> "SparseMatrix":
+    def copy(self) -> SparseMatrix:
         return SparseMatrix(self.rows, self.columns, self.block._replace(values=self.stored.copy()))
 
-    def pattern(self) -> "SparseMatrix":
+    def pattern(self) -> SparseMatrix:
         """[A > 0], with a byte for each value. It serves only to `multiply`."""
         return SparseMatrix(self.rows, self.columns, self.block._replace(values=self.stored > 0))
 
-    def take_rows(self, chosen: Array) -> "SparseMatrix":
+    def take_rows(self, chosen: Array) -> SparseMatrix:
         columns = np.arange(len(self.columns.panel), dtype=np.int32)
         block = self.block.take(self.grid.team, np.flatnonzero(chosen[self.rows.panel]), columns)
         return SparseMatrix(self.rows.only(chosen), self.columns, block)

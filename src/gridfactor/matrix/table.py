@@ -57,7 +57,7 @@ class Table(Source):
         m = self.shape[0]
         return m * world.rank // world.size, m * (world.rank + 1) // world.size
 
-    def whole(self, world: Group) -> "Table":
+    def whole(self, world: Group) -> Table:
         """A table that any one rank can read all of. Collective."""
         return self
 
@@ -67,7 +67,7 @@ class Table(Source):
             self.gaps and world.allreduce(int(np.isnan(self.array).any()))
         )
 
-    def transposed(self) -> "Table":
+    def transposed(self) -> Table:
         """The same cells, with rows and columns swapped."""
         return _Transposed(
             name=self.name,

@@ -18,7 +18,7 @@ class Unfolding:
     groups: tuple[tuple[int, ...], ...]
 
     @classmethod
-    def of(cls, shape: tuple[int, ...], column_major: bool = False) -> "Unfolding":
+    def of(cls, shape: tuple[int, ...], column_major: bool = False) -> Unfolding:
         """The squarest matrix that has the cells in the order in which they are stored."""
         modes = tuple(range(len(shape)))
         split = min(modes[1:], key=lambda s: math.prod(shape[:s]) + math.prod(shape[s:]))

@@ -44,7 +44,7 @@ def restored(thing: Any, state: Any) -> Any:
         for name in thing.kept:
             setattr(thing, name, restored(getattr(thing, name), state[name]))
     elif isinstance(thing, list | tuple) and len(thing) == len(state):
-        return type(thing)(map(restored, thing, state))
+        return type(thing)(map(restored, thing, state, strict=True))
     else:
         return np.array(state) if isinstance(thing, np.ndarray) else state
     return thing
