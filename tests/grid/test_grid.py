@@ -69,12 +69,24 @@ def test_exchanges_go_in_bounded_pieces(comm, seed, monkeypatch):
     assert_array_equal(came, np.concatenate([row[comm.rank] for row in runs]))
     assert_array_equal(world.allgather(runs[0][comm.rank]), whole := np.concatenate(runs[0]))
     total = comm.size * (comm.size + 1) / 2
-    assert_allclose(world.allreduce(whole * (comm.rank + 1)), total * whole)
+    assert_allclose(world.allreduce(whole * (comm.rank + 1), float), total * whole)
     world.reduce_scatter(
         whole * (comm.rank + 1), counts[0], out := np.empty_like(runs[0][comm.rank])
     )
     assert_allclose(out, total * runs[0][comm.rank])
     assert 0 < watched.largest <= 400
+
+
+@pytest.mark.mpi
+def test_ranks_that_hold_different_types_exchange_one(comm):
+    world, size = Group(comm), comm.size
+    assert world.sum(sum([0.5] * comm.rank)) == size * (size - 1) / 4  # rank 0 has the integer 0
+    numbers = np.array([comm.rank] * comm.rank, np.int32 if comm.rank else float)
+    gathered = world.allgather(numbers)
+    assert gathered.dtype == np.int32
+    assert gathered.tolist() == [rank for rank in range(size) for _ in range(rank)]
+    mixed = np.full(size, 0.1) if comm.rank else np.full(size, 7, np.int8)
+    assert world.alltoall(mixed, np.ones(size, int)).tolist() == [7] + [0.1] * (size - 1)
 
 
 def test_a_team_keeps_order_uses_its_threads_and_holds_blas_to_one():

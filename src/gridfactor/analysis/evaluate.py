@@ -55,11 +55,13 @@ class Truth:
         """How many entries there are, and how much of them the model does not know. Collective."""
         rows, columns = self.places(fitted)
         i, j, _ = self.block.batch(rows)
-        used = self.world.allreduce(np.bincount(j, minlength=len(columns))) > 0
+        used = self.world.allreduce(np.bincount(j, minlength=len(columns)), np.int64) > 0
         active = np.diff(self.block.indptr) > 0
         counts = [len(i), ((i < 0) | (columns[j] < 0)).sum(), (active & (rows < 0)).sum()]
         names = "entries", "unseen_entries", "unseen_users"
-        totals = dict(zip(names, self.world.allreduce(np.array(counts)).tolist(), strict=True))
+        totals = dict(
+            zip(names, self.world.allreduce(np.array(counts), np.int64).tolist(), strict=True)
+        )
         return totals | {"unseen_items": int((used & (columns < 0)).sum())}
 
     def errors(self, fitted: Fitted) -> dict[str, float]:
@@ -68,7 +70,7 @@ class Truth:
         i, j, ratings = self.block.batch(rows)
         misses = np.abs(scores_of(fitted, self.team, i, columns[j]) - ratings)
         count, squares, total = self.world.allreduce(
-            np.array([len(i), misses @ misses, misses.sum()])
+            np.array([len(i), misses @ misses, misses.sum()]), np.float64
         )
         return {"rmse": math.sqrt(squares / count), "mae": float(total / count)}
 
@@ -108,10 +110,10 @@ class Truth:
                 ndcg = hits @ discounts[:width] / discounts.cumsum()[most - 1]
                 each = found / totals, found / n, ndcg, precisions.sum(axis=1) / most
                 sums += [*map(np.sum, each), len(totals)]
-        *totals_, users = self.world.allreduce(sums).tolist()
+        *totals_, users = self.world.allreduce(sums, np.float64).tolist()
         if users == 0:
             raise InputError("no test entry is positive, so there is nothing to rank")
-        coverage = float(self.world.allreduce(listed, "max")[:-1].mean())
+        coverage = float(self.world.allreduce(listed, np.int32, "max")[:-1].mean())
         return {name: total / users for name, total in zip(_RANKING, totals_, strict=True)} | {
             "coverage": coverage,
             "users": int(users),

@@ -30,11 +30,11 @@ def _draws(seed: int, rows: Array, columns: Array) -> Array:
 def _cutoff(world: Group, times: list[Array], share: float) -> float:
     """The earliest time after which lie at most `share` of the entries. Collective."""
     mine = np.sort(np.concatenate([np.empty(0), *times]))
-    most = share * world.allreduce(len(mine))
-    low = float(world.allreduce(mine.min(initial=np.inf), "min"))
-    high = float(world.allreduce(mine.max(initial=-np.inf), "max"))
+    most = share * world.count(len(mine))
+    low = world.min(mine.min(initial=np.inf))
+    high = world.max(mine.max(initial=-np.inf))
     while low < (middle := low / 2 + high / 2) < high:
-        later = world.allreduce(len(mine) - np.searchsorted(mine, middle, side="right"))
+        later = world.count(len(mine) - np.searchsorted(mine, middle, side="right"))
         low, high = (low, middle) if later <= most else (middle, high)
     return high
 
@@ -51,7 +51,7 @@ def split(
         masks = [times > cutoff for times in entries.times]
     else:
         masks = [_draws(seed, batch.rows, batch.columns) < share for batch in entries.batches]
-    if not world.allreduce(sum(int(mask.sum()) for mask in masks)):
+    if not world.any(any(mask.any() for mask in masks)):
         why = "too many share the latest time" if by == "time" else "there are too few"
         raise InputError(f"no entries of {entries.name} could be held out: {why}")
     pairs = list(zip(entries.batches, masks, strict=True))
@@ -68,7 +68,7 @@ class Validator:
         tested = np.zeros(a.shape[0], np.int32)
         for batch in held_out.batches:
             tested[batch.rows] = 1
-        users = np.flatnonzero(world.allreduce(tested, "max")).astype(np.int32)
+        users = np.flatnonzero(world.allreduce(tested, np.int32, "max")).astype(np.int32)
         self.users = np.sort(users[np.argsort(_draws(0, users, users))[:_MOST_USERS]])
         self._places = np.full(a.shape[0], -1, np.int32)
         self._places[self.users] = np.arange(len(self.users))

@@ -93,14 +93,14 @@ class Axis:
         """
         if self.group.size == 1:
             return owned
-        if owned.ndim == 1:
-            return np.empty(len(self.panel), owned.dtype)
         if (self._buffer.shape[1], self._buffer.dtype) != (owned.shape[1], owned.dtype):
             self._buffer = arrays.zeros(len(self.panel), owned.shape[1], owned.dtype)
         return self._buffer
 
     def allgather(self, owned: Array) -> Array:
         """Owned rows → panel. Collective; receives the panel less the owned rows."""
+        if owned.ndim == 1:
+            return self.group.allgather(owned)
         panel = self.panel_for(owned)
         if self.group.size > 1:
             self.group.allgather_into(owned, self.counts, panel)

@@ -4,9 +4,10 @@ import contextlib
 import json
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Literal, SupportsFloat, SupportsInt
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from gridfactor import errors
 from gridfactor.grid.clock import Clock
@@ -14,6 +15,8 @@ from gridfactor.kernels.arrays import Array, offsets
 
 # The most bytes in one call. Libraries refuse counts past 2³¹, and copy what they sum or sort.
 PIECE, GATHERED = 1 << 25, 1 << 30
+
+type Operation = Literal["sum", "max", "min"]
 
 
 def _mpi() -> Any:
@@ -51,6 +54,17 @@ def _joined(windows: list[Array]) -> list[Any]:
     return _parts(np.concatenate(windows), [len(window) for window in windows])
 
 
+def _type_code(array: Array) -> int:
+    """A number for the array's type, which is negative if it has no rows."""
+    return ord(array.dtype.char) if len(array) else -ord(array.dtype.char)
+
+
+def _common_type(codes: Array) -> np.dtype:
+    """The type that holds the rows of all ranks. An empty array's type is often an accident."""
+    telling = codes[codes > 0] if (codes > 0).any() else -codes
+    return np.result_type(*map(chr, np.unique(telling)))
+
+
 def _cut(joined: Array, sizes: Array) -> list[bytes]:
     return [part.tobytes() for part in np.split(joined, offsets(sizes)[1:-1])]
 
@@ -60,6 +74,9 @@ class Group:
 
     Every method is collective. In a group of one they call no MPI function and copy nothing. A
     large exchange goes in rounds, each with a few rows of every rank's run.
+
+    The type of a buffer never rests on what one rank happens to hold. A reduction states it, the
+    two exchanges that fill `out` take a factor's, and the others agree on it with the counts.
     """
 
     def __init__(self, comm: Any = None, clock: Clock | None = None) -> None:
@@ -96,9 +113,9 @@ class Group:
         """How many rows of each rank's run go in one round."""
         return max(1, PIECE // (self.size * _row_bytes(array)))
 
-    def allreduce(self, value: Any, op: str = "sum") -> Array:
-        """The sum, max or min of `value` over the ranks. An array is overwritten with it."""
-        total: Array = np.asarray(value, order="C")
+    def allreduce(self, array: ArrayLike, dtype: DTypeLike, op: Operation = "sum") -> Array:
+        """The elementwise sum, max or min over the ranks. It overwrites an array of that type."""
+        total: Array = np.asarray(array, dtype, order="C")
         if self.size > 1:
             flat, step, mpi = total.reshape(-1), max(1, PIECE // total.itemsize), _mpi()
             with self._exchanging(2 * total.nbytes * (1 - 1 / self.size)):
@@ -108,11 +125,31 @@ class Group:
                     )
         return total
 
+    def sum(self, value: SupportsFloat) -> float:
+        """The sum of one number from each rank."""
+        return float(self.allreduce(float(value), np.float64))
+
+    def max(self, value: SupportsFloat) -> float:
+        """The largest of one number from each rank."""
+        return float(self.allreduce(float(value), np.float64, "max"))
+
+    def min(self, value: SupportsFloat) -> float:
+        """The least of one number from each rank."""
+        return float(self.allreduce(float(value), np.float64, "min"))
+
+    def count(self, count: SupportsInt) -> int:
+        """The sum of one integer from each rank."""
+        return int(self.allreduce(int(count), np.int64))
+
+    def any(self, condition: object) -> bool:
+        """Whether the condition holds on some rank."""
+        return self.count(bool(condition)) > 0
+
     def counts(self, count: int) -> Array:
         """Every rank's `count`."""
         counts = np.zeros(self.size, np.int64)
         counts[self.rank] = count
-        return self.allreduce(counts)
+        return self.allreduce(counts, np.int64)
 
     def allgather_into(self, part: Array, counts: Array, out: Array) -> None:
         """Fill `out` with every rank's rows, in rank order. Receives all but its own."""
@@ -136,21 +173,28 @@ class Group:
         """Every rank's rows, in rank order."""
         if self.size == 1:
             return part
-        counts = self.counts(len(part))
+        headers = np.zeros((self.size, 2), np.int64)
+        headers[self.rank] = len(part), _type_code(part)
+        counts, codes = self.allreduce(headers, np.int64).T
+        part = np.ascontiguousarray(part, _common_type(codes))
         out = np.empty((counts.sum(), *part.shape[1:]), part.dtype)
-        self.allgather_into(np.ascontiguousarray(part), counts, out)
+        self.allgather_into(part, counts, out)
         return out
 
     def alltoall(self, parts: Array, counts: Array) -> Array:
         """Send the first counts[0] rows to rank 0, and so on. Returns what came, in rank order."""
         if self.size == 1:
             return parts
-        incoming, parts = np.empty(self.size, np.int64), np.ascontiguousarray(parts)
-        with self._exchanging(8 * self.size):
-            self.comm.Alltoall(np.ascontiguousarray(counts, np.int64), incoming)
+        sent, received = np.empty((2, self.size, 2), np.int64)
+        sent[:, 0] = counts
+        sent[:, 1] = _type_code(parts)
+        with self._exchanging(sent.nbytes):
+            self.comm.Alltoall(sent, received)
+        incoming, codes = received.T
+        parts = np.ascontiguousarray(parts, _common_type(codes))
         out = np.empty((incoming.sum(), *parts.shape[1:]), parts.dtype)
         volume = max(parts.nbytes, out.nbytes)
-        largest, longest = self.allreduce(np.array([volume, incoming.max()]), "max")
+        largest, longest = self.allreduce([volume, incoming.max()], np.int64, "max")
         with self._exchanging(volume - incoming[self.rank] * _row_bytes(out)):
             if largest <= PIECE:
                 self.comm.Alltoallv(_parts(parts, counts), _parts(out, incoming))
@@ -191,6 +235,6 @@ class Group:
             if self.size == 1:
                 raise
             failure = [type(error).__name__, str(error)]
-        if self.allreduce(int(failure is not None)):
+        if self.any(failure):
             kind, message = next(filter(None, self.share(failure)))
             raise getattr(errors, kind)(message)

@@ -76,7 +76,7 @@ def _owned_rows(path: PathLike, about: dict[str, Any], axis: Axis) -> Array:
 
 def load(world: Group, path: PathLike) -> dict[str, Any] | None:
     """The tree, or None if there is no file. Each array is a collective function of its axis."""
-    if not world.allreduce(int(os.path.exists(path))):
+    if not world.any(os.path.exists(path)):
         return None
     with _open(world, path) as file:
         if MARK not in file.attrs:

@@ -24,7 +24,7 @@ MARK, VERSION = "gridfactor_matrix_version", 1
 def _narrowest(grid: Grid, parts: list[Array]) -> type:
     """float32, if that loses nothing on any rank. Collective."""
     exact = all(np.array_equal(part.astype(np.float32), part) for part in parts)
-    return np.float64 if grid.world.allreduce(int(not exact)) else np.float32
+    return np.float64 if grid.world.any(not exact) else np.float32
 
 
 def write(grid: Grid, source: Entries | Table, path: PathLike) -> int:
@@ -54,7 +54,7 @@ def write(grid: Grid, source: Entries | Table, path: PathLike) -> int:
                 strict=True,
             )
         )
-        if world.allreduce(len(source.times)):
+        if world.any(source.times):
             runs["times"] = source.times + [np.empty(0)] * (len(source.batches) - len(source.times))
         kind = _narrowest(grid, runs["values"])
     with written_by_root(world, path, NewFile) as write:
@@ -63,7 +63,7 @@ def write(grid: Grid, source: Entries | Table, path: PathLike) -> int:
         for name, ids in zip(("row_ids", "col_ids"), source.ids or (), strict=False):
             write(put, name, len(ids), 0, ids)
         for name, arrays in runs.items():
-            length, first = int(world.allreduce(sum(map(len, arrays)))), 0
+            length, first = world.count(sum(map(len, arrays))), 0
             for array in arrays:
                 part = world.gather(array.astype(kind) if name in ("values", "matrix") else array)
                 write(put, name, length, first, part)

@@ -88,8 +88,8 @@ class Known:
         """
         counts = np.zeros(m, np.int64)
         counts[self.rows] = np.diff(self.block.indptr)
-        indptr = offsets(world.allreduce(counts))
-        n = int(world.allreduce(int(self.columns.max(initial=0)) + 1, "max"))
+        indptr = offsets(world.allreduce(counts, np.int64))
+        n = int(world.max(self.columns.max(initial=0))) + 1
         starts = np.searchsorted(indptr, np.arange(0, indptr[-1], max(BATCH, n)), side="right") - 1
         order, team = np.argsort(self.rows), Team()
         held = self.rows[order]

@@ -94,7 +94,7 @@ def _write_runs(
     runs: Sequence[tuple[int, int]],
 ) -> None:
     with written_by_root(world, path, lambda name: name.open("wb")) as write:
-        each = int(world.allreduce(team.size, "min"))
+        each = int(world.min(team.size))
         for first in range(0, len(runs), world.size * each):
             mine = runs[first + world.rank * each :][:each]
             made = np.frombuffer(b"".join(team.map(make, mine)), np.uint8)

@@ -12,7 +12,7 @@ def as_integers(world: Group, labels: pl.Series, may: bool) -> pl.Series:
     for suffix in ("", ".0"):  # pandas writes integers so once a column has had a missing value
         numbers = labels.str.strip_suffix(suffix).cast(pl.Int64, strict=False)
         exact = (numbers.cast(pl.String) + suffix).eq_missing(labels).all() and may
-        if not world.allreduce(int(not exact)):
+        if not world.any(not exact):
             return numbers
     return labels
 

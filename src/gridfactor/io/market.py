@@ -92,7 +92,7 @@ def read_market(path: PathLike, request: Request) -> Entries:
         entries.batches.append(batch)
     if found != expected:
         raise InputError(f"{path} has {found} entries, where its header promises {expected}")
-    if world.allreduce(sides).all():
+    if world.allreduce(sides, np.int64).all():
         raise InputError(
             f"{path} is declared symmetric, but has entries on both sides of the diagonal"
         )

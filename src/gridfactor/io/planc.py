@@ -103,7 +103,6 @@ def read_planc(name: str, request: Request) -> Entries | Table:
                 )
             )
     m, n = shape or (
-        1 + int(world.allreduce(max(int(b[side].max(initial=-1)) for b in batches), "max"))
-        for side in (0, 1)
+        1 + int(world.max(max(b[side].max(initial=-1) for b in batches))) for side in (0, 1)
     )
     return Entries(name=name, shape=(m, n), rule=rule, understood=understood, batches=batches)

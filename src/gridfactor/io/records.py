@@ -99,7 +99,7 @@ class Records:
                     tails = world.allgather_bytes(self._tail(before, raw))
                     if tails[:-1] == guessed[:-1]:
                         break
-                last, tail = bool(world.allreduce(int(ended))), tails[world.rank]
+                last, tail = world.any(ended), tails[world.rank]
                 with world.agree():
                     if len(tail) > (0 if ended else LONGEST_LINE):
                         problem = (

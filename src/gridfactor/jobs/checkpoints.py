@@ -91,7 +91,7 @@ class Checkpoints:
             needed > (self.limit or np.inf),
             now >= self._written + self.every,
         ]
-        heard, late, due = self.world.allreduce(np.array(notes, np.int64), "max")
+        heard, late, due = self.world.allreduce(notes, np.int64, "max")
         stops = bool(heard or late) and not is_last
         if heard or late or due:
             try:

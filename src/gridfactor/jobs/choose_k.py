@@ -82,8 +82,9 @@ def _trial(world: Group, fits: Fits, k: int, count: int, rows: int | None) -> di
             components[:, number], *figures[:, number] = fits[k, number]
     flat = components.reshape(-1, count * k)
     if rows is not None:
-        flat, figures = world.allreduce(flat), world.allreduce(figures)
-    gram = world.allreduce(flat.T @ flat) if rows is None else flat.T @ flat
+        flat = world.allreduce(flat, np.float64)
+        figures = world.allreduce(figures, np.float64)
+    gram = world.allreduce(flat.T @ flat, np.float64) if rows is None else flat.T @ flat
     scores = stability.silhouettes(gram, k, int(figures[0].argmin()))
     objective, error = figures.mean(axis=1).tolist()
     trial = {"k": k, "stability": float(scores.min()), "mean_stability": float(scores.mean())}
@@ -114,7 +115,7 @@ def choose_k(
                 )
             )
         needed = cost_for(world, source, recipe, options).memory((1, 1))
-        room = min(_SMALL, float(world.allreduce(team.memory, "min")) / 3)
+        room = min(_SMALL, world.min(team.memory) / 3)
         apart = options["grid"] is None and needed < room and len(tasks) >= world.size > 1
         if apart:
             source, tasks = source.whole(world), tasks[world.rank :: world.size]

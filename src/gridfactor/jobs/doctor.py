@@ -22,11 +22,11 @@ _PANEL = 1 << 24  # bytes that are exchanged to measure the bandwidth
 def _timed(world: Group, exchange: Callable[[], object]) -> float:
     """The median seconds of an exchange, on the slowest rank, over about a third of a second."""
     times: list[float] = []
-    while not world.allreduce(int(len(times) > 500 or (len(times) > 3 and sum(times[1:]) > 0.3))):
+    while not world.any(len(times) > 500 or (len(times) > 3 and sum(times[1:]) > 0.3)):
         began = time.perf_counter()
         exchange()
         times.append(time.perf_counter() - began)
-    return float(world.allreduce(statistics.median(times[1:]), "max"))
+    return world.max(statistics.median(times[1:]))
 
 
 def _network(world: Group) -> dict[str, float]:
@@ -39,7 +39,7 @@ def _network(world: Group) -> dict[str, float]:
         world.reduce_scatter(panel, counts, owned)
 
     return {
-        "latency": _timed(world, lambda: world.allreduce(0.0)),
+        "latency": _timed(world, lambda: world.sum(0)),
         "bandwidth": 2 * (panel.nbytes - owned.nbytes) / _timed(world, there_and_back),
     }
 

@@ -117,14 +117,14 @@ def _fitted(
         "sketched_iterations": sum(history.sketched),
         "converged": history.converged,
         "objective": history.objective[-1],
-        "all_zero": not world.allreduce(int(rows.factors.any())),
+        "all_zero": not world.any(rows.factors.any()),
         "holds_entries": known is not None,
         **_phases(world),
         "version": VERSION,
     }
     records = {
         "objective": np.array(history.objective),
-        "seconds": world.allreduce(np.array(history.seconds), "max"),
+        "seconds": world.allreduce(history.seconds, np.float64, "max"),
     }
     records |= {"sketched": np.array(history.sketched)} if any(history.sketched) else {}
     records |= {"holdout": np.array(history.holdout)} if history.holdout else {}

@@ -129,7 +129,7 @@ def cost_for(world: Group, source: Entries | Table, recipe: Recipe, options: Opt
     """The cost of fitting an input that has been read. Collective."""
     count = None
     if isinstance(source, Entries):
-        count = int(world.allreduce(sum(len(batch.rows) for batch in source.batches)))
+        count = source.count(world)
         count = stored_entries(source, count, recipe)
     return cost_of(recipe.variant, options, source.shape, count)
 
@@ -140,7 +140,7 @@ def laid_out(
 ) -> Iterator[Problem]:
     """Put the source on the grid that was asked for, or on the cheapest. Collective."""
     cost, (m, n), k = cost_for(world, source, recipe, options), source.shape, options["k"]
-    threads = int(world.allreduce(team.size, "min"))
+    threads = int(world.min(team.size))
     shape = _given_grid(options) or cost.cheapest_grid(world.size, threads)
     with world.agree():
         what = f"a fit of {source.name}, {m:,} x {n:,}, with k = {k},"

@@ -181,7 +181,7 @@ def _svd(a: StoredMatrix, options: Options, earlier: Earlier | None) -> Models:
 
 def _normalised(a: graph.Graph, options: Options) -> tuple[graph.Graph, graph.Degrees]:
     degree = row_sums(a)
-    _require_size(float(a.grid.world.allreduce(degree.max(initial=0), "max")), a.dtype, "graph")
+    _require_size(a.grid.world.max(degree.max(initial=0)), a.dtype, "graph")
     if options["normalize"] == "degree":
         return graph.normalised(a, degree)
     return a, graph.Degrees(degree, np.ones_like(degree))

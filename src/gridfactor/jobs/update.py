@@ -58,7 +58,7 @@ class _Update:
         for batch in batches:
             marks[0][batch.rows], marks[1][batch.columns] = 1, 1
         self.touched, columns = (
-            np.flatnonzero(grid.world.allreduce(m, "max")).astype(np.int32) for m in marks
+            np.flatnonzero(grid.world.allreduce(m, np.int32, "max")).astype(np.int32) for m in marks
         )
         self.fresh = columns[self.columns.is_unlearnt(columns, old.has_ratings)]
         if len(self.touched) == 0:
@@ -196,7 +196,7 @@ def update(use: Use, data: Any, reading: Options, sweeps: int, watchers: Watcher
             f"{new.name} has the shape {new.shape}. Its row i is user i, so it needs at least the "
             f"model's shape, {old.shape}"
         )
-    count = int(world.allreduce(sum(len(batch.rows) for batch in new.batches)))
+    count = new.count(world)
     with Grid.open(world, use.team, (world.size, 1)) as grid:
         work, known = _Update(use, grid, new, options), None
         if old.is_recommender:

@@ -59,10 +59,7 @@ class DenseMatrix(StoredMatrix):
                 team.spans(len(a), a.shape[1] // 4),
             )
             squares, largest = np.array([(0.0, 0.0), *parts]).T
-            self._surveyed = (
-                float(world.allreduce(squares.sum())),
-                float(world.allreduce(largest.max(), "max")),
-            )
+            self._surveyed = (world.sum(squares.sum()), world.max(largest.max()))
         return self._surveyed
 
     def squared_norm(self) -> float:

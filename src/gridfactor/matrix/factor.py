@@ -74,7 +74,7 @@ class Factor:
 
         with self.world.clock("gram"):
             shares = self.team.shares(self.spans)
-            return self.world.allreduce(np.sum(self.team.map(partial, shares), axis=0))
+            return self.world.allreduce(np.sum(self.team.map(partial, shares), axis=0), np.float64)
 
     def inner(self, other: Factor) -> float:
         """The sum of the two factors' elementwise product. Collective."""
@@ -82,7 +82,7 @@ class Factor:
         def partial(lo: int, hi: int) -> float:
             return float(dense.inner(self.owned[lo:hi].ravel(), other.owned[lo:hi].ravel()))
 
-        return float(self.world.allreduce(float(sum(self.team.map(partial, self.spans)))))
+        return self.world.sum(sum(self.team.map(partial, self.spans)))
 
     def add(self, factor: float, other: Factor, keep: float = 1) -> None:
         """F = keep·F + factor·other."""

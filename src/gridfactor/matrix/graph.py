@@ -113,13 +113,13 @@ def _from_edges(
     both_ways = dataclasses.replace(edges, batches=batches)
     a, dropped = distribute(grid, both_ways, Merge(LARGEST, floor), True, axes)
     changes = {name: count // 2 for name, count in dropped.items()}
-    return a, changes | {"loops": int(grid.world.allreduce(loops))}
+    return a, changes | {"loops": grid.world.count(loops)}
 
 
 def _symmetrised(a: DenseMatrix, table: Table) -> tuple[DenseMatrix, dict[str, Any]]:
     array = np.maximum(a.array, table.block(a.rows, a.columns, transposed=True))
     _, i, j = np.intersect1d(a.rows.panel, a.columns.panel, return_indices=True)
-    loops = int(a.grid.world.allreduce(int(np.count_nonzero(array[i, j]))))
+    loops = a.grid.world.count(np.count_nonzero(array[i, j]))
     array[i, j] = 0
     return DenseMatrix(a.rows, a.columns, array), {"symmetrised": True, "loops": loops}
 
@@ -135,7 +135,7 @@ def _is_symmetric(a: Operator) -> bool:
     a.known_row_sums = forward[:, 0].astype(np.float64)  # spares a pass over the matrix
     forward, backward = forward[:, 1:], backward[:, 1:]
     apart = np.abs(forward - backward).max(axis=1) > 5e-5 * np.abs(forward).max(axis=1)
-    return not a.grid.world.allreduce(int(apart.any()))
+    return not a.grid.world.any(apart.any())
 
 
 class Degrees(NamedTuple):
@@ -147,7 +147,7 @@ class Degrees(NamedTuple):
 
 def normalised(a: Graph, degree: Array) -> tuple[Graph, Degrees]:
     """A scaled on both sides by (degree + mean degree)^−½. Collective; uses up `a`."""
-    scale = ((degree + a.grid.world.allreduce(degree.sum()) / a.shape[0]) ** -0.5).astype(a.dtype)
+    scale = ((degree + a.grid.world.sum(degree.sum()) / a.shape[0]) ** -0.5).astype(a.dtype)
     return a.scaled(a.rows.allgather(scale), a.columns.allgather(scale)), Degrees(degree, scale)
 
 
@@ -160,7 +160,7 @@ def cluster_links(a: Operator, degrees: Degrees, labels: Array, k: int) -> Array
     members.values[np.arange(len(labels)), labels] = (labels >= 0) / degrees.scale
     links[:k, :k] = members.gram(other=a.product(members))
     volumes = a.grid.world.allreduce(
-        np.bincount(labels % (k + 1), degrees.total, k + 1).astype(float)
+        np.bincount(labels % (k + 1), degrees.total, k + 1), np.float64
     )
     if volumes[k] > 0:
         links[k, :k] = links[:k, k] = np.maximum(volumes[:k] - links[:k].sum(axis=1), 0)

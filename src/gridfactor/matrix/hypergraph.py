@@ -25,7 +25,7 @@ class Hypergraph(Operator):
         """From vertices × hyperedges, each entry being its hyperedge's weight. Collective."""
         bt = b.transposed()
         sizes, totals, squares = bt.row_counts(), row_sums(bt), bt.row_squares()
-        if b.grid.world.allreduce(int((squares * sizes > totals**2 * (1 + 1e-4)).any())):
+        if b.grid.world.any((squares * sizes > totals**2 * (1 + 1e-4)).any()):
             raise InputError(
                 "a weight belongs to a hyperedge, but some hyperedge's pairs differ in it"
             )
@@ -49,7 +49,7 @@ class Hypergraph(Operator):
 
     def largest(self) -> float:
         """The largest value, which is on the diagonal. Collective."""
-        return float(self.grid.world.allreduce(self.c.row_squares().max(initial=0), "max"))
+        return self.grid.world.max(self.c.row_squares().max(initial=0))
 
     def squared_norm(self) -> float:
         """‖CCᵀ‖² = ‖CᵀC‖², by whichever has fewer terms, a row at a time. Collective.
@@ -57,9 +57,7 @@ class Hypergraph(Operator):
         Each rank takes some whole rows of C or Cᵀ, and all the others' pass by once.
         """
         world, team = self.grid.world, self.grid.team
-        terms = [
-            world.allreduce(np.sum(m.row_counts().astype(float) ** 2)) for m in (self.ct, self.c)
-        ]
+        terms = [world.sum(np.sum(m.row_counts().astype(float) ** 2)) for m in (self.ct, self.c)]
         c = self.c if terms[0] <= terms[1] else self.ct
         entries = Entries(name="", shape=c.shape, rule=ValueRule(c.dtype), batches=[c.batch()])
         with Grid.open(world, team, (world.size, 1)) as grid:
@@ -80,4 +78,4 @@ class Hypergraph(Operator):
                     [(theirs, *span) for span in team.spans_by_entries(theirs.indptr, 16, each=4)],
                 )
             )
-        return float(world.allreduce(total))
+        return world.sum(total)

@@ -99,7 +99,7 @@ class StoredMatrix(Operator):
 
     def count(self) -> int:
         """How many values are stored on all ranks. Collective."""
-        return int(self.grid.world.allreduce(len(self.stored)))
+        return self.grid.world.count(len(self.stored))
 
     @abstractmethod
     def largest(self) -> float:

@@ -67,7 +67,7 @@ class Sampled(Operator):
         kept, chances = self._draw(f)
         rows, group, out = f.owned[kept], self.columns.group, self.room_for(f)
         weighted = rows * (1 / chances).astype(self.dtype)[:, None]
-        gram = self.grid.world.allreduce(dense.cross(weighted, rows, f.k, f.k).astype(np.float64))
+        gram = self.grid.world.allreduce(dense.cross(weighted, rows, f.k, f.k), np.float64)
         places = group.allgather(kept + np.int32(self.columns.counts[: group.rank].sum()))
         partial, panel = self.rows.panel_for(out.owned), group.allgather(weighted)
         with self.grid.clock("product"):

@@ -129,9 +129,13 @@ class Entries(Source):
         self.check(values, lambda e: (rows[e], columns[e]))
         self.batches.append(Batch.of(rows, columns, values, self.rule.dtype))
 
+    def count(self, world: Group) -> int:
+        """How many entries all the ranks have. Collective."""
+        return world.count(sum(len(batch.rows) for batch in self.batches))
+
     def level(self, world: Group) -> None:
         """Add empty batches, so that all ranks have the same number, at least one. Collective."""
-        most = max(1, int(world.allreduce(len(self.batches), "max")))
+        most = max(1, int(world.max(len(self.batches))))
         self.batches += [Batch.of([], [], [], self.rule.dtype)] * (most - len(self.batches))
 
     def whole(self, world: Group) -> Entries:

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from gridfactor.grid import memory
 from gridfactor.grid.axis import Axis, deal
@@ -111,10 +112,10 @@ class SparseMatrix(StoredMatrix):
     def squared_norm(self) -> float:
         values, team = self.stored, self.grid.team
         runs = [(values[lo:hi],) * 2 for lo, hi in team.spans(len(values), 1)]
-        return float(self.grid.world.allreduce(float(sum(team.map(dense.inner, runs)))))
+        return self.grid.world.sum(sum(team.map(dense.inner, runs)))
 
     def largest(self) -> float:
-        return float(self.grid.world.allreduce(float(self.stored.max(initial=0)), "max"))
+        return self.grid.world.max(self.stored.max(initial=0))
 
     def scaled(self, by_row: Array, by_column: Array) -> SparseMatrix:
         team, self.known_row_sums = self.grid.team, None
@@ -144,8 +145,9 @@ class SparseMatrix(StoredMatrix):
         block = self.block.take(self.grid.team, np.flatnonzero(chosen[self.rows.panel]), columns)
         return SparseMatrix(self.rows.only(chosen), self.columns, block)
 
-    def sum_by_row(self, partial: Array) -> Array:
+    def sum_by_row(self, partial: Array, dtype: DTypeLike) -> Array:
         """Add up a number for each row of the block into one for each owned row. Collective."""
+        partial = np.asarray(partial, dtype)
         if self.rows.group.size == 1:
             return partial
         owned = np.empty(len(self.rows.owned), partial.dtype)
@@ -154,13 +156,13 @@ class SparseMatrix(StoredMatrix):
 
     def row_counts(self) -> Array:
         """The number of entries in each owned row. Collective."""
-        return self.sum_by_row(np.diff(self.block.indptr))
+        return self.sum_by_row(np.diff(self.block.indptr), np.int64)
 
     def row_squares(self) -> Array:
         """The sum of each owned row's squares. Collective."""
         rows, _, values = self.block.batch(np.arange(len(self.rows.panel)))
         return self.sum_by_row(
-            np.bincount(rows, values.astype(float) ** 2, len(self.rows.panel)).astype(float)
+            np.bincount(rows, values.astype(float) ** 2, len(self.rows.panel)), np.float64
         )
 
     def batch(self) -> Batch:
@@ -187,7 +189,7 @@ def degrees(grid: Grid, entries: Entries) -> list[Array]:
             sparse.tally(batch[side], counts)
         return counts
 
-    return list(map(grid.world.allreduce, grid.team.map(count, [(0,), (1,)])))
+    return [grid.world.allreduce(mine, np.int64) for mine in grid.team.map(count, [(0,), (1,)])]
 
 
 def distribute(
@@ -220,7 +222,7 @@ def distribute(
     left_out = np.array(sparse.compact(tuple(block), merge.rule, floor, merge.keep_zeros))
     kept = block.indptr[-1]
     block = Block(block.indptr, block.indices[:kept], block.values[:kept])
-    counts = grid.world.allreduce(left_out).tolist()
+    counts = grid.world.allreduce(left_out, np.int64).tolist()
     names = "merged", "below_min_value", "zeros"
     return SparseMatrix(columns, rows, block).transposed(), dict(zip(names, counts, strict=True))
 

@@ -63,9 +63,7 @@ class Table(Source):
 
     def has_gaps(self, world: Group) -> bool:
         """Whether some cell is known to be missing. Collective."""
-        return self.missing is not None or bool(
-            self.gaps and world.allreduce(int(np.isnan(self.array).any()))
-        )
+        return self.missing is not None or (self.gaps and world.any(np.isnan(self.array).any()))
 
     def transposed(self) -> Table:
         """The same cells, with rows and columns swapped."""
@@ -135,7 +133,7 @@ class StackedTable(Table):
             wanted.append((these[lo:hi], those))
         sizes = np.array([len(these) * len(those) for these, those in wanted])
         shape = len(rows.panel), len(columns.panel)
-        if not world.allreduce(int(sizes[world.rank] < shape[0] * shape[1])):
+        if not world.any(sizes[world.rank] < shape[0] * shape[1]):
             return super().block(rows, columns, transposed)  # every rank has its block already
         sent = np.empty(sizes.sum(), self.rule.dtype)
         with world.agree():

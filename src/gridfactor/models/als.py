@@ -45,7 +45,7 @@ def mean_strength(a: SparseMatrix, epsilon: float | None) -> float:
         return float(strength(a.stored[lo:hi], epsilon).sum(dtype=np.float64))
 
     parts = a.grid.team.map(part, a.grid.team.spans(len(a.stored), 1))
-    return float(a.grid.world.allreduce(float(sum(parts)))) / a.count()
+    return a.grid.world.sum(sum(parts)) / a.count()
 
 
 class Side:
@@ -72,7 +72,7 @@ class Side:
             sums = np.zeros(len(indptr) - 1)
             spans = team.spans_by_entries(indptr, 1)
             team.map(lambda *span: sparse.absolute_row_sums(self.entries[:3], sums, *span), spans)
-            weight = feedback.level * a.sum_by_row(sums)
+            weight = feedback.level * a.sum_by_row(sums, np.float64)
         self.weight = (weight / a.shape[1]).astype(a.dtype)
         self.ridge = (reg * self.counts.astype(np.float64) ** exponent).astype(a.dtype)
         self.across = a.columns
@@ -166,7 +166,7 @@ class Als(Model):
         self.iteration += 1
         self.half_step(self.rows, self.columns)
         loss = self.half_step(self.columns, self.rows)
-        return float(self.rows.factor.world.allreduce(loss + self.rows.penalty(self.basis)))
+        return self.rows.factor.world.sum(loss + self.rows.penalty(self.basis))
 
     def solution(self) -> Solution:
         back = self.basis.turn_back()
@@ -182,5 +182,5 @@ class Als(Model):
 def moments(a: SparseMatrix) -> tuple[float, float]:
     """The mean and standard deviation of the stored values. Collective."""
     count = max(a.count(), 1)
-    mean = float(a.grid.world.allreduce(a.stored.sum(dtype=np.float64))) / count
+    mean = a.grid.world.sum(a.stored.sum(dtype=np.float64)) / count
     return mean, math.sqrt(max(a.squared_norm() / count - mean * mean, 0))

@@ -28,7 +28,7 @@ class Penalty:
         total = 0.0
         for f in factors:
             total += self.reg and self.reg * f.inner(f)
-            total += self.l1 and self.l1 * float(f.world.allreduce(f.owned.sum(dtype=np.float64)))
+            total += self.l1 and self.l1 * f.world.sum(f.owned.sum(dtype=np.float64))
         return total
 
 

@@ -16,7 +16,7 @@ from gridfactor.models.momentum import Momentum
 
 
 def _column_sums(f: Factor) -> Array:
-    return f.world.allreduce(np.ones(len(f.owned)) @ f.owned)
+    return f.world.allreduce(np.ones(len(f.owned)) @ f.owned, np.float64)
 
 
 def _pull(a: SparseMatrix, w: Factor, h: Factor, out: Factor, measure: bool) -> float:
@@ -37,7 +37,7 @@ def _pull(a: SparseMatrix, w: Factor, h: Factor, out: Factor, measure: bool) -> 
     with a.grid.clock("product"):
         total = float(sum(team.map(run, team.spans_by_entries(a.block.indptr, 2 * width))))
     a.rows.reduce_scatter(partial, out.owned)
-    return float(a.grid.world.allreduce(total))
+    return a.grid.world.sum(total)
 
 
 class Kl(Model):
@@ -54,7 +54,7 @@ class Kl(Model):
         self, a: SparseMatrix, w: Factor, h: Factor, penalty: Penalty, frozen: bool = False
     ) -> None:
         self.a, self.at, self.penalty, self.frozen = a, a.transposed(), penalty, frozen
-        self.total = float(a.grid.world.allreduce(a.stored.sum(dtype=np.float64)))
+        self.total = a.grid.world.sum(a.stored.sum(dtype=np.float64))
         self.factors, self.solved = [w, h], [w.copy(), h.copy()]
         self.pulls = w.blank(), h.blank()
         self.momentum = Momentum(0.5, keep=0.3)

@@ -53,13 +53,13 @@ def nndsvd_start(a: Operator, k: int, seed: int) -> tuple[Factor, Factor]:
             return [np.einsum("ij,ij->j", part, part) for part in parts]
 
         total = sum(f.team.map(squares, f.spans), np.zeros((2, k)))
-        return np.sqrt(f.world.allreduce(total))
+        return np.sqrt(f.world.allreduce(total, np.float64))
 
     norms = part_norms(u), part_norms(v)
     sizes = norms[0] * norms[1]
     # Mirrored data makes the parts tie. A seeded draw decides, since rounding varies with the grid.
     draw = Factor(v.axis, 1, a.dtype).randomise((seed, 12), -1, 1).values[:, 0]
-    favoured = 1e-4 * np.sign(v.world.allreduce(draw @ v.values))
+    favoured = 1e-4 * np.sign(v.world.allreduce(draw @ v.values, np.float64))
     chosen = (sizes * [1 + favoured, 1 - favoured]).argmax(axis=0), np.arange(k)
     for f, norm in zip((u, v), norms, strict=True):
         scale = np.sqrt(values * sizes[chosen]) / np.maximum(norm[chosen], 1e-30)
@@ -100,7 +100,7 @@ def lean_to_pattern(a: SparseMatrix, x: Factor, y: Factor, counts: tuple[Array, 
 
 def fill_zeros(f: Factor, seed: int) -> None:
     """Put numbers below the mean in place of zeros, for rules that only multiply. Collective."""
-    mean = float(f.world.allreduce(f.owned.sum(dtype=np.float64))) / (f.axis.size * f.k)
+    mean = f.world.sum(f.owned.sum(dtype=np.float64)) / (f.axis.size * f.k)
     np.maximum(f.owned, f.blank().randomise((seed, 8), 0.1 * mean, mean).owned, out=f.owned)
 
 

@@ -36,7 +36,7 @@ def _settled(a: Operator, w: Factor) -> _Parts:
         h = at.product(w)
         h.values[:] /= np.sqrt(h.gram(np.float64).diagonal()).clip(1e-300)
         before, sides = sides, a.multiply(h, w).values.argmax(axis=1)
-        if step >= _POWER_STEPS[0] and not w.world.allreduce(int((sides != before).any())):
+        if step >= _POWER_STEPS[0] and not w.world.any((sides != before).any()):
             break
     w.values[:] *= sides[:, None] == np.arange(w.k)
     return _Parts(sides, w.values.max(axis=1), h.values.copy(), w.gram(np.float64).diagonal())
@@ -80,7 +80,7 @@ class Tree(Model):
         """The two parts that a leaf would be split in, or None if it has no two."""
         a, chosen = self.a, np.zeros(self.a.shape[0], np.uint8)
         chosen[a.rows.owned[self.rows.values[:, 0] == leaf]] = 1
-        if np.count_nonzero(a.grid.world.allreduce(chosen, "max")) < 2:
+        if np.count_nonzero(a.grid.world.allreduce(chosen, np.uint8, "max")) < 2:
             return None
         a = a.take_rows(chosen > 0) if leaf else a
         if (squared_norm := a.squared_norm()) - self.explained[leaf] <= 1e-6 * squared_norm:
