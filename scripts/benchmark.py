@@ -20,6 +20,7 @@ from bench import (
     reading,
     scaling,
     serving,
+    stored,
 )
 from bench.harness import Bench, machine
 
@@ -42,6 +43,7 @@ WORKLOADS = TARGETS | {
     "recommend": serving.recommend,
     "update": serving.update,
     "read": reading.speed,
+    "checksums": stored.checksums,
     "memory": reading.memory,
     "largest": reading.largest,
     "plan": planning.accuracy,

@@ -18,6 +18,7 @@ def contents(path):
     with h5py.File(path) as file:
         names = []
         file.visit(names.append)
+        names.remove("checksums")
         return {n: file[n][()] for n in names if isinstance(file[n], h5py.Dataset)}, dict(
             file.attrs
         )
@@ -112,6 +113,7 @@ def test_what_is_not_a_whole_model_of_a_known_version_is_refused(tmp_path):
     ImplicitALS(2).fit(X).save(path)
     with h5py.File(path, "r+") as file:
         file["entries/indptr"][3] = 9999
+        del file["checksums"]
     with pytest.raises(InputError, match="damaged"):
         load(path)
     with h5py.File(path, "r+") as file:
@@ -119,7 +121,7 @@ def test_what_is_not_a_whole_model_of_a_known_version_is_refused(tmp_path):
     with pytest.raises(InputError, match="newer gridfactor"):
         load(path)
     for content, message in (
-        (path.read_bytes()[:3000], "cannot read"),
+        (path.read_bytes()[:3000], "damaged"),
         (b"1,2", "not a gridfactor model"),
     ):
         path.write_bytes(content)

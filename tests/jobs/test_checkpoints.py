@@ -1,6 +1,7 @@
 """A fit that is stopped and resumed is the fit that was not."""
 
 import os
+import shutil
 import signal
 
 import h5py
@@ -148,7 +149,10 @@ def test_a_fit_outlives_the_folder_of_its_checkpoint(tmp_path):
     options = resolve("als", {"k": 2, "checkpoint": tmp_path / "gone/c", "checkpoint_every": 0})
     with pytest.warns(UserWarning, match="going on without this checkpoint"):
         fitted = fit(
-            "als", X, options, watchers=Watchers(on_ready=lambda _: (tmp_path / "gone").rmdir())
+            "als",
+            X,
+            options,
+            watchers=Watchers(on_ready=lambda _: shutil.rmtree(tmp_path / "gone")),
         )
     assert fitted.summary["iterations"] > 1
 
@@ -163,7 +167,7 @@ def test_a_file_that_is_no_checkpoint_is_left_alone(tmp_path):
 def test_a_checkpoint_holds_no_entries(tmp_path):
     stopped(small(ImplicitALS()), X, tmp_path / "c")
     with h5py.File(tmp_path / "c") as file:
-        assert set(file) == {"arrays", "state"}
+        assert set(file) == {"arrays", "checksums", "state"}
         assert [array.shape for array in file["arrays"].values()] == [(47, 4), (31, 4)]
 
 

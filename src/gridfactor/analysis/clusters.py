@@ -9,7 +9,7 @@ import polars as pl
 from gridfactor.errors import InputError
 from gridfactor.io.fitted import Fitted, Side
 from gridfactor.io.lists import read_texts
-from gridfactor.io.tables import series
+from gridfactor.io.tables import series, stacked
 from gridfactor.kernels.arrays import Array
 from gridfactor.matrix.source import BATCH
 from gridfactor.models.symnmf import cluster_labels
@@ -93,7 +93,7 @@ def heaviest(fitted: Fitted, side: int, factors: Array, n: int, names: Any) -> p
         frames.append(
             pl.DataFrame(columns | ({} if titles is None else {"name": series(titles[top])}))
         )
-    return pl.concat(frames)
+    return stacked(frames)
 
 
 def factor_table(fitted: Fitted, side: int) -> Iterator[pl.DataFrame]:

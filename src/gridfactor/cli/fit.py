@@ -107,7 +107,7 @@ def _fit(
         from gridfactor.analysis import tree
         from gridfactor.io.model_file import load
 
-        click.echo("\n" + tree.drawn(tree.nodes(load(output, mapped=True), 8)))
+        click.echo("\n" + tree.drawn(tree.nodes(load(output), 8)))
 
 
 def _command(model: str) -> click.Command:
@@ -151,7 +151,7 @@ def run(config: str, source: str | None, output: str | None, as_json: bool, **gi
         if "checkpoint" in read_config(config) | flags:
             alarm.listen()
     from gridfactor.grid.group import Group
-    from gridfactor.io.files import check_writable
+    from gridfactor.io.outputs import check_writable
 
     with (world := Group(launch.connect())).agree():
         table = read_config(config) | flags
@@ -163,7 +163,7 @@ def run(config: str, source: str | None, output: str | None, as_json: bool, **gi
             converted(f"{config}: {key}", TEXT, table.pop(key)) for key in keys
         )
         if world.rank == 0:
-            check_writable(output, config)
+            check_writable(output, [config])
 
     def spell(option: Option) -> str:
         return option.flag if option.name in flags else f"{option.name} (in {config})"

@@ -36,7 +36,7 @@ def _ready(source: str, output: str | None, plot: str | None = None) -> Any:
         raise InputError(f"tune writes options and not a model, so name {output} .toml")
     comm = launch.connect()
     from gridfactor.grid.group import Group
-    from gridfactor.jobs.fit import check_output
+    from gridfactor.io.root import check_output
 
     for path in filter(None, (output, plot)):
         check_output(Group(comm), path, source)

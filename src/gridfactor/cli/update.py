@@ -7,7 +7,7 @@ import click
 from gridfactor.cli.flags import as_json, checked, reading_flags, threads_flag
 from gridfactor.cli.output import print_summary
 from gridfactor.cli.progress import Progress
-from gridfactor.cli.use import opened
+from gridfactor.grid import launch
 from gridfactor.jobs.options import READING, integer
 
 
@@ -38,13 +38,19 @@ def update(
     Example:
       gridfactor update model.h5 today.csv -o model.h5
     """
-    with opened(model, None, threads=threads) as use:
-        from gridfactor.io import model_file
-        from gridfactor.jobs import update
-        from gridfactor.jobs.fit import check_output
+    comm = launch.connect()
+    from gridfactor.grid.group import Group
+    from gridfactor.io import model_file
+    from gridfactor.io.root import claimed
+    from gridfactor.jobs import update
+    from gridfactor.jobs.use import Use
 
-        check_output(use.world, output, new)
-        with Progress(sweeps, use.world.rank == 0).watching() as watchers:
-            fitted = update.update(use, new, reading, sweeps, watchers)
-            model_file.save_once(use.world, fitted, output)
+    # The claim comes first, so that an update in place starts from the last one's result.
+    with (
+        claimed(Group(comm), output, new),
+        Use.open(model, comm, threads) as use,
+        Progress(sweeps, use.world.rank == 0).watching() as watchers,
+    ):
+        fitted = update.update(use, new, reading, sweeps, watchers)
+        model_file.save_once(use.world, fitted, output)
     print_summary(fitted.summary | {"output": output}, as_json)

@@ -34,7 +34,7 @@ def opened(
 ) -> Iterator[Any]:
     """A `Use` of the model file, once it is known that the output can be written."""
     comm = launch.connect()
-    from gridfactor.jobs.fit import check_output
+    from gridfactor.io.root import check_output
     from gridfactor.jobs.use import Use
 
     with Use.open(model, comm, threads) as use:
@@ -303,7 +303,7 @@ def topics(
 
 @click.command()
 @_model
-@side_flag("rows", "Which factor to write.")
+@side_flag(None, "Which factor to write.  [default: rows]")
 @click.option(
     "-o",
     "--output",
@@ -314,30 +314,30 @@ def topics(
     "--planc", is_flag=True, help="Write both factors as PLANC does, to FILE_W and FILE_H."
 )
 @as_json
-def export(model: str, side: str, output: str | None, planc: bool, as_json: bool) -> None:
+def export(model: str, side: str | None, output: str | None, planc: bool, as_json: bool) -> None:
     """Write one factor with its ids and biases.
 
-    Beside NAME.npy go NAME.ids.npy and any NAME.biases.npy.
+    Beside NAME.npy go NAME.ids.npy (or .ids.json, for very uneven text) and any NAME.biases.npy.
 
     \b
     Example:
       gridfactor export model.h5 --side columns -o items.parquet
     """
-    with opened(model, output) as use:
+    if planc and output is None:
+        raise InputError("--planc needs -o, for the start of the files' names")
+    if planc and side is not None:
+        raise InputError("--side does not apply with --planc, which writes both factors")
+    number = side_number(side or "rows")
+    with opened(model, None) as use:
         from gridfactor.analysis.clusters import factor_table
         from gridfactor.jobs import results
 
-        if output is None and planc:
-            raise InputError("--planc needs -o, for the start of the files' names")
         if output is None:
-            return print_table(
-                use.world, factor_table(use.fitted, side_number(side)), None, as_json
-            )
-        files = (
-            results.export_planc(use, output)
-            if planc
-            else results.export(use, side_number(side), output)
-        )
+            return print_table(use.world, factor_table(use.fitted, number), None, as_json)
+        if planc:
+            files = results.export_planc(use, output, [model])
+        else:
+            files = results.export(use, number, output, [model])
     return click.echo(json.dumps({"files": files}) if as_json else f"wrote {', '.join(files)}")
 
 

@@ -4,6 +4,7 @@ from typing import Any
 
 from gridfactor.estimators.als import ExplicitALS, ImplicitALS
 from gridfactor.estimators.base import Estimator
+from gridfactor.estimators.files import Files
 from gridfactor.estimators.joint import JointNMF
 from gridfactor.estimators.nmf import NMF
 from gridfactor.estimators.ntf import NTF
@@ -29,6 +30,7 @@ __all__ = [
 
 def load(path: PathLike) -> Any:
     """The fitted estimator in a model file, whole, in this process."""
+    files = Files.of_model(path)
     fitted = model_file.load(path)
     classes: list[type[Estimator]] = [
         ImplicitALS,
@@ -41,4 +43,6 @@ def load(path: PathLike) -> Any:
         NTF,
     ]
     variant = variant_of(fitted.model, fitted.options)
-    return next(cls for cls in classes if variant in cls._variants)._from_fitted(fitted)
+    estimator = next(cls for cls in classes if variant in cls._variants)._from_fitted(fitted)
+    estimator._files = files
+    return estimator

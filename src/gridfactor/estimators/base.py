@@ -2,8 +2,9 @@
 
 import inspect
 import numbers
-import os
+import re
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -12,10 +13,12 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from gridfactor.errors import InputError
+from gridfactor.estimators.files import Files
 from gridfactor.grid.group import Group
-from gridfactor.io import checkpoint, model_file
+from gridfactor.io import model_file
 from gridfactor.io.files import PathLike
 from gridfactor.io.fitted import Fitted
+from gridfactor.io.root import claimed
 from gridfactor.jobs.fit import fit
 from gridfactor.jobs.options import MODELS, READING, Options, declared, resolve, variant_of
 from gridfactor.jobs.use import Use
@@ -30,6 +33,8 @@ class Estimator(BaseEstimator):
     """
 
     _variants: ClassVar[tuple[str, ...]]
+    _adopted: tuple[str, ...] = ()
+    _files = Files()
     comm: Any
     init: Any = None
     n_threads: Any
@@ -86,7 +91,7 @@ class Estimator(BaseEstimator):
         except BaseException:
             self.__dict__ = before  # checking has noted the new columns, which the old model lacks
             raise
-        self._checkpoint = options["checkpoint"] and os.path.abspath(options["checkpoint"])
+        self._files = Files.of_fit((X, graph), options["checkpoint"])
         return self._adopt(fitted)
 
     def _checked(self, X: Any, reset: bool) -> Any:
@@ -97,28 +102,48 @@ class Estimator(BaseEstimator):
         """Start work on the whole model."""
         return Use.open(self._whole(), comm, self.n_threads)
 
-    def _adopt(self, fitted: Fitted) -> Self:
-        """Set the fitted attributes."""
-        for name in (
-            "row_biases_",
-            "col_biases_",
-            "row_counts_",
-            "col_counts_",
-            "error_",
-            "relative_error_",
-        ):
-            self.__dict__.pop(name, None)  # an earlier fit may have had other options
-        self._fitted = fitted
+    def _attributes(self, fitted: Fitted) -> dict[str, Any]:
+        """The fitted attributes, by name."""
+        found = {f"{name}_": number for name, number in fitted.numbers.items()}
         for prefix, side in (("row", fitted.rows), ("col", fitted.columns)):
             if side is not None:
-                setattr(self, f"{prefix}_ids_", side.ids[side.held])
+                found[f"{prefix}_ids_"] = side.ids[side.held]
                 for name, array in side.arrays.items():
-                    setattr(self, "labels_" if name == "labels" else f"{prefix}_{name}_", array)
-        for name, number in fitted.numbers.items():
-            setattr(self, f"{name}_", number)
-        self.history_, self.summary_ = fitted.history, fitted.summary
-        self.n_iter_, self.n_features_in_ = len(fitted.history["objective"]), fitted.shape[1]
+                    found["labels_" if name == "labels" else f"{prefix}_{name}_"] = array
+        return found | {
+            "history_": fitted.history,
+            "summary_": fitted.summary,
+            "n_iter_": len(fitted.history["objective"]),
+        }
+
+    def _adopt(self, fitted: Fitted) -> Self:
+        """Take a model in place of any earlier one, with all its attributes."""
+        for name in self._adopted:
+            del self.__dict__[name]
+        attributes = self._attributes(fitted)
+        self.__dict__.update(attributes)
+        self._adopted = tuple(attributes)
+        self._fitted = fitted
+        self.n_features_in_ = fitted.shape[1]
         return self
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """Factors and biases that are assigned become the model's. The rest cannot be changed."""
+        if name not in self._adopted:
+            return super().__setattr__(name, value)
+        if name == "components_":
+            name, value = "col_factors_", np.transpose(value)
+        match = re.fullmatch(r"(row|col)_(factors|biases)_", name)
+        if match is None or "labels_" in self._adopted or "singular_values_" in self._adopted:
+            raise AttributeError(f"{name} of a fitted {type(self).__name__} cannot be assigned")
+        old = getattr(self, name)
+        new = np.array(value, old.dtype, order="C")
+        if new.shape != old.shape or not np.isfinite(new).all():
+            raise InputError(f"{name} must be finite numbers in the shape {old.shape}")
+        which = "rows" if match[1] == "row" else "columns"
+        side = getattr(self._fitted, which)
+        side = replace(side, arrays=side.arrays | {match[2]: new})
+        self._adopt(replace(self._fitted, **{which: side}))
 
     @classmethod
     def _from_fitted(cls, fitted: Fitted) -> Self:
@@ -149,13 +174,16 @@ class Estimator(BaseEstimator):
         The fit's checkpoint is then removed.
         """
         check_is_fitted(self)
-        if self._fitted.world.size > 1:
-            model_file.save(self._fitted, path)
-        else:
-            model_file.save_once(Group(self.comm), self._fitted, path)
-        kept = self.__dict__.pop("_checkpoint", None)
-        if kept and os.path.realpath(kept) != os.path.realpath(path):
-            checkpoint.remove(Group(self.comm), kept)
+        world = Group(self.comm)
+        with claimed(world, path, *self._files.inputs):
+            with world.agree():
+                if world.rank == 0:
+                    self._files.check_nothing_is_lost(path)
+            if self._fitted.world.size > 1:
+                model_file.save(self._fitted, path)
+            else:
+                model_file.save_once(world, self._fitted, path)
+            self._files = self._files.after_saving(world, path)
 
     def __sklearn_clone__(self) -> Self:
         """A clone shares the communicator, which cannot be copied, and the model to start from."""
@@ -173,7 +201,7 @@ class Estimator(BaseEstimator):
     def __getstate__(self) -> dict[str, Any]:
         """A pickle holds the whole model and no communicator."""
         state = dict(super().__getstate__())
-        state.pop("_checkpoint", None)  # by the time that a copy is saved, it may be another fit's
+        state.pop("_files", None)  # where a copy is used, those paths may mean other files
         if self.comm is not None:
             state |= {"comm": None, "grid": None}
         if "_fitted" in state:

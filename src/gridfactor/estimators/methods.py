@@ -4,15 +4,18 @@ import warnings
 from typing import Any, Self
 
 import polars as pl
+from sklearn.base import clone
 
 from gridfactor.analysis import clusters, recommend
 from gridfactor.errors import InputError
 from gridfactor.estimators.base import Estimator
 from gridfactor.grid.group import Group
 from gridfactor.io.files import PathLike
+from gridfactor.io.root import check_output
+from gridfactor.io.tables import stacked
 from gridfactor.jobs import choose_k, results
 from gridfactor.jobs.fit import Watchers
-from gridfactor.jobs.options import converted, integer, side_number
+from gridfactor.jobs.options import check_further, converted, integer, side_number
 from gridfactor.jobs.searches import FITS, WIDTHS, resolve_choice
 from gridfactor.jobs.update import update
 
@@ -43,7 +46,7 @@ class Inspectable(Estimator):
             raise InputError("give one of items, users and side")
         number, ids = (0, users) if users is not None else (side_number(side or "columns"), items)
         with self._use() as use:
-            return pl.concat(
+            return stacked(
                 recommend.similar(
                     use.world, use.team, use.fitted, number, _ids(ids), _count(n), names
                 )
@@ -74,7 +77,7 @@ class Inspectable(Estimator):
     def export(self, path: PathLike, side: str = "rows") -> None:
         """Write one factor and its ids, as .parquet, .csv, .tsv or .npy."""
         with self._use() as use:
-            results.export(use, side_number(side), path)
+            results.export(use, side_number(side), path, self._files.all())
 
     def report(
         self,
@@ -87,6 +90,7 @@ class Inspectable(Estimator):
     ) -> None:
         """Write one self-contained page about the model."""
         with self._use() as use:
+            check_output(use.world, path, names, graph, *self._files.all())
             results.report(use, path, side_number(side), names, image_shape, graph)
 
 
@@ -99,12 +103,22 @@ class Updatable(Inspectable):
         Rows with new entries and new columns are solved. The rest stay, unless `sweeps` asks for
         further iterations. With `comm` it is collective, and leaves the model whole on every rank.
         """
-        if not hasattr(self, "_fitted"):
-            return self.fit(X)
         sweeps = converted("sweeps", integer(0), sweeps)
+        if not hasattr(self, "_fitted"):
+            return self._fit_first(X, reading)
         with self.gather()._use(self.comm) as use:
             X = X if use.fitted.is_recommender else self._checked(X, reset=False)
-            return self._adopt(update(use, X, reading, sweeps, Watchers()))
+            self._adopt(update(use, X, reading, sweeps, Watchers()))
+        self._files = self._files.after_updating(X)
+        return self
+
+    def _fit_first(self, X: Any, reading: dict[str, Any]) -> Self:
+        """Fit with these options for reading, and leave the parameters as they are."""
+        check_further(reading)
+        given = {name: value for name, value in reading.items() if value is not None}
+        first = clone(self).set_params(**given).fit(X)
+        self._files = first._files
+        return self._adopt(first._fitted)
 
 
 class Recommending(Updatable):
@@ -129,7 +143,7 @@ class Recommending(Updatable):
         """
         lists = _ids(items), include_seen, allow, deny, names, explain
         with self._use() as use:
-            return pl.concat(
+            return stacked(
                 recommend.recommend(use.world, use.team, use.fitted, _ids(users), _count(n), *lists)
             )
 
@@ -141,7 +155,7 @@ class Recommending(Updatable):
                 {"columns": (0, 1), "transpose": False},
             )
         with self._use() as use:
-            return pl.concat(use.predict(pairs, reading))
+            return stacked(use.predict(pairs, reading))
 
 
 class Clustering(Inspectable):
@@ -149,7 +163,7 @@ class Clustering(Inspectable):
 
     def clusters(self, side: str = "rows", *, names: Any = None) -> pl.DataFrame:
         """Each row's or column's cluster: columns id, cluster and strength."""
-        return pl.concat(clusters.clusters(self._whole(), side_number(side), names))
+        return stacked(clusters.clusters(self._whole(), side_number(side), names))
 
     def cluster_summary(self, side: str = "rows") -> dict[str, Any]:
         """The clusters' sizes, and for a graph its modularity and their conductances."""
@@ -178,6 +192,7 @@ class ChoosingK(Clustering):
         )
         if plot is not None:
             choose_k.check_plot(plot)
+            check_output(Group(self.comm), plot, X)
         found = choose_k.choose_k(self._model(), X, options, ks, fits, self.comm)
         if plot is not None:
             choose_k.write_plot(Group(self.comm), found, plot)

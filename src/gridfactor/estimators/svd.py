@@ -48,7 +48,6 @@ class SVD(Transformer):
     ) -> None:
         self._keep(locals())
 
-    def _adopt(self, fitted: Fitted) -> Any:
-        super()._adopt(fitted)
-        self.singular_values_ = np.array(fitted.numbers["singular_values"])
-        return self
+    def _attributes(self, fitted: Fitted) -> dict[str, Any]:
+        values = np.array(fitted.numbers["singular_values"])
+        return super()._attributes(fitted) | {"singular_values_": values}

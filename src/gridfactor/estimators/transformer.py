@@ -18,7 +18,7 @@ from gridfactor.kernels.arrays import Array
 class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Inspectable):
     """A ≈ WHᵀ, where new rows can be given a W. A data frame is a table unless `columns` is set."""
 
-    col_factors_: Array
+    components_: Array
     columns: Any
     dtype: Any
     transpose: bool
@@ -49,9 +49,12 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Inspectable
             fitted.summary["feature_names"] = self.feature_names_in_.tolist()
         if "feature_names" in fitted.summary:
             self.feature_names_in_: Array = np.array(fitted.summary["feature_names"], object)
-        self.components_ = self.col_factors_.T
-        self.n_components_ = self._n_features_out = fitted.options["k"]
+        self._n_features_out = fitted.options["k"]
         return self
+
+    def _attributes(self, fitted: Fitted) -> dict[str, Any]:
+        more = {"components_": fitted.side(1).factors.T, "n_components_": fitted.options["k"]}
+        return super()._attributes(fitted) | more
 
     def fit_transform(self, X: Any, y: Any = None) -> Array:
         """Fit, and return W."""

@@ -10,8 +10,9 @@ import numpy as np
 from gridfactor.errors import InputError
 from gridfactor.grid.axis import Axis, cut
 from gridfactor.grid.grid import Grid
-from gridfactor.io.files import PathLike
-from gridfactor.io.hdf5 import NewFile, put, read_ids
+from gridfactor.grid.group import Group
+from gridfactor.io.files import PathLike, reason
+from gridfactor.io.hdf5 import DAMAGE, NewFile, StoredFile, open_any, put, read_ids
 from gridfactor.io.request import Request
 from gridfactor.io.root import written_by_root
 from gridfactor.kernels.arrays import Array
@@ -69,6 +70,19 @@ def write(grid: Grid, source: Entries | Table, path: PathLike) -> int:
                 write(put, name, length, first, part)
                 first += len(part)
     return length * (source.shape[1] if isinstance(source, Table) else 1)
+
+
+def check(path: Path, world: Group) -> None:
+    """Refuse an HDF5 file that is a damaged one of ours. Collective."""
+    with world.agree():
+        try:
+            with open_any(path) as file:
+                is_ours = MARK in file.attrs
+        except DAMAGE as error:
+            raise InputError(f"cannot read {path}: it is damaged ({reason(error)})") from None
+    if is_ours:
+        with StoredFile(path, "matrix", "restore it from a copy, or convert it again").open(world):
+            pass
 
 
 def read(path: Path, file: h5py.File, request: Request, table: Any) -> Entries | Table:

@@ -1,4 +1,4 @@
-"""Opening inputs, and replacing outputs in one step."""
+"""Finding and opening inputs."""
 
 import contextlib
 import glob
@@ -6,8 +6,6 @@ import gzip
 import io
 import os
 import re
-import secrets
-import shutil
 import stat
 import zipfile
 import zlib
@@ -17,12 +15,12 @@ from pathlib import Path
 from typing import IO, Any
 from urllib.parse import unquote
 
-from gridfactor.errors import GridfactorError, InputError, OutputError
+from gridfactor.errors import GridfactorError, InputError
 
 PathLike = str | os.PathLike[str]
 
 
-def _reason(error: Exception) -> str:
+def reason(error: Exception) -> str:
     number = getattr(error, "errno", None)
     return os.strerror(number).lower() if number else str(error)
 
@@ -35,7 +33,7 @@ def reading(path: PathLike) -> Iterator[None]:
     except GridfactorError:
         raise
     except (OSError, EOFError, ValueError, KeyError, zlib.error, zipfile.BadZipFile) as error:
-        raise InputError(f"cannot read {path}: {_reason(error)}") from None
+        raise InputError(f"cannot read {path}: {reason(error)}") from None
     except Exception as error:
         if type(error).__name__ != "ZstdError":  # its module is imported only when needed
             raise
@@ -133,71 +131,3 @@ def partition_of(part: Path, root: PathLike) -> dict[str, str]:
         for key, sign, value in (folder.partition("=") for folder in folders)
         if sign and part != Path(root)
     }
-
-
-def _create_beside(target: Path) -> Path:
-    temporary = target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}.part")
-    temporary.touch(exist_ok=False)
-    return temporary
-
-
-def remove_leftovers(path: PathLike) -> None:
-    """Delete what killed processes left half-written on their way to `path`."""
-    target = Path(os.path.realpath(path))
-    for part in target.parent.glob(f".{glob.escape(target.name[:100])}.{'[0-9a-f]' * 8}.part"):
-        with contextlib.suppress(OSError):
-            part.unlink()
-
-
-def _flush(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
-
-
-def check_writable(path: PathLike, *inputs: PathLike) -> None:
-    """Refuse a path that `replacing` could not write, or that is one of the inputs."""
-    target = Path(os.path.realpath(path))
-    try:
-        if os.fspath(path).endswith(os.sep) or (target.exists() and not target.is_file()):
-            raise InputError(f"cannot write {path}: it is a folder or a device, not a file")
-        if target.exists() and any(os.path.exists(i) and target.samefile(i) for i in inputs):
-            raise InputError(f"cannot write {path}: it is also the input")
-        if target.exists() and not os.access(target, os.W_OK):
-            raise InputError(f"cannot write {path}: it is read-only")
-        _create_beside(target).unlink()
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {_reason(error)}") from None
-
-
-@contextlib.contextmanager
-def writing(path: PathLike) -> Iterator[None]:
-    """Report a failure to write, such as a full disk."""
-    try:
-        yield
-    except GridfactorError:
-        raise
-    except OSError as error:
-        raise OutputError(f"cannot write {path}: {_reason(error)}") from None
-
-
-@contextlib.contextmanager
-def replacing(path: PathLike) -> Iterator[Path]:
-    """A new file that takes the place of `path` once the block ends without an error."""
-    check_writable(path)
-    target = Path(os.path.realpath(path))
-    with writing(path):
-        temporary = _create_beside(target)
-    try:
-        if target.exists():
-            shutil.copymode(target, temporary)
-        yield temporary
-        with writing(path):
-            _flush(temporary)
-            os.replace(temporary, target)
-        with contextlib.suppress(OSError):  # not every file system can flush a folder
-            _flush(target.parent)
-    finally:
-        temporary.unlink(missing_ok=True)

@@ -9,7 +9,7 @@ from gridfactor.errors import InputError
 from gridfactor.io import converted
 from gridfactor.io.arrays import add_compressed, as_table, no_entries
 from gridfactor.io.files import PathLike, reading
-from gridfactor.io.hdf5 import read_ids
+from gridfactor.io.hdf5 import open_any, read_ids
 from gridfactor.io.request import Request
 from gridfactor.matrix.ids import sorted_names
 from gridfactor.matrix.source import Entries
@@ -45,7 +45,7 @@ def _find_matrix(path: PathLike, file: h5py.File, wanted: str | None, tensor: bo
 
 def read_hdf5(path: Path, request: Request) -> Table | Entries:
     """Open a 2D dataset, or read this rank's part of a group of compressed rows or columns."""
-    file = h5py.File(path, "r", locking=False)
+    file = open_any(path)
 
     def table(dataset: h5py.Dataset) -> Table:
         if dataset.is_virtual:

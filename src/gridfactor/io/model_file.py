@@ -1,19 +1,18 @@
 """The model file: plain HDF5, as docs/model-file.md describes it."""
 
 import contextlib
-import functools
 import json
 from collections.abc import Callable, Iterator
-from typing import IO, Any
+from typing import Any
 
 import h5py
 import numpy as np
 
 from gridfactor.errors import InputError
 from gridfactor.grid.group import Group
-from gridfactor.io.files import PathLike, reading
+from gridfactor.io.files import PathLike
 from gridfactor.io.fitted import Fitted, Known, Side
-from gridfactor.io.hdf5 import NewFile, put, read_ids
+from gridfactor.io.hdf5 import NewFile, StoredFile, put, read_ids
 from gridfactor.io.root import in_order, written_by_root
 from gridfactor.kernels.arrays import Array
 from gridfactor.matrix.block import Block
@@ -83,20 +82,20 @@ def save_once(world: Group, fitted: Fitted, path: PathLike) -> None:
             save(fitted, path)
 
 
+def _stored(path: PathLike) -> StoredFile:
+    return StoredFile(path, "model", "restore it from a copy, or fit it again")
+
+
 @contextlib.contextmanager
-def _open(path: PathLike) -> Iterator[tuple[IO[bytes], h5py.File]]:
-    """The file, opened once so that it stays the same one if it is replaced meanwhile."""
-    with reading(path), open(path, "rb") as raw:
-        if raw.read(4) != b"\x89HDF":
-            raise InputError(f"{path} is not a gridfactor model: it is not an HDF5 file")
-        with h5py.File(raw, "r") as file:
-            if "format_version" not in file.attrs or "row_factors" not in file:
-                raise InputError(f"{path} is an HDF5 file, but not a gridfactor model")
-            if (version := file.attrs["format_version"]) > FORMAT_VERSION:
-                raise InputError(
-                    f"{path} has format version {version}: it needs a newer gridfactor"
-                )
-            yield raw, file
+def _open(stored: StoredFile, world: Group, whole: bool) -> Iterator[h5py.File]:
+    """The file, if it is a model. Collective on entering and leaving; the block must not be."""
+    path = stored.path
+    with stored.open(world, whole) as file, world.agree(), stored.parsing():
+        if "format_version" not in file.attrs or "row_factors" not in file:
+            raise InputError(f"{path} is an HDF5 file, but not a gridfactor model")
+        if (version := file.attrs["format_version"]) > FORMAT_VERSION:
+            raise InputError(f"{path} has format version {version}: it needs a newer gridfactor")
+        yield file
 
 
 def _attributes(file: h5py.File) -> tuple[str, dict[str, Any], dict[str, float], dict[str, Any]]:
@@ -109,17 +108,9 @@ def _attributes(file: h5py.File) -> tuple[str, dict[str, Any], dict[str, float],
 
 
 def describe(path: PathLike) -> dict[str, Any]:
-    """The summary of the fit that made a model file, without reading its arrays."""
-    with _open(path) as (_, file):
+    """The summary of the fit that made a model file."""
+    with _open(_stored(path), Group(), whole=False) as file:
         return _attributes(file)[3] | {"format_version": int(file.attrs["format_version"])}
-
-
-def _mapped(file: Any, dataset: h5py.Dataset) -> Array:
-    """The dataset, to be read from `file` only where it is used."""
-    start = dataset.id.get_offset()
-    if start is None or start % dataset.dtype.itemsize or not dataset.size:
-        return dataset[()]
-    return np.asarray(np.memmap(file, dataset.dtype, "r", start, dataset.shape))
 
 
 def _side(file: h5py.File, prefix: str, read: Callable[[Any], Array]) -> Side:
@@ -141,10 +132,11 @@ def _known(file: h5py.File, rows: Side, columns: Side, read: Callable[[Any], Arr
     return Known(block, rows.held, columns.held)
 
 
-def load(path: PathLike, mapped: bool = False) -> Fitted:
-    """A whole model, in this process. If `mapped`, its arrays are read only where they are used."""
-    with _open(path) as (raw, file):
-        read = functools.partial(_mapped, raw) if mapped else lambda dataset: dataset[()]
+def load(path: PathLike, world: Group | None = None) -> Fitted:
+    """A whole model, in memory. With `world` it is mapped on every rank, which is collective."""
+    stored = _stored(path)
+    with _open(stored, world or Group(), whole=world is None) as file:
+        read = stored.array
         model, options, numbers, summary = _attributes(file)
         rows = _side(file, "row", read)
         columns = _side(file, "col", read) if "col_factors" in file else None

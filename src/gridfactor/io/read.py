@@ -1,13 +1,14 @@
 """The one way in for every kind of input."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import h5py
 
 from gridfactor.errors import InputError
-from gridfactor.io import arrays
+from gridfactor.io import arrays, converted
 from gridfactor.io.files import decompressor, open_bytes, parts_of, reading
 from gridfactor.io.hdf5_matrix import read_hdf5
 from gridfactor.io.request import Request
@@ -15,7 +16,7 @@ from gridfactor.matrix.source import Entries
 from gridfactor.matrix.table import Table
 
 _MAGIC = {b"\x93NUMPY": "npy", b"PK\x03\x04": "npz", b"\x89HDF": "hdf5", b"PAR1": "parquet"}
-_BINARY: dict[str, Any] = {
+_BINARY: dict[str, Callable[[Path, Request], Entries | Table]] = {
     "npy": arrays.read_npy,
     "npz": arrays.read_npz,
     "idx": arrays.read_idx,
@@ -112,9 +113,11 @@ def _read_files(name: str, request: Request) -> Entries | Table:
             )
         if request.layout and kind != "text":
             raise InputError(f"layout applies only to text, and {name} is not")
-        source = _BINARY[kind](parts[0], request) if kind in _BINARY else None
-    if source is not None:
-        return source
+    if kind == "hdf5":
+        converted.check(parts[0], request.world)
+    if kind in _BINARY:
+        with request.world.agree(), reading(name):
+            return _BINARY[kind](parts[0], request)
     if request.tensor:
         raise InputError(
             f"{name} is not a tensor in a .npy or HDF5 file. For PLANC's, give --layout planc"

@@ -2,19 +2,44 @@
 
 import contextlib
 import math
-from collections.abc import Callable, Iterator
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
 from gridfactor.grid.group import Group
-from gridfactor.io.files import PathLike, replacing, writing
+from gridfactor.io.files import PathLike
+from gridfactor.io.outputs import check_writable, claiming, replacing, writing
 from gridfactor.kernels.arrays import Array
 from gridfactor.matrix.source import BATCH
 
 Write = Callable[..., None]
 """write(action, *arguments) runs action(file, *arguments) on rank 0. Collective."""
+
+Writer = Callable[[IO[bytes]], object]
+
+
+def check_output(world: Group, output: PathLike, *inputs: object) -> None:
+    """Refuse an output that could not be written, or that belongs to an input. Collective.
+
+    Inputs that are not paths are passed over.
+    """
+    with world.agree():
+        if world.rank == 0:
+            check_writable(output, [path for path in inputs if isinstance(path, str | os.PathLike)])
+
+
+@contextlib.contextmanager
+def claimed(world: Group, output: PathLike, *inputs: object) -> Iterator[None]:
+    """Check an output, and keep other writers from it throughout this block. Collective."""
+    check_output(world, output, *inputs)
+    with contextlib.ExitStack() as stack:
+        with world.agree():
+            if world.rank == 0:
+                stack.enter_context(claiming(output))
+        yield
 
 
 @contextlib.contextmanager
@@ -47,6 +72,28 @@ def write_file(world: Group, path: PathLike, action: Callable[..., object], *mor
         write(action, *more)
 
 
+def write_set(
+    world: Group, files: Mapping[str, Writer | None], inputs: Sequence[PathLike]
+) -> list[str]:
+    """Replace files that belong together, once all are written, and return their names. Collective.
+
+    A file with no writer is one that an earlier set may have had, and is deleted.
+    """
+    written = {path: writer for path, writer in files.items() if writer}
+    stale = [path for path in files if path not in written and world.any(os.path.isfile(path))]
+    for path in (*written, *stale):
+        check_output(world, path, *inputs)
+    with world.agree(), contextlib.ExitStack() as stack:
+        if world.rank == 0:
+            for path, writer in written.items():
+                with writing(path), stack.enter_context(replacing(path)).open("wb") as file:
+                    writer(file)
+            for path in stale:
+                with writing(path):
+                    os.unlink(path)
+    return list(written)
+
+
 def in_order(world: Group, size: int, held: Array, array: Array) -> Iterator[tuple[int, Array]]:
     """Bounded runs of the `size` rows that the ranks hold, each with its first number, on rank 0.
 
@@ -54,6 +101,9 @@ def in_order(world: Group, size: int, held: Array, array: Array) -> Iterator[tup
     """
     step, order = max(1, 2 * BATCH // math.prod(array.shape[1:])), np.argsort(held, kind="stable")
     rising = held[order]
+    if world.size == 1 and np.array_equal(rising, held):
+        yield from ((first, array[first : first + step]) for first in range(0, size, step))
+        return
     for first in range(0, size, step):
         part = order[slice(*np.searchsorted(rising, [first, first + step]))]
         rows = world.gather(array[part])

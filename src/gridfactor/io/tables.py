@@ -1,5 +1,6 @@
 """Tables of results: between ranks, and into files. They are streamed a frame at a time."""
 
+import functools
 import io
 import tempfile
 from collections.abc import Iterable
@@ -26,6 +27,11 @@ def series(values: Array) -> pl.Series:
     return (
         pl.Series(values.tolist(), dtype=pl.String) if values.dtype == object else pl.Series(values)
     )
+
+
+def stacked(table: Table) -> pl.DataFrame:
+    """The frames as one. Unlike `pl.concat` this needs no threads, which a fork does not keep."""
+    return functools.reduce(pl.DataFrame.vstack, table)
 
 
 def pack(frame: pl.DataFrame) -> bytes:

@@ -14,7 +14,7 @@ from gridfactor.errors import GridfactorError, InputError, OutputError, Stopped
 from gridfactor.grid.alarm import Alarm, listening
 from gridfactor.grid.group import Group
 from gridfactor.io import checkpoint
-from gridfactor.io.files import remove_leftovers
+from gridfactor.io.outputs import remove_leftovers
 from gridfactor.jobs.options import READING, RUNNING, Options, variant_of
 from gridfactor.kernels.arrays import Array
 
@@ -41,7 +41,7 @@ class Checkpoints:
         fixed |= {"init": os.path.realpath(fixed["init"])} if fixed.get("init") else {}
         self._about: dict[str, Any] = {"given": {"model": variant_of(model, options)} | fixed}
         self.found = checkpoint.load(world, self.path)
-        for name, theirs in self.found["given"].items() if self.found else ():
+        for name, theirs in self.found["given"].items() if self.found is not None else ():
             if (ours := self._about["given"].get(name)) != theirs:
                 theirs, ours = ("left to its default" if v is None else v for v in (theirs, ours))
                 raise self._refusal(f"another fit: its {name} is {theirs}, and here it is {ours}")
@@ -53,7 +53,7 @@ class Checkpoints:
     def open(
         cls, world: Group, model: str, options: Options, say: Callable[[str], None]
     ) -> Iterator[Checkpoints | None]:
-        """Listen for signals, if the options ask for a checkpoint."""
+        """Listen for signals, if the options ask for a checkpoint. It must have been claimed."""
         if options["checkpoint"] is None:
             yield None
             return

@@ -1,10 +1,10 @@
 """A whole fit."""
 
+import contextlib
 import os
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,9 +13,10 @@ from gridfactor.errors import InputError
 from gridfactor.grid.group import Group
 from gridfactor.grid.team import Team
 from gridfactor.io import checkpoint, model_file
-from gridfactor.io.files import PathLike, check_writable, remove_leftovers
+from gridfactor.io.files import PathLike
 from gridfactor.io.fitted import Fitted, Known, Side
-from gridfactor.io.read import is_path
+from gridfactor.io.outputs import remove_leftovers
+from gridfactor.io.root import claimed
 from gridfactor.jobs.checkpoints import Checkpoints, of_ids
 from gridfactor.jobs.options import RUNNING, Options, variant_of
 from gridfactor.jobs.problem import Problem, laid_out, read_graph, read_source, require_entries
@@ -241,31 +242,20 @@ def fit(
     input.
     """
     watchers = watchers or Watchers()
-    if options["checkpoint"] is not None:
-        check_output(Group(comm), options["checkpoint"], *filter(is_path, (data, graph)))
+    kept = options["checkpoint"]
     with (
+        claimed(Group(comm), kept, data, graph) if kept else contextlib.nullcontext(),
         session(comm, options["threads"]) as (world, team),
         Checkpoints.open(world, model, options, watchers.warn) as checkpoints,
     ):
-        with world.agree():
-            if options.get("init") is not None:
-                init = model_file.load(options["init"], mapped=True)
-            if init:
-                _check_init(model, options, init)
+        if options.get("init") is not None:
+            init = model_file.load(options["init"], world)
+        if init:
+            _check_init(model, options, init)
         source = read_source(world, team, data, recipe_for(model, options), options)
         if isinstance(source, Entries) and model == "jointnmf":
             source = Linked.of(source, read_graph(world, team, graph, options["dtype"]))
         return fit_source(world, team, model, source, options, init, watchers, checkpoints)
-
-
-def check_output(world: Group, output: PathLike, *inputs: PathLike | None) -> None:
-    """Refuse an output that could not be written, or that is one of the inputs. Collective."""
-    with world.agree():
-        if world.rank == 0:
-            check_writable(output, *filter(None, inputs))
-            for folder in filter(os.path.isdir, filter(None, inputs)):
-                if Path(output).resolve().is_relative_to(Path(folder).resolve()):
-                    raise InputError(f"cannot write {output}: it would become a part of the input")
 
 
 def fit_to_file(
@@ -279,15 +269,16 @@ def fit_to_file(
 ) -> dict[str, Any]:
     """Fit and save, having checked first that saving can work. Returns the summary. Collective."""
     world, kept = Group(comm), options["checkpoint"]
-    check_output(world, output, data, graph)
-    if kept is not None:
-        if os.path.realpath(kept) == os.path.realpath(output):
-            raise InputError(f"the checkpoint and the model cannot both be {output}")
-        if world.rank == 0:
-            remove_leftovers(output)
-    fitted = fit(model, data, options, comm, watchers=watchers, graph=graph)
-    with fitted.world.clock("write"):
-        model_file.save(fitted, output)
-    if kept is not None:
-        checkpoint.remove(world, kept)
+    with claimed(world, output, data, graph), contextlib.ExitStack() as stack:
+        if kept is not None:
+            if os.path.realpath(kept) == os.path.realpath(output):
+                raise InputError(f"the checkpoint and the model cannot both be {output}")
+            stack.enter_context(claimed(world, kept))
+            if world.rank == 0:
+                remove_leftovers(output)
+        fitted = fit(model, data, options, comm, watchers=watchers, graph=graph)
+        with fitted.world.clock("write"):
+            model_file.save(fitted, output)
+        if kept is not None:
+            checkpoint.remove(world, kept)
     return fitted.summary | {"output": str(output)} | _phases(fitted.world)

@@ -4,8 +4,8 @@ import os
 from typing import Any
 
 from gridfactor.errors import InputError
-from gridfactor.io.files import check_writable
 from gridfactor.io.generate import Planted, write_low_rank, write_planted
+from gridfactor.io.outputs import check_writable
 from gridfactor.jobs.session import session
 
 

@@ -357,6 +357,12 @@ def resolve(
     return options
 
 
+def check_further(reading: Mapping[str, Any]) -> None:
+    """Refuse options that are not for reading further data."""
+    if unknown := set(reading) - {*READING, "min_value", "transpose"}:
+        raise InputError(f"unknown option {min(unknown)!r}")
+
+
 def of_model(model: str, used: Mapping[str, Any]) -> Options:
     """A fitted model's options, for further work on it: without those of its run and its input."""
     passing = {"grid", "threads", "init", *READING}

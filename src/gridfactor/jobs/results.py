@@ -1,5 +1,7 @@
 """Writing a model's factors, and its report."""
 
+import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,38 +10,53 @@ import numpy as np
 from gridfactor.analysis.clusters import factor_table
 from gridfactor.analysis.report import page
 from gridfactor.io.files import PathLike
-from gridfactor.io.root import write_file
+from gridfactor.io.root import Writer, check_output, write_file, write_set
 from gridfactor.io.tables import write_table
 from gridfactor.jobs.options import GRID, converted, pair
 from gridfactor.jobs.problem import read_entries, read_graph
 from gridfactor.jobs.summary import facts
 from gridfactor.jobs.use import Use
+from gridfactor.kernels.arrays import Array
+
+_PADDING = 10  # times the text's own size, up to which ids are padded to one length
+_SMALL = 1e7  # bytes, up to which they always are
 
 
-def export(use: Use, side: int, path: PathLike) -> list[str]:
+def _ids_file(ids: Array) -> tuple[str, Writer]:
+    """The ending of the ids' file, and its writer. In .npy all text is as long as the longest."""
+    if ids.dtype != object:
+        return ".ids.npy", lambda file: np.save(file, ids)
+    lengths = np.fromiter(map(len, ids), np.int64)
+    if lengths.max() <= _PADDING * lengths.mean() or 4 * lengths.max() * len(ids) <= _SMALL:
+        return ".ids.npy", lambda file: np.save(file, ids.astype(str))
+    return ".ids.json", lambda file: file.write(json.dumps(ids.tolist()).encode())
+
+
+def export(use: Use, side: int, path: PathLike, inputs: Sequence[PathLike]) -> list[str]:
     """Write one side as a table, or as .npy with its ids and biases beside it. Collective."""
     if Path(path).suffix != ".npy":
+        check_output(use.world, path, *inputs)
         write_table(use.world, factor_table(use.fitted, side), path)
         return [str(path)]
     known = use.fitted.side(side)
-    arrays = {
-        ".npy": known.factors,
-        ".ids.npy": known.ids.astype(str) if known.ids.dtype == object else known.ids,
-    }
-    arrays |= {".biases.npy": known.arrays["biases"]} if "biases" in known.arrays else {}
-    for suffix, array in arrays.items():
-        write_file(use.world, Path(path).with_suffix(suffix), np.save, array)
-    return [str(Path(path).with_suffix(suffix)) for suffix in arrays]
+    ending, write_ids = _ids_file(known.ids)
+    writers: dict[str, Writer | None] = dict.fromkeys((".ids.npy", ".ids.json", ".biases.npy"))
+    writers = {".npy": lambda file: np.save(file, known.factors), **writers, ending: write_ids}
+    if "biases" in known.arrays:
+        writers[".biases.npy"] = lambda file: np.save(file, known.arrays["biases"])
+    files = {str(Path(path).with_suffix(ending)): writer for ending, writer in writers.items()}
+    return write_set(use.world, files, inputs)
 
 
-def export_planc(use: Use, prefix: PathLike) -> list[str]:
+def export_planc(use: Use, prefix: PathLike, inputs: Sequence[PathLike]) -> list[str]:
     """Write PREFIX_W and PREFIX_H as PLANC does: column-major float64. Collective."""
     use.fitted.require(not use.fitted.further, "writing W and H", "a matrix's model")
-    paths = [f"{prefix}_W", f"{prefix}_H"]
-    for side, path in enumerate(paths):
-        columns = (column.astype("<f8").tobytes() for column in use.fitted.side(side).factors.T)
-        write_file(use.world, path, lambda file, parts: file.writelines(parts), columns)
-    return paths
+
+    def writer(side: int) -> Writer:
+        columns = use.fitted.side(side).factors.T
+        return lambda file: file.writelines(column.astype("<f8").tobytes() for column in columns)
+
+    return write_set(use.world, {f"{prefix}_W": writer(0), f"{prefix}_H": writer(1)}, inputs)
 
 
 def report(use: Use, path: PathLike, side: int, names: Any, image_shape: Any, graph: Any) -> None:

@@ -13,7 +13,14 @@ from gridfactor.grid.team import Team
 from gridfactor.io import model_file
 from gridfactor.io.files import PathLike
 from gridfactor.io.fitted import Fitted, Side
-from gridfactor.jobs.options import READING, Options, converted, declared, of_model, variant_of
+from gridfactor.jobs.options import (
+    Options,
+    check_further,
+    converted,
+    declared,
+    of_model,
+    variant_of,
+)
 from gridfactor.jobs.problem import laid_out, read_entries, read_source
 from gridfactor.jobs.recipes import recipe_for
 from gridfactor.jobs.session import session
@@ -42,10 +49,9 @@ class Use:
     @classmethod
     @contextlib.contextmanager
     def open(cls, model: Fitted | PathLike, comm: Any, threads: int | None) -> Iterator[Use]:
-        """Start work on a model. Of a file, each rank reads only the parts that it uses."""
+        """Start work on a model. Of a file, each rank holds only the parts that it uses."""
         with session(comm, threads) as (world, team):
-            with world.agree():
-                fitted = model if isinstance(model, Fitted) else model_file.load(model, mapped=True)
+            fitted = model if isinstance(model, Fitted) else model_file.load(model, world)
             yield cls(world, team, fitted)
 
     def alone(self) -> Use:
@@ -55,8 +61,7 @@ class Use:
     def options(self, reading: Options) -> Options:
         """The model's options, with those that say how to read further data."""
         known, options = declared(self.variant), of_model(self.fitted.model, self.fitted.options)
-        if unknown := set(reading) - {*READING, "min_value", "transpose"}:
-            raise InputError(f"unknown option {min(unknown)!r}")
+        check_further(reading)
         given = {name: value for name, value in reading.items() if value is not None}
         if unknown := set(given) - set(known):
             raise InputError(f"{min(unknown)} does not apply to {self.variant}")
