@@ -9,7 +9,7 @@ import scipy.sparse
 
 from bench.harness import Bench, Contender, table
 from gridfactor import ImplicitALS, load
-from gridfactor.io.checksums import Checksums
+from gridfactor.io.store.checksums import Checksums
 
 
 def save(_comm: Any, _threads: int, path: str, checked: bool) -> Any:

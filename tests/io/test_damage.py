@@ -12,7 +12,7 @@ from support import on_root, power_law, triples
 
 from gridfactor import ImplicitALS, InputError, Stopped, load
 from gridfactor.grid.group import Group
-from gridfactor.io import checksums, model_file
+from gridfactor.io.store import checksums, model_file
 from gridfactor.jobs.convert import convert
 from gridfactor.jobs.options import READING
 

@@ -65,7 +65,6 @@ def test_ordinary_files_read_as_the_clean_one(tmp_path, content):
         ("user,item\n1,2\nuser,item\n3,4\n", [(1, 2, 1), (3, 4, 1)]),
         ("std::vec,1,3\nstd::map,2,4\n", [("std::vec", 1, 3), ("std::map", 2, 4)]),
         ("u1,Time Bandits\nu1,Alien\n", [("u1", "Time Bandits", 1), ("u1", "Alien", 1)]),
-        ("date,product,quantity\n2024-01-01,a,3\n", [("2024-01-01", "a", 3)]),
         ("candidate,job,rating\nann,7,3\n", [("ann", 7, 3)]),
         ("id,source,target\n1,5,6\n", [(5, 6, 1)]),
         ("order_id,user_id,sku,quantity\n1,5,6,2\n", [(5, 6, 2)]),
@@ -92,7 +91,7 @@ def test_options_settle_what_is_ambiguous(tmp_path):
         ("1,2,3\n1,3,x\n2,2,2\n", "line 2: 'x' is not a number"),
         ("1,2,x\n1,3,3\n2,2,2\n", "line 1: 'x' is not a number"),
         ("1,2\n1,3,3\n2,2,2\n", "line 1: 2 field"),
-        ("1,2,3,99\n1,3,3,99\n\n2,2,99\n", "line 4: 3 field"),
+        ("1,2,3,x\n1,3,3,y\n\n2,2,99\n", "line 4: 3 field"),
         ("1,2,3\n1,3,3\n2,2,2,2\n", "line 3: 4 field"),
         ("1,2,3\n1,3,3\n2,2,\n", "line 3: the value is missing"),
         ("1,2,3\n1,3,3\n2, ,1\n", "line 3: an id is missing"),
@@ -136,7 +135,7 @@ def test_random_files_read_back_in_order_wherever_chunks_are_cut(
     comm, shared_path, seed, monkeypatch
 ):
     rng = np.random.default_rng(seed)
-    monkeypatch.setattr("gridfactor.io.records.CHUNK", [11, 97, 1 << 20][seed % 3])
+    monkeypatch.setattr("gridfactor.io.text.records.CHUNK", [11, 97, 1 << 20][seed % 3])
     words = ["a", "b,c", 'say "hi"', "two\nlines", "é", "x\n" * 20 + "y", "007"]
     entries = [
         (int(rng.integers(9)), str(rng.choice(words)), rng.integers(1, 9) / 2) for _ in range(40)

@@ -112,7 +112,7 @@ FORMATS = {
 @pytest.mark.mpi
 @pytest.mark.parametrize("name", FORMATS)
 def test_random_matrices_read_back_on_any_number_of_ranks(comm, shared_path, name, monkeypatch):
-    monkeypatch.setattr("gridfactor.io.records.CHUNK", 150)
+    monkeypatch.setattr("gridfactor.io.text.records.CHUNK", 150)
     rng = np.random.default_rng([comm.size, len(name)])
     a, (write, how) = (
         power_law(*rng.integers(5, 20, 2), seed=comm.size).toarray() / 4,
@@ -153,7 +153,7 @@ def test_a_transposed_input_is_the_transpose_on_any_grid(comm, grids, shared_pat
 
 
 def test_ids_that_stop_being_plain_integers_deep_in_a_file_stay_as_typed(tmp_path, monkeypatch):
-    monkeypatch.setattr("gridfactor.io.records.CHUNK", 4000)
+    monkeypatch.setattr("gridfactor.io.text.records.CHUNK", 4000)
     lines = [f"{i % 50 + 1},{i + 1}\n" for i in range(3000)]
     for odd in ("007", "+7", "-0", "x", "99999999999", "12345678901234567890"):
         (tmp_path / "a").write_text("".join([*lines, f"7,{odd}\n", *lines[:1500]]))

@@ -62,7 +62,7 @@ def test_plain_h5py_reads_the_documented_layout(tmp_path):
 
 @pytest.mark.mpi
 def test_ranks_write_in_small_runs_the_file_of_one_process(comm, grids, shared_path, monkeypatch):
-    monkeypatch.setattr("gridfactor.io.fitted.BATCH", 5)
+    monkeypatch.setattr("gridfactor.io.store.fitted.BATCH", 5)
     truth = ExplicitALS(3, dtype="float64").fit(X)
     for grid in grids:
         model = ExplicitALS(3, dtype="float64", comm=comm, grid=grid).fit(share_of(X, comm))
@@ -89,7 +89,7 @@ def test_a_full_disk_is_heard_on_all_ranks_and_leaves_the_old_model(comm, shared
     def full(*_):
         raise OSError(errno.ENOSPC, "")
 
-    for target in ("gridfactor.io.model_file.put", "os.fsync"):
+    for target in ("gridfactor.io.store.model_file.put", "os.fsync"):
         with monkeypatch.context() as patch, pytest.raises(OutputError, match="no space left"):
             patch.setattr(target, full)
             model.save(shared_path / "m.h5")

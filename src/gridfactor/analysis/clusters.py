@@ -7,9 +7,9 @@ import numpy as np
 import polars as pl
 
 from gridfactor.errors import InputError
-from gridfactor.io.fitted import Fitted, Side
-from gridfactor.io.lists import read_texts
+from gridfactor.io.store.fitted import Fitted, Side
 from gridfactor.io.tables import series, stacked
+from gridfactor.io.text.lists import read_texts
 from gridfactor.kernels.arrays import Array
 from gridfactor.matrix.source import BATCH
 from gridfactor.models.symnmf import cluster_labels
@@ -76,7 +76,6 @@ def topics(fitted: Fitted, side: int, n: int, names: Any = None) -> pl.DataFrame
 def heaviest(fitted: Fitted, side: int, factors: Array, n: int, names: Any) -> pl.DataFrame:
     """The n rows of a side with the most weight in each column of `factors`."""
     known, frames = fitted.side(side), []
-    names = fitted.summary.get("feature_names") if names is None and side else names
     titles = None if names is None else read_texts(names, fitted, side)[0]
     for topic, weights in enumerate(factors.T):
         weights = np.ascontiguousarray(weights)

@@ -12,10 +12,9 @@ from gridfactor.errors import InputError
 from gridfactor.grid.grid import Grid
 from gridfactor.grid.group import Group
 from gridfactor.grid.team import Team
-from gridfactor.io.fitted import Fitted
+from gridfactor.io.store.fitted import Fitted
 from gridfactor.kernels.arrays import Array
 from gridfactor.matrix.block import Block
-from gridfactor.matrix.ids import positions
 from gridfactor.matrix.source import Entries
 from gridfactor.matrix.sparse import Merge, distribute
 
@@ -49,7 +48,7 @@ class Truth:
 
     def places(self, fitted: Fitted) -> tuple[Array, Array]:
         """Where the block's rows and columns are in the model, or −1."""
-        return positions(fitted.rows.ids, self.users), positions(fitted.side(1).ids, self.items)
+        return fitted.rows.index.find(self.users), fitted.side(1).index.find(self.items)
 
     def unseen(self, fitted: Fitted) -> dict[str, int]:
         """How many entries there are, and how much of them the model does not know. Collective."""

@@ -5,9 +5,8 @@ from typing import Any
 import numpy as np
 
 from gridfactor.errors import InputError
-from gridfactor.io.fitted import Fitted
+from gridfactor.io.store.fitted import Fitted
 from gridfactor.kernels.arrays import Array, offsets
-from gridfactor.matrix.ids import positions
 from gridfactor.matrix.source import Entries
 
 _BLUE, _ORANGE = "#2b5fa8", "#d9792b"
@@ -104,9 +103,7 @@ def edges(fitted: Fitted, graph: Entries) -> Any:
     vertices, n = fitted.rows, fitted.shape[0]
     labels, cells = vertices.arrays["labels"] % (fitted.options["k"] + 1), min(n, _CELLS)
     order = np.lexsort((-vertices.factors.max(axis=1), labels))
-    cell = np.append(np.argsort(order) * cells // n, cells)[
-        positions(vertices.ids, graph.labels(0))
-    ]
+    cell = np.append(np.argsort(order) * cells // n, cells)[vertices.index.find(graph.labels(0))]
     counts = np.zeros((cells + 1, cells + 1))
     for i, j, _ in graph.batches:
         np.add.at(counts, (cell[i], cell[j]), 1)

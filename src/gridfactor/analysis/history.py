@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gridfactor.io.fitted import Fitted
+from gridfactor.io.store.fitted import Fitted
 from gridfactor.kernels.arrays import Array
 from gridfactor.models.als import strength
 

@@ -8,7 +8,7 @@ import numpy as np
 from gridfactor.analysis.evaluate import Truth
 from gridfactor.errors import InputError
 from gridfactor.grid.group import Group
-from gridfactor.io.fitted import Fitted, Known, Side
+from gridfactor.io.store.fitted import Fitted, Known, Side
 from gridfactor.kernels import random
 from gridfactor.kernels.arrays import Array
 from gridfactor.matrix.block import Block
@@ -73,7 +73,9 @@ class Validator:
         self._places = np.full(a.shape[0], -1, np.int32)
         self._places[self.users] = np.arange(len(self.users))
         sample = [batch.where(self._places[batch.rows] >= 0) for batch in held_out.batches]
-        self.truth = Truth.spread(world, team, replace(held_out, ids=None, batches=sample), merge)
+        self.truth = Truth.spread(
+            world, team, replace(held_out, ids=(None, None), batches=sample), merge
+        )
         here = np.flatnonzero(self._places[a.rows.panel] >= 0)
         past = a.block.take(team, here, a.columns.panel).batch(self._places[a.rows.panel[here]])
         block = Block.from_batches(team, [Batch(*map(world.allgather, past))], len(self.users))

@@ -7,7 +7,7 @@ import polars as pl
 
 from gridfactor.grid.group import Group
 from gridfactor.grid.team import Team
-from gridfactor.io.fitted import Fitted
+from gridfactor.io.store.fitted import Fitted
 from gridfactor.io.tables import to_root
 from gridfactor.kernels import arrays, ranking
 from gridfactor.kernels.arrays import Array

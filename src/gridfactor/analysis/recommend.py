@@ -20,13 +20,13 @@ from gridfactor.analysis.ranking import (
 from gridfactor.errors import InputError
 from gridfactor.grid.group import Group
 from gridfactor.grid.team import Team
-from gridfactor.io.columns import as_number
-from gridfactor.io.fitted import Fitted, Known, Side
-from gridfactor.io.lists import goes_by_id, read_ids, read_texts
+from gridfactor.io.store.fitted import Fitted, Known, Side
 from gridfactor.io.tables import Table, series, to_root
+from gridfactor.io.text.columns import as_number
+from gridfactor.io.text.lists import goes_by_id, read_ids, read_texts
 from gridfactor.kernels.arrays import Array
 from gridfactor.matrix.block import Block
-from gridfactor.matrix.ids import like, positions
+from gridfactor.matrix.ids import Index, like
 from gridfactor.matrix.source import Entries, ValueRule
 
 _REASONS = 3
@@ -37,10 +37,10 @@ def require_recommender(fitted: Fitted, task: str) -> None:
     fitted.require(fitted.is_recommender, task, "a recommender")
 
 
-def required(ids: Array, wanted: Any, what: str) -> Array:
+def required(index: Index, wanted: Any, what: str) -> Array:
     """The places of ids that the model must know."""
     wanted = list(wanted)
-    places = positions(ids, wanted)
+    places = index.find(wanted)
     if (places < 0).any():
         unknown = [str(wanted[i]) for i in np.flatnonzero(places < 0)]
         more = f" (nor {len(unknown) - 1} more)" * (len(unknown) > 1)
@@ -58,12 +58,21 @@ def seen_by(fitted: Fitted, team: Team, rows: Array) -> Block:
     return fitted.known.of(team, rows)
 
 
-def _allowed(ids: Array, allow: Any, deny: Any) -> Array:
+def _as_known(index: Index, wanted: list[Any]) -> tuple[Array, Array]:
+    """Labels as the model writes them, if it has them, and their places there or −1."""
+    places = index.find(wanted)
+    labels = like(index.ids, wanted)
+    if labels.dtype == index.ids.dtype:
+        labels[places >= 0] = index.ids[places[places >= 0]]
+    return labels, places
+
+
+def _allowed(index: Index, allow: Any, deny: Any) -> Array:
     """The items that the two lists leave. Ids that the model does not have are passed over."""
-    kept = np.full(len(ids) + 1, allow is None)
+    kept = np.full(len(index.ids) + 1, allow is None)
     for name, given, value in (("allow", allow, True), ("deny", deny, False)):
         if given is not None:
-            places = positions(ids, read_ids(given, ids))
+            places = index.find(read_ids(given, index))
             if value and len(places) and (places < 0).all():
                 raise InputError(f"the model has none of the items in the {name} list")
             kept[places] = value
@@ -75,11 +84,11 @@ def _new_user(fitted: Fitted, items: Any) -> Block:
     given = (
         dict(items.items())
         if goes_by_id(items)
-        else dict.fromkeys(read_ids(items, fitted.side(1).ids))
+        else dict.fromkeys(read_ids(items, fitted.side(1).index))
     )
     if not given:
         raise InputError("a new user needs at least one item")
-    columns, first = np.unique(required(fitted.side(1).ids, given, "item"), return_index=True)
+    columns, first = np.unique(required(fitted.side(1).index, given, "item"), return_index=True)
     values = np.array(
         [fitted.numbers["liked_value"] if v is None else as_number(str(v)) for v in given.values()],
         float,
@@ -142,9 +151,13 @@ def recommend(
             raise InputError(
                 "explaining needs the training entries, and the model was saved without"
             )
-        ranker, known = Ranker(fitted, team, _allowed(ids, allow, deny)), fitted.rows
-        labels = known.ids if users is None else like(known.ids, read_ids(users, known.ids))
-        rows = known.held if users is None else positions(known.ids, labels)
+        ranker, known = (
+            Ranker(fitted, team, _allowed(fitted.side(1).index, allow, deny)),
+            fitted.rows,
+        )
+        labels, rows = known.ids, known.held
+        if users is not None:
+            labels, rows = _as_known(known.index, read_ids(users, known.index))
     cold, problem = is_cold(fitted, rows), UserProblem(fitted) if explain else None
     shown = (
         ids
@@ -185,7 +198,9 @@ def similar(
     nouns = ("user", "item") if fitted.is_recommender else ("row", "column")
     what = (*nouns, "index")[min(side, 2)] if fitted.columns else "vertex"
     with world.agree():
-        rows = known.held if ids is None else required(known.ids, read_ids(ids, known.ids), what)
+        rows = (
+            known.held if ids is None else required(known.index, read_ids(ids, known.index), what)
+        )
         titles = None if names is None else read_texts(names, fitted, side)[0]
     sizes = lengths(known.factors)
     unit = known.factors / np.where(sizes > 0, sizes, 1)[:, None]
@@ -211,7 +226,7 @@ def similar(
 def predict(world: Group, team: Team, fitted: Fitted, pairs: Entries) -> Iterator[pl.DataFrame]:
     """The score of each pair, in the input's order. Collective."""
     users, items = pairs.labels(0), pairs.labels(1)
-    rows, columns = positions(fitted.rows.ids, users), positions(fitted.side(1).ids, items)
+    rows, columns = fitted.rows.index.find(users), fitted.side(1).index.find(items)
     pairs.level(world)
     for i, j, _ in pairs.batches:
         scores = scores_of(fitted, team, rows[i], columns[j]).astype(fitted.rows.factors.dtype)
@@ -224,8 +239,8 @@ def predict(world: Group, team: Team, fitted: Fitted, pairs: Entries) -> Iterato
 def as_pairs(fitted: Fitted, users: Any, items: Any) -> pl.DataFrame:
     """A frame of pairs, from two lists of one length or from one id and a list."""
     sides = [
-        like(ids, read_ids(given, ids))
-        for ids, given in ((fitted.rows.ids, users), (fitted.side(1).ids, items))
+        _as_known(index, read_ids(given, index))[0]
+        for index, given in ((fitted.rows.index, users), (fitted.side(1).index, items))
     ]
     if len(sides[0]) != len(sides[1]) and 1 not in map(len, sides):
         raise InputError(f"there are {len(sides[0])} users and {len(sides[1])} items to pair")

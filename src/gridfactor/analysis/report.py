@@ -15,8 +15,8 @@ from gridfactor.analysis.recommend import similar
 from gridfactor.errors import InputError
 from gridfactor.grid.group import Group
 from gridfactor.grid.team import Team
-from gridfactor.io.fitted import Fitted
-from gridfactor.io.lists import read_texts
+from gridfactor.io.store.fitted import Fitted
+from gridfactor.io.text.lists import read_texts
 from gridfactor.matrix.source import Entries
 
 _MOST = 100  # components shown

@@ -3,7 +3,7 @@
 from typing import Any
 
 from gridfactor.analysis.clusters import cluster_summary, heaviest
-from gridfactor.io.fitted import Fitted
+from gridfactor.io.store.fitted import Fitted
 
 
 def nodes(fitted: Fitted, n: int, names: Any = None) -> list[dict[str, Any]]:

@@ -105,7 +105,7 @@ def _fit(
         print_summary(summary, json)
     if speaker and model == "hiernmf" and not json:
         from gridfactor.analysis import tree
-        from gridfactor.io.model_file import load
+        from gridfactor.io.store.model_file import load
 
         click.echo("\n" + tree.drawn(tree.nodes(load(output), 8)))
 

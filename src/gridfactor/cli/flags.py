@@ -81,7 +81,7 @@ def reading_flags(*names: str) -> Callable[..., Any]:
 
     def decorate(command: Any) -> Any:
         flags = [flag for flag in fit_flags(EVERY) if flag.name in names]
-        command.__click_params__ += flags[::-1]
+        command.__click_params__ = getattr(command, "__click_params__", []) + flags[::-1]
         return command
 
     return decorate

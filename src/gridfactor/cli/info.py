@@ -16,6 +16,6 @@ def info(model: str, as_json: bool) -> None:
     Example:
       gridfactor info model.h5
     """
-    from gridfactor.io.model_file import describe
+    from gridfactor.io.store.model_file import describe
 
     print_summary(describe(model) | {"output": model}, as_json)

@@ -40,8 +40,8 @@ def update(
     """
     comm = launch.connect()
     from gridfactor.grid.group import Group
-    from gridfactor.io import model_file
     from gridfactor.io.root import claimed
+    from gridfactor.io.store import model_file
     from gridfactor.jobs import update
     from gridfactor.jobs.use import Use
 

@@ -11,6 +11,7 @@ from gridfactor.cli.flags import as_json, checked, reading_flags, side_flag, thr
 from gridfactor.cli.output import print_lines, print_table
 from gridfactor.errors import InputError
 from gridfactor.grid import launch
+from gridfactor.io.files import as_text_files
 from gridfactor.jobs.options import READING, integer, side_number
 
 _model = click.argument("model")
@@ -22,6 +23,7 @@ _names = click.option(
     metavar="FILE",
     help="Names to show: (id, name) records, or a line for each id in order.",
 )
+_encoding = reading_flags("encoding")
 _n = checked("-n", integer(1), 10, "Length of each list.")
 _include_seen = click.option(
     "--include-seen", is_flag=True, help="Do not leave out the items that a user has."
@@ -43,24 +45,22 @@ def opened(
         yield use
 
 
-def _listed(ids: Any, given: tuple[str, ...]) -> list[str]:
+def _listed(index: Any, given: tuple[str, ...]) -> list[str]:
     """The ids, with `1,2` as two where the model has those and not that."""
-    from gridfactor.matrix.ids import positions
 
     def parts(text: str) -> list[str]:
-        whole, *each = positions(ids, [text, *text.split(",")])
+        whole, *each = index.find([text, *text.split(",")])
         return text.split(",") if whole < 0 <= min(each) else [text]
 
     return [part for text in given for part in parts(text)]
 
 
-def _valued(ids: Any, items: tuple[str, ...]) -> dict[str, float | None]:
+def _valued(index: Any, items: tuple[str, ...]) -> dict[str, float | None]:
     """ID or ID=VALUE, unless the model has an id that is spelled so."""
-    from gridfactor.io.columns import as_number
-    from gridfactor.matrix.ids import positions
+    from gridfactor.io.text.columns import as_number
 
     values: dict[str, float | None] = {}
-    for item, place in zip(items, positions(ids, items), strict=True):
+    for item, place in zip(items, index.find(items), strict=True):
         name, _, value = item.rpartition("=")
         split = place < 0 and name and as_number(value) is not None
         values[name if split else item] = as_number(value) if split else None
@@ -80,6 +80,7 @@ def _valued(ids: Any, items: tuple[str, ...]) -> dict[str, float | None]:
 @click.option("--allow", metavar="FILE", help="Choose only among the items in this file.")
 @click.option("--deny", metavar="FILE", help="Never choose the items in this file.")
 @_names
+@_encoding
 @click.option("--explain", is_flag=True, help="Add the past items that led to each advice.")
 @_output
 @threads_flag
@@ -112,8 +113,11 @@ def recommend(
     ) as use:
         from gridfactor.analysis import recommend
 
-        items = _valued(use.fitted.side(1).ids, item + more) if item else None
-        who = _listed(use.fitted.rows.ids, user + more) if user else users
+        lists = "allow", "deny", "names"
+        users, *files = as_text_files(how.pop("encoding"), users, *map(how.get, lists))
+        how |= dict(zip(lists, files, strict=True))
+        items = _valued(use.fitted.side(1).index, item + more) if item else None
+        who = _listed(use.fitted.rows.index, user + more) if user else users
         table = recommend.recommend(use.world, use.team, use.fitted, who, items=items, **how)
         print_table(use.world, table, output, as_json)
 
@@ -140,6 +144,7 @@ def recommend(
 @side_flag(None, "Without ids, list the neighbours of all of this side.  [default: columns]")
 @_n
 @_names
+@_encoding
 @_output
 @threads_flag
 @as_json
@@ -166,6 +171,7 @@ def similar(
     with opened(model, output, how["names"], threads=threads) as use:
         from gridfactor.analysis import recommend
 
+        (how["names"],) = as_text_files(how.pop("encoding"), how["names"])
         number, ids = 0 if user else side_number(side or "columns"), user + item + more or None
         print_table(
             use.world,
@@ -243,9 +249,12 @@ def evaluate(
 @_model
 @side_flag("rows", "What to cluster.")
 @_names
+@_encoding
 @_output
 @as_json
-def clusters(model: str, side: str, names: str | None, output: str | None, as_json: bool) -> None:
+def clusters(
+    model: str, side: str, names: Any, encoding: str | None, output: str | None, as_json: bool
+) -> None:
     """List the cluster of each row, column or vertex, and its strength.
 
     The clusters' sizes, and a graph's modularity and conductances, go to stderr or into the JSON.
@@ -254,6 +263,7 @@ def clusters(model: str, side: str, names: str | None, output: str | None, as_js
     Example:
       gridfactor clusters model.h5 -o clusters.csv
     """
+    (names,) = as_text_files(encoding, names)
     with opened(model, output, names) as use:
         from gridfactor.analysis import clusters
 
@@ -276,10 +286,17 @@ def _figures(value: Any) -> str:
 @_n
 @side_flag("columns", "Which side holds the terms.")
 @_names
+@_encoding
 @_output
 @as_json
 def topics(
-    model: str, n: int, side: str, names: str | None, output: str | None, as_json: bool
+    model: str,
+    n: int,
+    side: str,
+    names: Any,
+    encoding: str | None,
+    output: str | None,
+    as_json: bool,
 ) -> None:
     """List the terms with the most weight in each component.
 
@@ -289,6 +306,7 @@ def topics(
     Example:
       gridfactor topics model.h5 --side rows --names terms.txt
     """
+    (names,) = as_text_files(encoding, names)
     with opened(model, output, names) as use:
         from gridfactor.analysis import clusters, tree
 
@@ -350,6 +368,7 @@ def export(model: str, side: str | None, output: str | None, planc: bool, as_jso
 )
 @side_flag("columns", "Which side holds the terms or pixels.")
 @_names
+@_encoding
 @as_json
 def report(model: str, output: str, side: str, as_json: bool, **how: Any) -> None:
     """Write one self-contained page about a model. Needs the extra [plot].

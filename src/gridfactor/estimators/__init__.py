@@ -11,8 +11,8 @@ from gridfactor.estimators.ntf import NTF
 from gridfactor.estimators.svd import SVD
 from gridfactor.estimators.symnmf import SymNMF
 from gridfactor.estimators.tree import HierNMF
-from gridfactor.io import model_file
 from gridfactor.io.files import PathLike
+from gridfactor.io.store import model_file
 from gridfactor.jobs.options import variant_of
 
 __all__ = [

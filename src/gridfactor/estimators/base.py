@@ -15,10 +15,10 @@ from sklearn.utils.validation import check_is_fitted
 from gridfactor.errors import InputError
 from gridfactor.estimators.files import Files
 from gridfactor.grid.group import Group
-from gridfactor.io import model_file
 from gridfactor.io.files import PathLike
-from gridfactor.io.fitted import Fitted
 from gridfactor.io.root import claimed
+from gridfactor.io.store import model_file
+from gridfactor.io.store.fitted import Fitted
 from gridfactor.jobs.fit import fit
 from gridfactor.jobs.options import MODELS, READING, Options, declared, resolve, variant_of
 from gridfactor.jobs.use import Use
@@ -40,6 +40,7 @@ class Estimator(BaseEstimator):
     n_threads: Any
     random_state: Any
     row_factors_: Array
+    row_ids_: Array
 
     def _keep(self, arguments: dict[str, Any]) -> None:
         """Store the constructor's arguments as they are, as scikit-learn expects."""
@@ -84,17 +85,11 @@ class Estimator(BaseEstimator):
     def _fit(self, X: Any, graph: Any = None) -> Self:
         options = resolve(self._model(), self._given(), lambda option: option.parameter)
         init = self.init._whole() if isinstance(self.init, Estimator) else None
-        before = vars(self).copy()
-        try:
-            X = self._checked(X, reset=True)
-            fitted = fit(self._model(), X, options, self.comm, init, graph=graph)
-        except BaseException:
-            self.__dict__ = before  # checking has noted the new columns, which the old model lacks
-            raise
+        fitted = fit(self._model(), self._checked(X), options, self.comm, init, graph=graph)
         self._files = Files.of_fit((X, graph), options["checkpoint"])
         return self._adopt(fitted)
 
-    def _checked(self, X: Any, reset: bool) -> Any:
+    def _checked(self, X: Any, is_later: bool = False) -> Any:
         """The input, after any checks that scikit-learn expects."""
         return X
 

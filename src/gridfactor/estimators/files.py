@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 
 from gridfactor.errors import InputError
 from gridfactor.grid.group import Group
-from gridfactor.io import checkpoint
 from gridfactor.io.files import PathLike
 from gridfactor.io.outputs import Stamp, stamp
+from gridfactor.io.store import checkpoint
 
 
 def _paths(inputs: Iterable[object]) -> tuple[str, ...]:

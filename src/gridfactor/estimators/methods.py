@@ -10,7 +10,7 @@ from gridfactor.analysis import clusters, recommend
 from gridfactor.errors import InputError
 from gridfactor.estimators.base import Estimator
 from gridfactor.grid.group import Group
-from gridfactor.io.files import PathLike
+from gridfactor.io.files import PathLike, as_text_files
 from gridfactor.io.root import check_output
 from gridfactor.io.tables import stacked
 from gridfactor.jobs import choose_k, results
@@ -40,16 +40,16 @@ class Inspectable(Estimator):
         users: Any = None,
         side: str | None = None,
         names: Any = None,
+        encoding: str | None = None,
     ) -> pl.DataFrame:
         """The nearest columns to `items` or rows to `users`, or to each of a whole side."""
         if sum(given is not None for given in (items, users, side)) > 1:
             raise InputError("give one of items, users and side")
         number, ids = (0, users) if users is not None else (side_number(side or "columns"), items)
+        ids, names = as_text_files(encoding, _ids(ids), names)
         with self._use() as use:
             return stacked(
-                recommend.similar(
-                    use.world, use.team, use.fitted, number, _ids(ids), _count(n), names
-                )
+                recommend.similar(use.world, use.team, use.fitted, number, ids, _count(n), names)
             )
 
     def evaluate(
@@ -87,11 +87,12 @@ class Inspectable(Estimator):
         names: Any = None,
         image_shape: Any = None,
         graph: Any = None,
+        encoding: str | None = None,
     ) -> None:
         """Write one self-contained page about the model."""
         with self._use() as use:
             check_output(use.world, path, names, graph, *self._files.all())
-            results.report(use, path, side_number(side), names, image_shape, graph)
+            results.report(use, path, side_number(side), names, image_shape, graph, encoding)
 
 
 class Updatable(Inspectable):
@@ -107,7 +108,7 @@ class Updatable(Inspectable):
         if not hasattr(self, "_fitted"):
             return self._fit_first(X, reading)
         with self.gather()._use(self.comm) as use:
-            X = X if use.fitted.is_recommender else self._checked(X, reset=False)
+            X = X if use.fitted.is_recommender else self._checked(X, is_later=True)
             self._adopt(update(use, X, reading, sweeps, Watchers()))
         self._files = self._files.after_updating(X)
         return self
@@ -134,6 +135,7 @@ class Recommending(Updatable):
         allow: Any = None,
         deny: Any = None,
         names: Any = None,
+        encoding: str | None = None,
         explain: bool = False,
     ) -> pl.DataFrame:
         """The n best items for one user, several or all: columns user, item and score.
@@ -141,10 +143,11 @@ class Recommending(Updatable):
         In place of users, `items` describes a new one: a list, or a mapping to values. `allow` and
         `deny` are lists of items, and `names` is a mapping or a file.
         """
+        users, allow, deny, names = as_text_files(encoding, _ids(users), allow, deny, names)
         lists = _ids(items), include_seen, allow, deny, names, explain
         with self._use() as use:
             return stacked(
-                recommend.recommend(use.world, use.team, use.fitted, _ids(users), _count(n), *lists)
+                recommend.recommend(use.world, use.team, use.fitted, users, _count(n), *lists)
             )
 
     def predict(self, pairs: Any, items: Any = None, **reading: Any) -> pl.DataFrame:
@@ -161,16 +164,22 @@ class Recommending(Updatable):
 class Clustering(Inspectable):
     """Models with nonnegative factors."""
 
-    def clusters(self, side: str = "rows", *, names: Any = None) -> pl.DataFrame:
+    def clusters(
+        self, side: str = "rows", *, names: Any = None, encoding: str | None = None
+    ) -> pl.DataFrame:
         """Each row's or column's cluster: columns id, cluster and strength."""
+        (names,) = as_text_files(encoding, names)
         return stacked(clusters.clusters(self._whole(), side_number(side), names))
 
     def cluster_summary(self, side: str = "rows") -> dict[str, Any]:
         """The clusters' sizes, and for a graph its modularity and their conductances."""
         return clusters.cluster_summary(self._whole(), side_number(side))
 
-    def topics(self, n: int = 10, *, side: str = "columns", names: Any = None) -> pl.DataFrame:
+    def topics(
+        self, n: int = 10, *, side: str = "columns", names: Any = None, encoding: str | None = None
+    ) -> pl.DataFrame:
         """The n heaviest terms of each component: columns topic, term and weight."""
+        (names,) = as_text_files(encoding, names)
         return clusters.topics(self._whole(), side_number(side), _count(n), names)
 
 

@@ -5,10 +5,8 @@ from typing import Any
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
-from gridfactor.errors import InputError
 from gridfactor.estimators.methods import ChoosingK, Recommending
 from gridfactor.estimators.transformer import Transformer
-from gridfactor.io.columns import is_column_name
 from gridfactor.jobs import options
 
 
@@ -70,12 +68,6 @@ class NMF(Transformer, ChoosingK, Recommending):
 
     # scikit-learn would take any estimator with this method for a predictor of targets.
     predict = available_if(lambda self: self.masked)(Recommending.predict)
-
-    def _checked(self, X: Any, reset: bool) -> Any:
-        names = map(str, getattr(X, "columns", ()))
-        if self.masked and self.columns is None and sum(map(is_column_name, names)) > 1:
-            raise InputError("this frame lists entries: name its user, item and rating in columns=")
-        return super()._checked(X, reset)
 
     @property
     def reconstruction_err_(self) -> float:

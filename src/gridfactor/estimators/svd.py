@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from gridfactor.estimators.transformer import Transformer
-from gridfactor.io.fitted import Fitted
+from gridfactor.io.store.fitted import Fitted
 from gridfactor.jobs import options
 
 

@@ -1,18 +1,20 @@
 """Estimators that are scikit-learn transformers."""
 
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
+from sklearn import get_config
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags, check_array
-from sklearn.utils.validation import validate_data
 
 from gridfactor.errors import InputError
 from gridfactor.estimators.methods import Inspectable
-from gridfactor.io.fitted import Fitted
+from gridfactor.io.objects import is_anndata, is_frame, is_pandas
 from gridfactor.io.read import is_path
+from gridfactor.io.store.fitted import Fitted
 from gridfactor.jobs import options
 from gridfactor.kernels.arrays import Array
+from gridfactor.matrix.ids import are_positions
 
 
 class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Inspectable):
@@ -23,47 +25,51 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Inspectable
     dtype: Any
     transpose: bool
 
-    def _checked(self, X: Any, reset: bool) -> Any:
-        """Check a table's type, shape and names as scikit-learn does. Reading checks its values."""
-        if reset:
-            self.__dict__.pop("feature_names_in_", None)
-        if (
-            is_path(X)
-            or (self.columns is not None and hasattr(X, "columns"))
-            or self.comm is not None
-            or self.transpose
-            or getattr(self, "missing", None) is not None
-        ):
+    def _checked(self, X: Any, is_later: bool = False) -> Any:
+        """Check a plain matrix's type and shape as scikit-learn does. Reading checks its values."""
+        has_labels = is_path(X) or is_frame(X) or is_anndata(X)
+        if has_labels or np.ma.isMaskedArray(X) or self.comm is not None:
             return X
         try:
-            X = validate_data(
-                self, X, accept_sparse=("csr", "csc", "coo"), reset=reset, ensure_all_finite=False
-            )
+            X = check_array(X, ("csr", "csc", "coo"), ensure_all_finite=False, estimator=self)
         except ValueError as error:
             raise InputError(str(error)) from None
+        if is_later and not self.transpose and X.shape[1] != self.n_features_in_:
+            raise InputError(
+                f"X has {X.shape[1]} features, but {type(self).__name__} is expecting "
+                f"{self.n_features_in_} features as input."
+            )
         return X
 
-    def _adopt(self, fitted: Fitted) -> Self:
-        super()._adopt(fitted)
-        if hasattr(self, "feature_names_in_"):
-            fitted.summary["feature_names"] = self.feature_names_in_.tolist()
-        if "feature_names" in fitted.summary:
-            self.feature_names_in_: Array = np.array(fitted.summary["feature_names"], object)
-        self._n_features_out = fitted.options["k"]
-        return self
-
     def _attributes(self, fitted: Fitted) -> dict[str, Any]:
-        more = {"components_": fitted.side(1).factors.T, "n_components_": fitted.options["k"]}
+        columns, k = fitted.side(1), fitted.options["k"]
+        more = {"components_": columns.factors.T, "n_components_": k, "_n_features_out": k}
+        if columns.ids.dtype == object and not fitted.is_listed:
+            more["feature_names_in_"] = columns.ids
         return super()._attributes(fitted) | more
 
-    def fit_transform(self, X: Any, y: Any = None) -> Array:
-        """Fit, and return W."""
-        return self.fit(X).row_factors_.copy()
+    def _as_output(self, w: Array, ids: Array | None, X: Any) -> Any:
+        """W, with the ids as its index if `set_output` has asked for pandas."""
+        chosen = getattr(self, "_sklearn_output_config", {})
+        if chosen.get("transform", get_config()["transform_output"]) != "pandas":
+            return w
+        import pandas as pd
 
-    def transform(self, X: Any, **reading: Any) -> Array:
-        """The best W for the rows of `X`, with H as it is. Columns with ids are matched by id."""
+        has_its_rows = is_pandas(X) and len(X) == len(w) and self.columns is None
+        if has_its_rows and not self.transpose and (ids is None or X.index.has_duplicates):
+            return pd.DataFrame(w, X.index)
+        return pd.DataFrame(w, ids)
+
+    def fit_transform(self, X: Any, y: Any = None) -> Any:
+        """Fit, and return W."""
+        self.fit(X)
+        ids = None if are_positions(self.row_ids_) else self.row_ids_
+        return self._as_output(self.row_factors_.copy(), ids, X)
+
+    def transform(self, X: Any, **reading: Any) -> Any:
+        """The best W for the rows of `X`, with H as it is. Columns with labels go by label."""
         with self._use() as use:
-            return use.transform(self._checked(X, reset=False), reading)
+            return self._as_output(*use.transform(self._checked(X, is_later=True), reading), X)
 
     def inverse_transform(self, X: Any) -> Array:
         """WHᵀ for the given W."""

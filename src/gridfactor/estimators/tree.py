@@ -6,6 +6,7 @@ from sklearn.base import ClusterMixin
 
 from gridfactor.analysis import tree
 from gridfactor.estimators.methods import Clustering
+from gridfactor.io.files import as_text_files
 from gridfactor.jobs import options
 from gridfactor.kernels.arrays import Array
 
@@ -56,8 +57,9 @@ class HierNMF(ClusterMixin, Clustering):
         """Hᵀ."""
         return self.col_factors_.T
 
-    def tree(self, n: int = 8, *, names: Any = None) -> str:
+    def tree(self, n: int = 8, *, names: Any = None, encoding: str | None = None) -> str:
         """The tree as text, with each node's size and n heaviest terms."""
+        (names,) = as_text_files(encoding, names)
         return tree.drawn(
             tree.nodes(self._whole(), options.converted("n", options.integer(1), n), names)
         )

@@ -1,22 +1,17 @@
-"""Matrices that are already arrays: NumPy and SciPy objects, .npy, .npz and IDX."""
+"""Matrices that are already arrays, dense or compressed, in memory or in a file."""
 
-import contextlib
 import math
-import zipfile
 from typing import Any
 
 import numpy as np
 
 from gridfactor.errors import InputError
-from gridfactor.io.files import PathLike, open_bytes, reading
 from gridfactor.io.request import Request, runs_of
 from gridfactor.kernels.arrays import Array, offsets
 from gridfactor.matrix.block import Block
 from gridfactor.matrix.source import Entries
 from gridfactor.matrix.table import StackedTable, Table
 from gridfactor.matrix.tensor import Unfolding, unfolded
-
-IDX_TYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
 
 
 def _check_real(name: str, shape: tuple[int, ...], dtype: np.dtype, tensor: bool = False) -> None:
@@ -46,6 +41,7 @@ def as_table(name: str, array: Any, request: Request, kind: str) -> Table:
 
 
 def no_entries(name: str, shape: Any, dtype: np.dtype, request: Request, kind: str) -> Entries:
+    """A sparse matrix that is yet to be filled."""
     shape = tuple(int(size) for size in shape)
     _check_real(name, shape, dtype)
     return Entries(
@@ -57,7 +53,8 @@ def no_entries(name: str, shape: Any, dtype: np.dtype, request: Request, kind: s
     )
 
 
-def _add_coordinates(entries: Entries, rows: Any, columns: Any, data: Any, *turn: int) -> None:
+def add_coordinates(entries: Entries, rows: Any, columns: Any, data: Any, *turn: int) -> None:
+    """Append entries from arrays that can be sliced: all, or those of (rank, ranks) in turn."""
     if not len(rows) == len(columns) == len(data):
         raise InputError(f"{entries.name} is damaged: its arrays differ in length")
     for lo, hi in runs_of(len(data), *turn):
@@ -67,6 +64,7 @@ def _add_coordinates(entries: Entries, rows: Any, columns: Any, data: Any, *turn
 def add_compressed(
     entries: Entries, form: str, indptr: Array, indices: Any, data: Any, *turn: int
 ) -> None:
+    """`add_coordinates`, for rows ("csr") or columns ("csc") that are compressed."""
     indptr = indptr.astype(np.int64)
     if not Block(indptr, indices, data).has_rows(entries.shape[form == "csc"]):
         raise InputError(f"{entries.name} is damaged: its index pointers do not fit its entries")
@@ -82,7 +80,6 @@ def from_sparse(matrix: Any, request: Request) -> Entries:
     world = request.world
     shapes = world.share([int(size) for size in matrix.shape])
     with world.agree():
-        request.allow("a sparse matrix")
         if shapes.count(shapes[0]) < world.size:
             raise InputError(f"each rank's share must have the whole shape, but they have {shapes}")
         entries = no_entries("the matrix", matrix.shape, matrix.dtype, request, "sparse")
@@ -90,22 +87,31 @@ def from_sparse(matrix: Any, request: Request) -> Entries:
             add_compressed(entries, matrix.format, matrix.indptr, matrix.indices, matrix.data, 0, 1)
         else:
             matrix = matrix.tocoo()
-            _add_coordinates(entries, matrix.row, matrix.col, matrix.data, 0, 1)
+            add_coordinates(entries, matrix.row, matrix.col, matrix.data, 0, 1)
     return entries
 
 
 def from_dense(array: Any, request: Request) -> Table:
-    """Take each rank's rows of a dense matrix, stacked in rank order. Collective."""
-    world, name = request.world, "the tensor" if request.tensor else "the matrix"
-    with world.agree(), reading(name):
-        request.allow("an array", "missing")
-        if np.ma.is_masked(array):
-            raise InputError("the matrix has masked cells; give the known ones as a sparse matrix")
+    """Take each rank's rows of an array, in rank order. A masked cell is NaN. Collective."""
+    name = "the tensor" if request.tensor else "the matrix"
+    with request.reading(name):
+        has_gaps = np.ma.is_masked(array)
+        if has_gaps:
+            array = array.astype(np.result_type(array.dtype, np.float32)).filled(np.nan)
         array = np.asarray(array)
         array = array.astype(np.float64) if array.dtype == object else array
+    table = from_rows(name, array, request, "dense")
+    table.gaps = request.world.any(has_gaps)
+    return table
+
+
+def from_rows(name: str, array: Array, request: Request, kind: str) -> Table:
+    """The ranks' arrays, one under another. Collective."""
+    world = request.world
+    with world.agree():
         _check_real(name, array.shape, array.dtype, request.tensor)
     if world.size == 1:
-        return as_table(name, array, request, "dense")
+        return as_table(name, array, request, kind)
     starts, rest = offsets(world.counts(len(array))), world.share(array.shape[1:])
     if rest.count(rest[0]) < world.size:
         raise InputError(f"the ranks' rows differ in length: {rest}")
@@ -115,90 +121,8 @@ def from_dense(array: Any, request: Request) -> Table:
         name=name,
         shape=unfolding.matrix,
         rule=request.rule,
-        understood={"format": "dense"},
+        understood={"format": kind},
         array=array.reshape(len(array) * each, unfolding.matrix[1]),
         first=int(starts[world.rank]) * each,
         unfolding=unfolding if request.tensor else None,
-    )
-
-
-def read_npy(path: PathLike, request: Request) -> Table:
-    """Map a .npy file, so that a rank reads only its block."""
-    request.allow("a .npy file", "missing")
-    return as_table(str(path), np.load(path, mmap_mode="r"), request, "npy")
-
-
-class _Member:
-    """A flat array in a .npz file, read a slice at a time."""
-
-    def __init__(self, file: Any) -> None:
-        self._file, header = file, np.lib.format
-        read = (
-            header.read_array_header_1_0
-            if header.read_magic(file)[0] == 1
-            else header.read_array_header_2_0
-        )
-        shape, _, self.dtype = read(file)
-        self._length, self._start = int(np.prod(shape)), file.tell()
-
-    def __len__(self) -> int:
-        return self._length
-
-    def __getitem__(self, part: slice) -> Array:
-        self._file.seek(self._start + part.start * self.dtype.itemsize)
-        count = part.stop - part.start
-        return np.frombuffer(self._file.read(count * self.dtype.itemsize), self.dtype, count)
-
-
-def read_npz(path: PathLike, request: Request) -> Entries:
-    """Read this rank's part of a file from scipy.sparse.save_npz."""
-    request.allow("a .npz file")
-    turn = request.world.rank, request.world.size
-    with contextlib.ExitStack() as stack:
-        archive = stack.enter_context(zipfile.ZipFile(path))
-        if "format.npy" not in archive.namelist():
-            raise InputError(f"{path} is a zip file, but not one from scipy.sparse.save_npz")
-        small = stack.enter_context(np.load(path))
-
-        def member(name: str) -> _Member:
-            return _Member(stack.enter_context(archive.open(f"{name}.npy")))
-
-        form, data = small["format"].astype(str).item(), member("data")
-        entries = no_entries(str(path), small["shape"], data.dtype, request, "npz")
-        request.reserve(str(path), len(data))
-        if form in ("csr", "csc"):
-            add_compressed(entries, form, small["indptr"], member("indices"), data, *turn)
-        elif "row" in small:
-            _add_coordinates(entries, member("row"), member("col"), data, *turn)
-        else:  # the rare forms cannot be sliced
-            import scipy.sparse
-
-            whole = scipy.sparse.load_npz(path).tocoo()
-            _add_coordinates(entries, whole.row, whole.col, whole.data, *turn)
-    return entries
-
-
-def load_idx(path: PathLike) -> Array:
-    """The array in an IDX file, as MNIST's are."""
-    with open_bytes(path) as file:
-        _, _, code, axes = file.read(4)
-        shape, dtype = (
-            np.frombuffer(file.read(4 * axes), ">u4", axes).tolist(),
-            np.dtype(IDX_TYPES[code]),
-        )
-        raw = file.read()
-    if len(raw) != math.prod(shape) * dtype.itemsize:
-        raise InputError(f"{path} has {len(raw)} bytes of data, where its header promises {shape}")
-    return np.frombuffer(raw, dtype).reshape(shape)
-
-
-def read_idx(path: PathLike, request: Request) -> Table:
-    """Read an IDX file, with an image in each row."""
-    request.allow("an IDX file", "missing")
-    array = load_idx(path)
-    return as_table(
-        str(path),
-        array.reshape(len(array), -1) if array.ndim > 2 and not request.tensor else array,
-        request,
-        "idx",
     )

@@ -1,144 +1,175 @@
 """Turning columns of ids, values and times into entries, whatever file they came from."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-import polars as pl
 
+from gridfactor.errors import InputError
+from gridfactor.grid.group import Group
+from gridfactor.io import guard
 from gridfactor.io.ids import as_integers, number_ids
 from gridfactor.io.request import Request
 from gridfactor.kernels.arrays import Array
-from gridfactor.kernels.sparse import tally
+from gridfactor.kernels.sparse import mark
 from gridfactor.matrix.block import look_up
+from gridfactor.matrix.ids import Index, text_array
 from gridfactor.matrix.source import Batch, Entries
+from gridfactor.matrix.words import Vocabulary, Words
 
-_RUN_ON = r"\t.*\n.*\t"
-_DIRECT = 1 << 24  # integer ids under this are their own codes
+_DIRECT = 1 << 25  # integer ids under this are their own codes
+_SMALL, _LARGE, _TEXT = range(3)  # the kinds of code
 
 
-def as_times(text: pl.Series) -> pl.Series:
-    """Numbers or ISO dates, as numbers in the same order, and null for anything else."""
-    text = text.cast(pl.String).str.strip_chars()
-    times = text.cast(pl.Float64, strict=False).fill_nan(None).replace([-np.inf, np.inf], None)
-    for form in ("%Y-%m-%d", "%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%d %H:%M", "%Y-%m-%d %H:%M:%S%.f%#z"):
-        if times.has_nulls():
-            dates = text.str.replace("T", " ").str.to_datetime(form, strict=False)
-            times = times.fill_null(dates.dt.epoch("us") / 1e6)
-    return times
+class Coded(NamedTuple):
+    """A column whose element e is words[codes[e]]."""
+
+    words: Words
+    codes: Array
+
+
+type Labels = Array | Words | Coded
+"""A column of ids: int64, or text."""
 
 
 class _Dictionary:
-    """The codes of one side's ids, batch by batch: small integers as they are, others as text."""
+    """The codes of one side's ids, batch by batch. Each batch has one kind of code."""
 
     def __init__(self) -> None:
-        self.words = pl.Categories.random()
-        self.type = pl.Categorical(self.words)
-        self._anchor = pl.Series(dtype=self.type)  # polars forgets codes that no column holds
-        self._uses = {True: np.zeros(0, np.int64), False: np.zeros(0, np.int64)}
-        self._direct: list[bool] = []
+        self._is_used = np.zeros(0, np.bool_)
+        self._large = Vocabulary()
+        self._text = Vocabulary()
+        self._kinds: list[int] = []
 
-    def encode(self, column: pl.Series) -> Array:
+    def encode(self, column: Labels) -> Array:
         """The next batch's codes."""
-        numbers = column.to_numpy() if column.dtype.is_integer() else None
-        direct = (
-            numbers is not None and 0 <= numbers.min(initial=0) <= numbers.max(initial=0) < _DIRECT
-        )
-        if numbers is None or not direct:
-            column = column if column.dtype == self.type else column.cast(pl.String).cast(self.type)
-            numbers = column.to_physical().to_numpy()
-        codes, uses = numbers.astype(np.int32), self._uses[direct]
-        if (needed := int(codes.max(initial=0)) + 1) > len(uses):
-            self._uses[direct] = uses = np.pad(uses, (0, 2 * needed - len(uses)))
-        tally(codes, uses)
-        self._direct.append(direct)
+        if isinstance(column, Words):
+            self._kinds.append(_TEXT)
+            return self._text.encode(column)
+        if isinstance(column, Coded):
+            return self.encode(column.words)[column.codes]
+        largest = int(column.view(np.uint64).max(initial=0))  # a negative one counts as huge
+        if largest >= _DIRECT:
+            self._kinds.append(_LARGE)
+            return self._large.encode(Words.of_integers(column))
+        if largest >= len(self._is_used):
+            self._is_used = np.pad(self._is_used, (0, 2 * largest + 1 - len(self._is_used)))
+        self._kinds.append(_SMALL)
+        codes = column.astype(np.int32)
+        mark(codes, self._is_used)
         return codes
 
-    def labels(self) -> pl.Series:
-        """The ids in use, as text. A parse that was given up leaves words that are no ids."""
-        words = self.words.to_series().gather(np.flatnonzero(self._uses[False])).str.strip_chars()
-        return pl.concat(
-            [pl.Series(words.name, np.flatnonzero(self._uses[True])).cast(pl.String), words]
-        )
+    def take_labels(self, tidy: bool) -> tuple[Array, Array]:
+        """The distinct integers and texts, once all batches are in."""
+        self._counts = np.array([np.count_nonzero(self._is_used), self._large.size])
+        integers = np.concatenate([np.flatnonzero(self._is_used), self._large.words.integers()])
+        words = self._text.words
+        del self._large, self._text
+        texts = words.texts()
+        if tidy and words.content.max(initial=0) > 127:  # blanks beyond ASCII's
+            return integers, text_array(map(str.strip, texts))
+        return integers, text_array(texts)
 
     def tables(self, numbers: Array) -> list[Array]:
-        """For each batch, what its codes become, given the number of each of `labels`."""
-        tables = {direct: np.zeros(len(uses), np.int32) for direct, uses in self._uses.items()}
-        first = np.count_nonzero(self._uses[True])
-        tables[True][self._uses[True] > 0], tables[False][self._uses[False] > 0] = (
-            numbers[:first],
-            numbers[first:],
-        )
-        return [tables[direct] for direct in self._direct]
+        """For each batch, what its codes become, given the number of each label."""
+        tables = np.split(numbers, np.cumsum(self._counts))
+        small = np.zeros(len(self._is_used), np.int32)
+        small[self._is_used] = tables[_SMALL]
+        tables[_SMALL] = small
+        return [tables[kind] for kind in self._kinds]
+
+
+def without_guards(world: Group, texts: Array, known: Index | None = None) -> Array:
+    """Text from a file without the apostrophes that we put there, if we did. Collective.
+
+    We did not if risky text stands there bare, or if a model knows more of it as it is.
+    """
+    places = [place for place, text in enumerate(texts) if text.startswith("'")]
+    plain = text_array(map(guard.unguarded, texts[places]))
+    if not world.any(places) or world.any(any(map(guard.is_bare, texts))):
+        return texts
+    if known is not None:
+        as_it_is, without = (np.sum(known.find(one) >= 0) for one in (texts[places], plain))
+        if world.count(as_it_is - without) > 0:
+            return texts
+    texts = texts.copy()
+    texts[places] = plain
+    return texts
 
 
 class Collector:
-    """Takes lists of columns: two of ids, then any of values, then any of times."""
+    """Takes a list of entries in batches. Ranks take turns, as `Entries` describes.
 
-    def __init__(self, request: Request, valued: bool) -> None:
-        self.request, self.sides = request, (_Dictionary(), _Dictionary())
-        self._values, self._times = slice(2, 2 + valued), slice(2 + valued, None)
-        self.batches = request.batches()
-        self.times: list[Array] = []
+    With `from_text`, ids are as people and programs write them: they may be guarded.
+    """
 
-    def first_fault(self, columns: list[pl.Series]) -> tuple[int, str] | None:
-        """The first record that cannot be taken, and why."""
-        faults = [
-            self.request.rule.first_fault(column.to_numpy()) for column in columns[self._values]
-        ]
-        for column in columns[self._times]:
-            faults += [
-                (e, f"{column[e]!r} is not a time")
-                for e in as_times(column).is_null().arg_true()[:1]
-            ]
-        for side, column in zip(self.sides, columns, strict=False):
-            missing = column.is_null()
-            if column.dtype == side.type and side.words.to_series().str.contains(_RUN_ON).any():
-                joined = column.cast(pl.String).str.contains(_RUN_ON).arg_true()
-                faults += [
-                    (e, "a stray quote makes one field of several lines") for e in joined[:1]
-                ]
-            if column.dtype == side.type and len(
-                blank := (side.words.to_series().str.strip_chars() == "").arg_true()
-            ):
-                missing |= column.to_physical().is_in(blank.implode()).fill_null(True)
-            faults += [(e, "an id is missing") for e in missing.arg_true()[:1]]
-        return min(filter(None, faults), default=None)
+    def __init__(self, request: Request, from_text: bool = False) -> None:
+        self._request = request
+        self._from_text = from_text
+        self._sides = _Dictionary(), _Dictionary()
+        self._batches = request.batches()
+        self._times: list[Array] = []
 
-    def add(self, columns: list[pl.Series]) -> None:
-        """Append a batch."""
-        dtype = self.request.rule.dtype
-        rows, others = self.request.team.map(
-            _Dictionary.encode, list(zip(self.sides, columns, strict=False))
+    def add(
+        self, rows: Labels, columns: Labels, values: Array | None, times: Array | None = None
+    ) -> None:
+        """Append a batch, whose values have been checked. Without any, each is 1."""
+        dtype = self._request.rule.dtype
+        jobs = list(zip(self._sides, (rows, columns), strict=True))
+        i, j = self._request.team.map(_Dictionary.encode, jobs)
+        self._batches.append(
+            Batch.of(i, j, np.ones(len(i), dtype) if values is None else values, dtype)
         )
-        values = [column.to_numpy() for column in columns[self._values]] or [
-            np.ones(len(rows), dtype)
-        ]
-        self.batches.append(Batch.of(rows, others, values[0], dtype))
-        self.times += [as_times(column).to_numpy() for column in columns[self._times]]
+        if times is not None:
+            self._times.append(times)
+
+    def _labels(self, name: str, side: int, may_be_integers: bool) -> Array:
+        """This rank's labels of one side, in the type that all ranks' have. Collective."""
+        world, known = self._request.world, self._request.known[side]
+        integers, texts = self._sides[side].take_labels(self._from_text)
+        if not world.any(len(texts)):
+            return integers
+        if world.any((texts == "").any()):
+            raise InputError(f"{name} has an id that is only blanks")
+        if self._from_text:
+            texts = without_guards(world, texts, known)
+        model_has_text = known is not None and known.ids.dtype == object
+        texts = as_integers(world, texts, may_be_integers and not model_has_text, len(integers) > 0)
+        if texts.dtype == object:
+            integers = text_array(map(str, integers.tolist()))
+        return np.concatenate([integers, texts]) if len(integers) else texts
 
     def entries(
         self, name: str, integers: tuple[bool, bool] = (True, True), **understood: Any
     ) -> Entries:
-        """All that was added. Ids become integers on the sides where they may. Collective."""
-        world, batches = self.request.world, self.batches
-        labels = [
-            as_integers(world, side.labels(), may)
-            for side, may in zip(self.sides, integers, strict=True)
-        ]
-        ids, numbers = number_ids(world, labels, self.request.graph)
-        tables = [side.tables(mine) for side, mine in zip(self.sides, numbers, strict=True)]
+        """All that was added. Text becomes integers on the sides where it may. Collective.
+
+        `understood` has at least the `format`, and the names of the `columns` that were read.
+        """
+        request, batches = self._request, self._batches
+        labels = [self._labels(name, side, integers[side]) for side in (0, 1)]
+        if request.graph:
+            if labels[0].dtype != labels[1].dtype:
+                labels = [text_array(map(str, side.tolist())) for side in labels]
+            row_ids, both = number_ids(request.world, np.concatenate(labels))
+            column_ids = row_ids
+            row_numbers, column_numbers = np.split(both, [len(labels[0])])
+        else:
+            row_ids, row_numbers = number_ids(request.world, labels[0])
+            column_ids, column_numbers = number_ids(request.world, labels[1])
+        tables = self._sides[0].tables(row_numbers), self._sides[1].tables(column_numbers)
 
         def renumber(number: int) -> None:
             for side in (0, 1):
                 look_up(tables[side][number], batches[number][side], out=batches[number][side])
 
-        self.request.team.map(renumber, [(number,) for number in range(len(batches))])
+        request.team.map(renumber, [(number,) for number in range(len(batches))])
         return Entries(
             name=name,
-            shape=(len(ids[0]), len(ids[1])),
-            rule=self.request.rule,
-            ids=ids,
+            shape=(len(row_ids), len(column_ids)),
+            rule=request.rule,
+            ids=(row_ids, column_ids),
+            listed=True,
             understood=understood,
             batches=batches,
-            times=self.times,
+            times=self._times,
         )

@@ -2,7 +2,7 @@
 
 import contextlib
 import glob
-import gzip
+import importlib
 import io
 import os
 import re
@@ -19,6 +19,15 @@ from gridfactor.errors import GridfactorError, InputError
 
 PathLike = str | os.PathLike[str]
 
+_UNREADABLE = OSError, EOFError, ValueError, KeyError, zlib.error, zipfile.BadZipFile
+_UNPACKERS = {
+    rb"\x1f\x8b": "gzip",
+    rb"\x28\xb5\x2f\xfd": "zstd",
+    rb"BZh[1-9](1AY&SY|\x17rE8P\x90)": "bz2",
+    rb"\xfd7zXZ\x00": "lzma",
+}
+_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+
 
 def reason(error: Exception) -> str:
     number = getattr(error, "errno", None)
@@ -32,12 +41,11 @@ def reading(path: PathLike) -> Iterator[None]:
         yield
     except GridfactorError:
         raise
-    except (OSError, EOFError, ValueError, KeyError, zlib.error, zipfile.BadZipFile) as error:
-        raise InputError(f"cannot read {path}: {reason(error)}") from None
     except Exception as error:
-        if type(error).__name__ != "ZstdError":  # its module is imported only when needed
-            raise
-        raise InputError(f"cannot read {path}: {error}") from None
+        # The unpackers' modules are imported on demand, since a build of Python may lack them.
+        if isinstance(error, _UNREADABLE) or type(error).__name__ in ("ZstdError", "LZMAError"):
+            raise InputError(f"cannot read {path}: {reason(error)}") from None
+        raise
 
 
 @dataclass(frozen=True)
@@ -51,6 +59,22 @@ class TextFile:
         return str(self.path)
 
     __str__ = __fspath__
+
+
+def as_text_files(encoding: str | None, *inputs: Any) -> list[Any]:
+    """The inputs, of which those that are paths will be read in this encoding."""
+    if encoding is None:
+        return list(inputs)
+    try:
+        "".encode(encoding)
+    except LookupError, TypeError:
+        raise InputError(f"encoding must be the name of an encoding, not {encoding!r}") from None
+    if not any(isinstance(given, str | os.PathLike) for given in inputs):
+        raise InputError("encoding applies only to files of text, and none is given")
+    return [
+        TextFile(Path(given), encoding) if isinstance(given, str | os.PathLike) else given
+        for given in inputs
+    ]
 
 
 class _Recoded(io.RawIOBase):
@@ -73,23 +97,43 @@ class _Recoded(io.RawIOBase):
         super().close()
 
 
-def decompressor(path: PathLike) -> Any:
-    """The module that unpacks the file, whatever its name, or None if it is plain."""
-    with open(path, "rb") as file:
-        magic = file.read(4)
-    if magic == b"\x28\xb5\x2f\xfd":
-        from compression import zstd  # some builds of Python lack it
-
-        return zstd
-    return gzip if magic.startswith(b"\x1f\x8b") else None
-
-
-def open_bytes(path: PathLike) -> IO[bytes]:
-    """The file's contents, unpacked; for a `TextFile`, as UTF-8."""
-    file: IO[bytes] = (decompressor(path) or io).open(path, "rb")
-    if isinstance(path, TextFile) and path.encoding:
-        return io.BufferedReader(_Recoded(io.TextIOWrapper(file, path.encoding, newline="")))
+def _unpacked(file: io.BufferedReader) -> IO[bytes]:
+    """The contents of a compressed file or of a zip of one file, whatever its name; or `file`."""
+    magic = file.peek(10)
+    for pattern, module in _UNPACKERS.items():
+        if re.match(pattern, magic):
+            unpacked: IO[bytes] = importlib.import_module(f"compression.{module}").open(file, "rb")
+            return unpacked
+    if magic.startswith(b"PK\x03\x04") and file.seekable():
+        archive = zipfile.ZipFile(file)
+        members = [m for m in archive.infolist() if not m.is_dir() and not _is_hidden(m.filename)]
+        if len(members) == 1 and not members[0].filename.endswith((".npy", ".xml")):
+            try:
+                return archive.open(members[0])
+            except RuntimeError as error:  # a password, or a method that Python lacks
+                raise OSError(str(error)) from None
+        file.seek(0)
     return file
+
+
+def _is_hidden(relative: PathLike) -> bool:
+    return any(name[0] in "._" for name in Path(relative).parts)
+
+
+def is_packed(path: PathLike) -> bool:
+    """Whether `open_bytes` unpacks the file."""
+    with open(path, "rb") as file:
+        return _unpacked(file) is not file
+
+
+@contextlib.contextmanager
+def open_bytes(path: PathLike) -> Iterator[IO[bytes]]:
+    """The contents of a file or a pipe, unpacked; for a `TextFile`, as UTF-8."""
+    with open(path, "rb") as raw, _unpacked(raw) as file:
+        if isinstance(path, TextFile) and path.encoding:
+            yield io.BufferedReader(_Recoded(io.TextIOWrapper(file, path.encoding, newline="")))
+        else:
+            yield file
 
 
 def skip(file: IO[bytes], count: int) -> None:
@@ -103,11 +147,7 @@ def skip(file: IO[bytes], count: int) -> None:
 def parts_of(path: PathLike) -> list[Path]:
     """The file itself, or the data files in a folder or that match a pattern, in natural order."""
     if os.path.isdir(path):
-        found = [
-            part
-            for part in Path(path).rglob("*")
-            if not any(name[0] in "._" for name in part.relative_to(path).parts)
-        ]
+        found = [part for part in Path(path).rglob("*") if not _is_hidden(part.relative_to(path))]
     elif not os.path.exists(path) and glob.has_magic(os.fspath(path)):
         found = [part for part in map(Path, glob.glob(os.fspath(path))) if part.name[0] != "_"]
     elif stat.S_ISREG(os.stat(path).st_mode):
@@ -121,13 +161,13 @@ def parts_of(path: PathLike) -> list[Path]:
     )
 
 
-def partition_of(part: Path, root: PathLike) -> dict[str, str]:
+def partition_of(part: Path, root: PathLike) -> dict[str, str | None]:
     """The columns that Spark's partitionBy has moved into the names of folders under `root`."""
     folders = (
         part.parent.parts[len(Path(root).parts) :] if os.path.isdir(root) else part.parent.parts
     )
     return {
-        key: unquote(value)
+        key: None if value == _NULL_PARTITION else unquote(value)
         for key, sign, value in (folder.partition("=") for folder in folders)
         if sign and part != Path(root)
     }

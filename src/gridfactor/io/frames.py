@@ -1,149 +1,208 @@
-"""Entries with ids, from data frames and Parquet files."""
+"""Polars frames, in memory or scanned from files, as lists of entries or as tables."""
 
-from pathlib import Path
+import contextlib
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from gridfactor.errors import InputError
-from gridfactor.io.collect import Collector
-from gridfactor.io.files import partition_of
+from gridfactor.io.collect import Coded, Collector, Labels
+from gridfactor.io.labelled import labelled_table
 from gridfactor.io.request import Request
+from gridfactor.io.times import as_times, time_fault
+from gridfactor.kernels.arrays import Array
+from gridfactor.matrix.ids import as_ids, as_text
 from gridfactor.matrix.source import BATCH, Entries
+from gridfactor.matrix.table import Table
+from gridfactor.matrix.words import Words
+
+SAMPLE = 100  # rows by which the columns are chosen
 
 
-def _as_polars(column: Any) -> pl.Series:
-    """A pandas column as a polars one, without the need for pyarrow."""
-    if isinstance(column, pl.Series):
-        return column
-    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biufM":
-        values = column.to_numpy()
-        return pl.Series(
-            values.astype("M8[us]") if values.dtype.kind == "M" else values, nan_to_null=True
-        )
-    codes, distinct = column.factorize()
-    values = np.asarray(distinct.infer_objects())
-    kinds = (
-        pl.Series(values)
-        if values.dtype.kind in "biuf"
-        else pl.Series(list(map(str, values)), dtype=pl.String)
-    )
-    return kinds.extend_constant(None, 1).gather(codes)
+class _RowError(ValueError):
+    """The number of a row, and what is wrong with it."""
 
 
-def _add(
-    collector: Collector, name: str, columns: list[pl.Series], valued: bool, first: int
-) -> None:
-    """Check and append some rows of a table, of which the first is row `first`."""
-    for side, ids in enumerate(columns[:2]):
-        ids = ids.fill_nan(None) if ids.dtype.is_float() else ids
-        if (
-            ids.dtype.is_float()
-            and (ids.cast(pl.Int64, strict=False) == ids).fill_null(False).all()
+def _factorised(column: pl.Series) -> tuple[list[Any], Array]:
+    """The distinct values, and each element's place among them."""
+    if column.dtype in (pl.String, pl.Categorical, pl.Enum):
+        categories = pl.Categories.random()
+        coded = column.cast(pl.String).cast(pl.Categorical(categories))
+        return categories.to_series().to_list(), coded.to_physical().to_numpy()
+    if column.dtype.is_numeric():
+        distinct, codes = np.unique(column.to_numpy(), return_inverse=True)
+        return distinct.tolist(), codes
+    places: dict[Any, int] = {}
+    codes = np.array([places.setdefault(value, len(places)) for value in column.to_list()], int)
+    return list(places), codes
+
+
+def _labels(name: str, column: pl.Series) -> Labels:
+    """A column of ids: integers if it holds whole numbers, and otherwise text."""
+    if column.dtype.is_nested():
+        raise InputError(f"{name}: the ids must be numbers or text, not {column.dtype}")
+    if column.has_nulls():
+        raise _RowError(int(column.is_null().to_numpy().argmax()), "an id is missing")
+    if column.dtype.is_numeric():
+        integers = column.cast(pl.Int64, strict=False)
+        if not integers.has_nulls() and (
+            column.dtype.is_integer() or np.array_equal(integers.to_numpy(), column.to_numpy())
         ):
-            ids = ids.cast(pl.Int64)
-        elif ids.dtype.is_float():  # as whole numbers are written in any other batch
-            ids = ids.cast(pl.String).str.strip_suffix(".0")
-        if ids.dtype.is_nested() or (
-            ids.dtype == pl.String and ids.str.contains("\0", literal=True).any()
-        ):
-            raise InputError(f"{name}: the ids must be numbers, or text without NUL characters")
-        columns[side] = (
-            ids if ids.dtype.is_integer() else ids.cast(pl.String).cast(collector.sides[side].type)
-        )
-    if valued:
-        try:
-            plain = columns[2].dtype.is_numeric() or columns[2].dtype == pl.Boolean
-            columns[2] = (columns[2] if plain else columns[2].cast(pl.String)).cast(pl.Float64)
-        except pl.exceptions.PolarsError:
-            raise InputError(f"{name}: the column of values does not hold numbers") from None
-    if fault := collector.first_fault(columns):
-        raise InputError(f"{name}, row {first + fault[0]}: {fault[1]}")
-    collector.add(columns)
+            return integers.to_numpy()
+    distinct, codes = _factorised(column)
+    texts = [as_text(label) if label == label else "" for label in distinct]
+    if "" in texts:
+        raise _RowError(int(np.argmax(codes == texts.index(""))), "an id is missing")
+    if "\0" in "".join(texts):
+        raise InputError(f"{name}: the ids must be numbers, or text without NUL characters")
+    return Coded(Words.of_texts(texts), codes)
 
 
-def _choose(
-    name: str, names: list[str], sample: list[list[str]], request: Request
-) -> tuple[list[int], list[int]]:
-    """The positions of the ids and value, and of all the columns that are needed."""
-    if not sample:
-        raise InputError(f"{name} is empty")
-    named = names not in ([f"{prefix}{j}" for j in range(len(names))] for prefix in ("", "_c"))
-    chosen, time = request.choose(name, names if named else None, sample)
-    return chosen, chosen if time is None else [*chosen, time]
+def _numbers(name: str, column: pl.Series) -> Array:
+    """A column as floats, with NaN for null."""
+    if column.dtype in (pl.Float32, pl.Float64):
+        return column.to_numpy()
+    try:
+        is_plain = column.dtype.is_numeric() or column.dtype == pl.Boolean
+        return (column if is_plain else column.cast(pl.String)).cast(pl.Float64).to_numpy()
+    except pl.exceptions.PolarsError:
+        raise InputError(f"{name}: the column {column.name!r} does not hold numbers") from None
 
 
-def _sample(columns: Any) -> list[list[str]]:
+def _times(column: pl.Series) -> Array:
+    if column.dtype.is_temporal():
+        column = column.cast(pl.Datetime("us")).to_physical().cast(pl.Float64) / 1e6
+    times: Array | Words
+    if column.dtype.is_numeric():
+        times = column.cast(pl.Float64).to_numpy()
+    else:
+        times = Words.of_texts(list(map(as_text, column.to_list())))
+    if fault := time_fault(times):
+        raise _RowError(*fault)
+    return as_times(times)
+
+
+def sample_of(columns: Sequence[Any]) -> list[list[str]]:
+    """The first rows of some pandas or polars columns, as text."""
+    heads = (column.head(SAMPLE) for column in columns)
     return [
-        [str(value) for value in row] for row in zip(*(c.head(100) for c in columns), strict=True)
+        ["" if value is None else as_text(value) for value in row]
+        for row in zip(*heads, strict=True)
     ]
 
 
-def read_frame(frame: Any, request: Request) -> Entries:
-    """Take a pandas or polars frame of (row id, column id[, value]) on each rank. Collective."""
-    world, name, names = request.world, "the data frame", [str(column) for column in frame.columns]
-    series = (
-        frame.get_columns() if isinstance(frame, pl.DataFrame) else [c for _, c in frame.items()]
-    )
-    sample = [row for rows in world.share(_sample(series)) for row in rows]
-    with world.agree():
-        request.allow("a data frame", "columns")
-        chosen, needed = _choose(name, names, sample, request)
-        columns, collector = (
-            [_as_polars(series[j]) for j in needed],
-            Collector(request, len(chosen) > 2),
+class FrameEntries:
+    """Takes the rows of frames whose columns have these names and this sample as entries."""
+
+    def __init__(
+        self, name: str, names: list[str], sample: list[list[str]], request: Request
+    ) -> None:
+        if not sample:
+            raise InputError(f"{name} is empty")
+        numbered = ([f"{prefix}{j}" for j in range(len(names))] for prefix in ("", "_c", "column_"))
+        self._chosen, self._time = request.choose(
+            name, None if names in numbered else names, sample
         )
-        # With several ranks a share stays one batch, so that the order of the entries is by rank.
-        step = BATCH if world.size == 1 else max(1, len(frame))
-        for lo in range(0, len(frame), step):
-            _add(
-                collector, name, [column[lo : lo + step] for column in columns], len(chosen) > 2, lo
-            )
-    rows, others = (len(frame) == 0 or column.dtype.is_numeric() for column in columns[:2])
-    return collector.entries(
-        name, (rows, others), format="frame", columns=[names[j] for j in chosen]
-    )
+        self._name = name
+        self._names = names
+        self._request = request
+        self._collector = Collector(request)
 
+    @property
+    def needed(self) -> list[int]:
+        """The positions of the columns that `add` takes, in its order."""
+        return self._chosen if self._time is None else [*self._chosen, self._time]
 
-def read_parquet(name: str, parts: list[Path], request: Request) -> Entries:
-    """Read the rows of Parquet files, which the ranks take in runs, in turn. Collective."""
-    world = request.world
-    with world.agree():
-        request.allow("Parquet", "columns")
+    def add(self, columns: list[pl.Series], part: str, first: int) -> None:
+        """Check and append a batch, which begins at row `first` of `part`."""
         try:
-            scans = [
-                pl.scan_parquet(part, glob=False, hive_partitioning=False).with_columns(
-                    pl.lit(value).alias(key) for key, value in partition_of(part, name).items()
-                )
-                for part in parts
-            ]
-            counts = [scan.select(pl.len()).collect().item() for scan in scans]
-            top = scans[int(np.argmax(np.array(counts) > 0))].head(100).collect()
-            top = top.drop("__index_level_0__", strict=False)  # where pandas keeps its index
-            chosen, needed = _choose(name, top.columns, _sample(top), request)
-            request.reserve(name, sum(counts))
-            collector, step = (
-                Collector(request, len(chosen) > 2),
-                min(BATCH, sum(counts) // world.size + 1),
-            )
-            runs = [(p, lo) for p, count in enumerate(counts) for lo in range(0, count, step)]
-            for p, lo in runs[world.rank :: world.size]:
-                rows = (
-                    scans[p]
-                    .select(pl.selectors.by_name([top.columns[j] for j in needed]))
-                    .slice(lo, step)
-                    .collect()
-                )
-                _add(
-                    collector,
-                    str(parts[p]),
-                    [rows[top.columns[j]] for j in needed],
-                    len(chosen) > 2,
-                    lo,
-                )
+            rows, others = (_labels(part, column) for column in columns[:2])
+            values = _numbers(part, columns[2]) if len(self._chosen) > 2 else None
+            if values is not None and (fault := self._request.rule.first_fault(values)):
+                raise _RowError(*fault)
+            times = None if self._time is None else _times(columns[-1])
+        except _RowError as error:
+            raise InputError(f"{part}, row {first + error.args[0]}: {error.args[1]}") from None
+        self._collector.add(rows, others, values, times)
+
+    def entries(self, integers: tuple[bool, bool] = (True, True), **understood: Any) -> Entries:
+        """All that was added. Collective."""
+        columns = [self._names[j] for j in self._chosen]
+        return self._collector.entries(self._name, integers, **understood, columns=columns)
+
+
+def frame_table(
+    name: str, frame: pl.DataFrame, request: Request, kind: str, index: Sequence[str] = ()
+) -> Table:
+    """The ranks' frames as a table, one under another. Collective.
+
+    The `index` columns name the rows; or else a first column that is not numbers does.
+    """
+    with request.world.agree():
+        first = frame.get_columns()[:1]
+        if (
+            not index
+            and first
+            and not (first[0].dtype.is_numeric() or first[0].dtype == pl.Boolean)
+        ):
+            index = frame.columns[:1]
+        labels = [frame[column].to_list() for column in index]
+        rows = (
+            as_ids(labels[0] if len(labels) == 1 else zip(*labels, strict=True)) if labels else None
+        )
+        columns = [column for column in frame.get_columns() if column.name not in index]
+        is_narrow = all(column.dtype == pl.Float32 for column in columns)
+        cells = np.empty((frame.height, len(columns)), np.float32 if is_narrow else np.float64, "F")
+        for j, column in enumerate(columns):
+            cells[:, j] = _numbers(name, column)
+    names = [column.name for column in columns]
+    is_numbered = names == [f"column_{j}" for j in range(len(names))]  # polars' own names
+    return labelled_table(name, cells, rows, None if is_numbered else as_ids(names), request, kind)
+
+
+@contextlib.contextmanager
+def scanning(name: str, request: Request) -> Iterator[None]:
+    """`request.reading`, for polars' errors too."""
+    with request.reading(name):
+        try:
+            yield
         except pl.exceptions.PolarsError as error:
             raise InputError(f"cannot read {name}: {str(error).splitlines()[0]}") from None
-    return collector.entries(
-        name, format="parquet", columns=[top.columns[j] for j in chosen], parts=len(parts)
-    )
+
+
+def scanned_table(
+    name: str, scans: Sequence[pl.LazyFrame], request: Request, kind: str, index: Sequence[str] = ()
+) -> Table:
+    """The files' rows as one table, of which each rank reads a range. Collective."""
+    world = request.world
+    with scanning(name, request):
+        request.allow("a table", "missing", layout="table")
+        whole = pl.concat(scans)
+        count = whole.select(pl.len()).collect().item()
+        lo, hi = (count * rank // world.size for rank in (world.rank, world.rank + 1))
+        frame = whole.slice(lo, hi - lo).collect()
+    return frame_table(name, frame, request, kind, index)
+
+
+def scanned_entries(
+    name: str, scans: dict[str, pl.LazyFrame], request: Request, kind: str
+) -> Entries:
+    """The rows of the named files as entries, which the ranks take in runs, in turn. Collective."""
+    world = request.world
+    with scanning(name, request):
+        request.allow(kind.capitalize(), "columns")
+        counts = {part: scan.select(pl.len()).collect().item() for part, scan in scans.items()}
+        fullest = next((part for part in scans if counts[part]), next(iter(scans)))
+        top = scans[fullest].head(SAMPLE).collect()
+        top = top.drop("__index_level_0__", strict=False)  # where pandas keeps its index
+        taker = FrameEntries(name, top.columns, sample_of(top.get_columns()), request)
+        request.reserve(name, sum(counts.values()))
+        needed = [top.columns[j] for j in taker.needed]
+        step = min(BATCH, sum(counts.values()) // world.size + 1)
+        runs = [(part, lo) for part, count in counts.items() for lo in range(0, count, step)]
+        for part, lo in runs[world.rank :: world.size]:
+            rows = scans[part].select(pl.selectors.by_name(needed)).slice(lo, step).collect()
+            taker.add([rows[column] for column in needed], part, lo)
+    return taker.entries(format=kind, parts=len(scans))

@@ -1,12 +1,16 @@
 """What a reader is asked for."""
 
+import contextlib
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from gridfactor.errors import InputError
 from gridfactor.grid import memory
 from gridfactor.grid.group import Group
 from gridfactor.grid.team import Team
-from gridfactor.io.columns import Choice, Names, Sample, choose_columns, time_column
+from gridfactor.io.files import PathLike, reading
+from gridfactor.io.text.columns import Choice, Names, Sample, choose_columns, time_column
+from gridfactor.matrix.ids import Index
 from gridfactor.matrix.source import BATCH, Batch, Tally, ValueRule
 
 
@@ -34,14 +38,36 @@ class Request:
     shape: tuple[int, int] | None = None
     usual_columns: Choice = None  # for a list of entries, unless `columns` is given
     usual_missing: float | None = None  # for a dense matrix, unless `missing` is given
+    usual_encoding: str | None = None  # for text, unless `encoding` is given
+    known: tuple[Index | None, Index | None] = (None, None)  # the ids of a model that it is for
     ratings: bool = False  # whether a zero in a dense matrix is an entry
     ids_only: bool = False
     tensor: bool = False
     count_only: bool = False  # whether the entries are counted and not kept
     time_column: str | None = None  # "" finds it by its name or contents
 
-    def allow(self, kind: str, *options: str, timed: bool = False) -> None:
-        """Refuse the options that mean nothing to this kind of input."""
+    @contextlib.contextmanager
+    def reading(self, path: PathLike) -> Iterator[None]:
+        """Raise on all ranks what goes wrong with a file in this block, which is not collective."""
+        with self.world.agree(), reading(path):
+            yield
+
+    def allow(
+        self,
+        kind: str,
+        *options: str,
+        layout: str | None = None,
+        timed: bool = False,
+        tensor: bool = False,
+    ) -> None:
+        """Refuse what means nothing to this kind of input, given what it may be or have."""
+        if self.tensor and not tensor:
+            raise InputError(
+                f"ntf needs a dense tensor, and not {kind}: an array (as toarray() gives), a .npy, "
+                ".mat or HDF5 file, or with --layout planc one of PLANC's"
+            )
+        if self.layout not in (None, layout):
+            raise InputError(f"the layout {self.layout!r} does not apply to {kind}")
         for option in ("columns", "header", "dataset", "encoding", "missing", "shape"):
             if option not in options and getattr(self, option) is not None:
                 raise InputError(f"{option} does not apply to {kind}")

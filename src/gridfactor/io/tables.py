@@ -11,15 +11,14 @@ import polars as pl
 
 from gridfactor.errors import InputError
 from gridfactor.grid.group import Group
+from gridfactor.io import guard
 from gridfactor.io.files import PathLike
+from gridfactor.io.forks import require_polars
 from gridfactor.io.root import written_by_root
 from gridfactor.kernels.arrays import Array
 
 Table = Iterable[pl.DataFrame]
 """At least one frame, on rank 0. Under MPI, taking each is collective."""
-
-# A spreadsheet runs a cell that starts like this, unless it is a plain number.
-_FORMULA = r"^(\s*[=+\-@]|[\t\r])"
 
 
 def series(values: Array) -> pl.Series:
@@ -57,14 +56,19 @@ def to_root(world: Group, frame: pl.DataFrame) -> pl.DataFrame:
 def write_csv(file: IO[bytes], frame: pl.DataFrame, header: bool, separator: str = ",") -> None:
     """Append rows, with an apostrophe before any text that a spreadsheet would run."""
     texts = [pl.col(name) for name, kind in frame.schema.items() if kind == pl.String]
-    risky = [text.str.contains(_FORMULA) & ~text.str.contains(r"^-\d+$") for text in texts]
+    risky = [text.str.contains(guard.RISKY) & ~text.str.contains(guard.NEGATIVE) for text in texts]
     safe = [
         pl.when(r).then("'" + text).otherwise(text).name.keep()
         for r, text in zip(risky, texts, strict=True)
     ]
-    file.write(
-        frame.with_columns(safe).write_csv(include_header=header, separator=separator).encode()
+    first = frame.to_series(0)
+    is_like_a_comment = first.dtype == pl.String and first.str.contains("^[#%]").any()
+    text = frame.with_columns(safe).write_csv(
+        include_header=header,
+        separator=separator,
+        quote_style="non_numeric" if is_like_a_comment else "necessary",
     )
+    file.write(text.encode())
 
 
 class _Parquet:
@@ -96,6 +100,7 @@ def table_format(path: PathLike) -> str:
 def write_table(world: Group, table: Table, path: PathLike) -> int:
     """Replace `path` by the table, and return its number of rows. Collective."""
     suffix, count = table_format(path), 0
+    require_polars("writing a table")
     opener: Any = _Parquet if suffix == ".parquet" else lambda name: name.open("wb")
     with written_by_root(world, path, opener) as write:
         for number, frame in enumerate(table):

@@ -13,8 +13,8 @@ import numpy as np
 from gridfactor.errors import GridfactorError, InputError, OutputError, Stopped
 from gridfactor.grid.alarm import Alarm, listening
 from gridfactor.grid.group import Group
-from gridfactor.io import checkpoint
 from gridfactor.io.outputs import remove_leftovers
+from gridfactor.io.store import checkpoint
 from gridfactor.jobs.options import READING, RUNNING, Options, variant_of
 from gridfactor.kernels.arrays import Array
 

@@ -3,8 +3,8 @@
 from typing import Any
 
 from gridfactor.grid.grid import Grid
-from gridfactor.io import converted
 from gridfactor.io.root import check_output
+from gridfactor.io.store import converted
 from gridfactor.jobs.options import Options, resolve
 from gridfactor.jobs.problem import read_any
 from gridfactor.jobs.session import session

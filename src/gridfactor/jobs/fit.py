@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -12,12 +13,13 @@ import numpy as np
 from gridfactor.errors import InputError
 from gridfactor.grid.group import Group
 from gridfactor.grid.team import Team
-from gridfactor.io import checkpoint, model_file
 from gridfactor.io.files import PathLike
-from gridfactor.io.fitted import Fitted, Known, Side
 from gridfactor.io.outputs import remove_leftovers
 from gridfactor.io.root import claimed
+from gridfactor.io.store import checkpoint, model_file
+from gridfactor.io.store.fitted import Fitted, Known, Side
 from gridfactor.jobs.checkpoints import Checkpoints, of_ids
+from gridfactor.jobs.matching import mismatch, places_in
 from gridfactor.jobs.options import RUNNING, Options, variant_of
 from gridfactor.jobs.problem import Problem, laid_out, read_graph, read_source, require_entries
 from gridfactor.jobs.recipes import Recipe, recipe_for
@@ -25,7 +27,6 @@ from gridfactor.jobs.run import Run
 from gridfactor.jobs.session import session
 from gridfactor.matrix import fingerprint, scaling
 from gridfactor.matrix.graph import Linked
-from gridfactor.matrix.ids import positions
 from gridfactor.matrix.source import Entries, Source
 from gridfactor.matrix.sparse import SparseMatrix, distribute
 from gridfactor.matrix.table import Table
@@ -146,13 +147,21 @@ def _fitted(
 
 def earlier_for(init: Fitted, source: Source) -> Earlier:
     """The rows of `init` that have the source's ids."""
-    places = (
-        positions(init.rows.ids, source.labels(0)),
-        positions(init.side(1).ids, source.labels(1)),
-    )
+    places = places_in(init, source, 0), places_in(init, source, 1)
     if max(side.max() for side in places) < 0:
         raise InputError(f"the model to start from has no id in common with {source.name}")
+    if mismatch(init, source, 0, places[0]) and (error := mismatch(init, source, 1, places[1])):
+        raise error
     return Earlier(places, (init.rows.arrays, init.side(1).arrays))
+
+
+def _load_init(world: Group, path: str) -> Fitted:
+    if re.fullmatch("nndsvd(a|ar)?|random", path) and not world.any(os.path.exists(path)):
+        raise InputError(
+            f"init takes a model to start from, and there is no file {path!r}. NMF's own start is "
+            "chosen with start: nndsvd or random"
+        )
+    return model_file.load(path, world)
 
 
 def _check_init(model: str, options: Options, init: Fitted) -> None:
@@ -202,6 +211,8 @@ def fit_source(
         summary = _layout(problem)
         state = checkpoints and _resumed(checkpoints, problem, held_out, options)
         summary |= {"resumed_after": len(state["history"]["objective"])} if state else {}
+        if earlier:
+            summary["not_in_init"] = [int((places < 0).sum()) for places in earlier.places]
         watchers.on_ready(summary)
         a: Any = problem.matrix
         with world.clock("start"):
@@ -249,12 +260,15 @@ def fit(
         Checkpoints.open(world, model, options, watchers.warn) as checkpoints,
     ):
         if options.get("init") is not None:
-            init = model_file.load(options["init"], world)
+            init = _load_init(world, options["init"])
         if init:
             _check_init(model, options, init)
-        source = read_source(world, team, data, recipe_for(model, options), options)
+        known = (init.rows.index, init.side(1).index) if init else (None, None)
+        source = read_source(world, team, data, recipe_for(model, options), options, known=known)
         if isinstance(source, Entries) and model == "jointnmf":
-            source = Linked.of(source, read_graph(world, team, graph, options["dtype"]))
+            source = Linked.of(
+                source, read_graph(world, team, graph, options["dtype"], options["encoding"])
+            )
         return fit_source(world, team, model, source, options, init, watchers, checkpoints)
 
 

@@ -246,7 +246,7 @@ OPTIONS = (
     Option("dataset", TEXT, _for(EVERY, None),
            "The matrix in an HDF5 file.", "the only one"),
     Option("layout", choice("table", "planc"), _for(MATRICES, None),
-           "The text is a dense table, or the files are PLANC's.", "by its contents"),
+           "The input is a dense table, or the files are PLANC's.", "by its contents"),
     Option("layout", choice("planc"), {NTF: None}, "The file is PLANC's.", "by its contents"),
     Option("missing", real(), _for(RECOMMENDERS, None),
            "The value that marks an unknown cell of a dense matrix.", "none"),

@@ -19,7 +19,7 @@ from gridfactor.jobs.demands import cost_of
 from gridfactor.jobs.options import NTF, READING, Options, pair, resolve
 from gridfactor.jobs.recipes import Recipe, recipe_for
 from gridfactor.matrix.dense import DenseMatrix
-from gridfactor.matrix.graph import Linked, undirected
+from gridfactor.matrix.graph import Linked, as_graph, undirected
 from gridfactor.matrix.operator import StoredMatrix
 from gridfactor.matrix.source import Entries, ValueRule
 from gridfactor.matrix.sparse import distribute
@@ -48,6 +48,8 @@ def read_any(
     asked["shape"] = options.get("shape") and pair(options["shape"])
     if options.get("holdout_by") == "time":
         asked["time_column"] = options["time_column"] or ""
+    if options.get("transpose") and "known" in asked:
+        asked["known"] = asked["known"][::-1]
     source = read(
         data, Request(world, team, ValueRule(np.dtype(options["dtype"]), nonnegative), **asked)
     )
@@ -88,15 +90,13 @@ def read_source(
         gaps = source.has_gaps(world) if isinstance(source, Table) else "gaps" in source.understood
         if gaps and not recipe.recommender:
             raise InputError(
-                f"{source.name} has empty cells, which only als and nmf --masked can leave out"
+                f"{source.name} has empty cells (NaN): only als and nmf --masked can leave them out"
             )
         if isinstance(source, Table) and (
             recipe.entries or floor is not None or options.get("scale")
         ):
-            return source.entries(
-                world, recipe.ratings, skip_nan=gaps or bool(options.get("masked"))
-            )
-    return source
+            source = source.entries(world, recipe.ratings, skip_nan=recipe.recommender)
+        return as_graph(world, source) if recipe.graph else source
 
 
 def read_entries(
@@ -107,11 +107,19 @@ def read_entries(
     return source.entries(world, recipe.ratings) if isinstance(source, Table) else source
 
 
-def read_graph(world: Group, team: Team, data: Any, dtype: str) -> Entries:
+def read_graph(world: Group, team: Team, data: Any, dtype: str, encoding: str | None) -> Entries:
     """A second input that is a graph, read as `symnmf` reads one by default. Collective."""
     options = resolve("symnmf", {"dtype": dtype})
     try:
-        return read_entries(world, team, data, recipe_for("symnmf", options), options, triples=True)
+        return read_entries(
+            world,
+            team,
+            data,
+            recipe_for("symnmf", options),
+            options,
+            triples=True,
+            usual_encoding=encoding,
+        )
     except InputError as error:
         if "--" in str(error):
             raise InputError(
@@ -122,7 +130,7 @@ def read_graph(world: Group, team: Team, data: Any, dtype: str) -> Entries:
 
 def stored_entries(source: Entries, count: int, recipe: Recipe) -> int:
     """At most how many entries are stored, of `count` that were read. An edge is stored twice."""
-    return count * (1 + (recipe.graph and source.ids is not None))
+    return count * (1 + (recipe.graph and source.listed))
 
 
 def cost_for(world: Group, source: Entries | Table, recipe: Recipe, options: Options) -> Cost:

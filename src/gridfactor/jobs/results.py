@@ -9,9 +9,10 @@ import numpy as np
 
 from gridfactor.analysis.clusters import factor_table
 from gridfactor.analysis.report import page
-from gridfactor.io.files import PathLike
+from gridfactor.io.files import PathLike, as_text_files
 from gridfactor.io.root import Writer, check_output, write_file, write_set
 from gridfactor.io.tables import write_table
+from gridfactor.jobs.matching import adopt_ids
 from gridfactor.jobs.options import GRID, converted, pair
 from gridfactor.jobs.problem import read_entries, read_graph
 from gridfactor.jobs.summary import facts
@@ -59,18 +60,34 @@ def export_planc(use: Use, prefix: PathLike, inputs: Sequence[PathLike]) -> list
     return write_set(use.world, {f"{prefix}_W": writer(0), f"{prefix}_H": writer(1)}, inputs)
 
 
-def report(use: Use, path: PathLike, side: int, names: Any, image_shape: Any, graph: Any) -> None:
+def report(
+    use: Use,
+    path: PathLike,
+    side: int,
+    names: Any,
+    image_shape: Any,
+    graph: Any,
+    encoding: str | None,
+) -> None:
     """Write the page. For one process."""
     fitted, shape, edges = use.fitted, None, None
+    names, _ = as_text_files(encoding, names, graph)
     if image_shape is not None:
         shape = pair(converted("the image shape", GRID, image_shape))
     if graph is not None:
         fitted.require(fitted.links is not None, "showing a graph", "a symnmf model")
         if fitted.columns:
-            edges = read_graph(use.world, use.team, graph, fitted.options["dtype"])
+            edges = read_graph(use.world, use.team, graph, fitted.options["dtype"], encoding)
         else:
             edges = read_entries(
-                use.world, use.team, graph, use.recipe, use.options({}), **use.usual
+                use.world,
+                use.team,
+                graph,
+                use.recipe,
+                use.options({}),
+                usual_encoding=encoding,
+                **use.usual,
             )
+        adopt_ids(fitted, edges, 0)
     text = page(fitted, use.team, facts(fitted.summary), side, names, shape, edges)
     write_file(use.world, path, lambda file, data: file.write(data), text.encode(errors="replace"))

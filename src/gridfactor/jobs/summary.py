@@ -13,6 +13,11 @@ _CHANGES = {
     "without_features": "vertices without features: {:,}",
     "without_links": "rows that are not in the graph: {:,}",
 }
+_NOTES = {
+    "comments": "comments passed over among the entries: {:,}",
+    "repeated": "repeated labels given a suffix: {:,}",
+    "totals": "without the totals in {}",
+}
 _SHOWN_ELSEWHERE = {
     "k",
     "feedback",
@@ -69,6 +74,7 @@ def read_as(understood: dict[str, Any]) -> str:
             f"{role} from {name!r}" if isinstance(name, str) else f"{role} from column {name}"
             for role, name in roles
         ]
+    parts += [text.format(understood[key]) for key, text in _NOTES.items() if key in understood]
     return ", ".join(parts)
 
 
@@ -109,6 +115,7 @@ def facts(summary: dict[str, Any]) -> dict[str, str]:
     )
     phases = ", ".join(f"{name} {value:.2f}" for name, value in seconds.items() if value >= 0.005)
     exchanged = max(summary.get("bytes_per_iteration", [0]))
+    fresh = summary.get("not_in_init", ())
     lines = {
         "model": f"{variant_of(summary['model'], options)}, k = {summary['k']}",
         "input": f"{summary['input']} ({read_as(summary['read_as'])})",
@@ -124,6 +131,7 @@ def facts(summary: dict[str, Any]) -> dict[str, str]:
             for name, value in options.items()
             if name not in _SHOWN_ELSEWHERE and not (value is False and name != "biases")
         ),
+        "not in init": "{:,} rows, {:,} columns".format(*fresh) if any(fresh) else "",
         "ran on": ranks_line(summary),
         "exchanged": f"{size(exchanged)} a rank in each iteration" * bool(exchanged),
         "iterations": f"{summary['iterations']} ({ending})",

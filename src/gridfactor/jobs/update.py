@@ -8,15 +8,15 @@ import numpy as np
 from gridfactor.errors import InputError
 from gridfactor.grid.axis import Axis
 from gridfactor.grid.grid import Grid
-from gridfactor.io.fitted import Fitted, Known, Side
+from gridfactor.io.store.fitted import Fitted, Known, Side
 from gridfactor.jobs.fit import Watchers, fit_source
+from gridfactor.jobs.matching import NOUNS, mismatch, places_in
 from gridfactor.jobs.options import Options
 from gridfactor.jobs.recipes import recommender
 from gridfactor.jobs.use import Use
 from gridfactor.kernels.arrays import Array
 from gridfactor.matrix.block import Block
 from gridfactor.matrix.factor import Factor
-from gridfactor.matrix.ids import union
 from gridfactor.matrix.lowrank import LowRank
 from gridfactor.matrix.source import Batch, Entries
 from gridfactor.matrix.sparse import SparseMatrix, distribute
@@ -28,9 +28,9 @@ from gridfactor.models.start import Earlier
 _ROUNDS = 2  # of solving new columns and then the rows again, since each depends on the other
 
 
-def _grown(side: Side, labels: Array) -> tuple[Side, Array, Array]:
+def _grown(side: Side, labels: Array, sort: bool) -> tuple[Side, Array, Array]:
     """The side with zeros for new ids, and the places in it of its old rows and of `labels`."""
-    ids, moved, places = union(side.ids, labels)
+    ids, moved, places = side.index.with_others(labels, sort)
     old = np.full(len(ids), -1)
     old[moved] = side.held
     arrays = {name: side.pick(name, old) for name in side.arrays}
@@ -49,11 +49,11 @@ class _Update:
 
     def __init__(self, use: Use, grid: Grid, new: Entries, options: Options) -> None:
         self.use, self.grid, self.options, old = use, grid, options, use.fitted
-        self.rows, self.moved_rows, i = _grown(old.rows, new.labels(0))
-        self.columns, self.moved_columns, j = _grown(old.side(1), new.labels(1))
+        self.rows, self.moved_rows, i = _grown(old.rows, new.labels(0), old.is_listed)
+        self.columns, self.moved_columns, j = _grown(old.side(1), new.labels(1), old.is_listed)
         self.shape = len(self.rows.ids), len(self.columns.ids)
         batches = [Batch(i[b.rows], j[b.columns], b.values) for b in new.batches]
-        self.new = replace(new, shape=self.shape, ids=None, batches=batches)
+        self.new = replace(new, shape=self.shape, ids=(None, None), batches=batches)
         marks = [np.zeros(size, np.int32) for size in self.shape]
         for batch in batches:
             marks[0][batch.rows], marks[1][batch.columns] = 1, 1
@@ -162,13 +162,22 @@ class _Update:
             self.store(side, side.held, f.axis, {"factors": f.values})
 
 
-def _appended(fitted: Fitted, new: Entries) -> None:
-    """Name the rows of a matrix so that they follow an NMF model's own."""
-    ids, (m, n) = fitted.rows.ids, new.shape
-    if ids.dtype == object or n < fitted.shape[1]:
-        problem = "ids for its rows" if ids.dtype == object else f"{fitted.shape[1]} columns"
-        raise InputError(f"{new.name} is a {m} × {n} matrix, and the model has {problem}")
-    new.ids = ids[-1] + 1 + np.arange(m), np.arange(n)
+def _check_and_label(fitted: Fitted, new: Entries) -> None:
+    """Number unlabelled rows after an NMF model's own, and refuse what does not match."""
+    ids = fitted.rows.ids
+    if new.ids[0] is None and not fitted.is_recommender:
+        if ids.dtype == object:
+            raise InputError(f"the model's rows have labels, so those of {new.name} need them too")
+        new.ids = ids.max() + 1 + np.arange(new.shape[0]), new.ids[1]
+    for side, noun in enumerate(NOUNS):
+        if new.ids[side] is None and new.shape[side] < fitted.shape[side]:
+            raise InputError(
+                f"{new.name} has the shape {new.shape}. Its {noun} go by position, so it needs at "
+                f"least the model's {fitted.shape[side]} {noun}"
+            )
+    rows, columns = (mismatch(fitted, new, side, places_in(fitted, new, side)) for side in (0, 1))
+    if columns and (rows or not fitted.is_recommender):
+        raise columns
 
 
 def _swept(use: Use, fitted: Fitted, new: Entries, options: Options, watchers: Watchers) -> Fitted:
@@ -189,13 +198,7 @@ def update(use: Use, data: Any, reading: Options, sweeps: int, watchers: Watcher
     if sweeps and old.is_recommender and old.known is None:
         raise InputError("sweeps need the training entries, and the model was saved without")
     new = use.entries(data, options)
-    if new.ids is None and not old.is_recommender:
-        _appended(old, new)
-    elif new.ids is None and (new.shape[0] < old.shape[0] or new.shape[1] < old.shape[1]):
-        raise InputError(
-            f"{new.name} has the shape {new.shape}. Its row i is user i, so it needs at least the "
-            f"model's shape, {old.shape}"
-        )
+    _check_and_label(old, new)
     count = new.count(world)
     with Grid.open(world, use.team, (world.size, 1)) as grid:
         work, known = _Update(use, grid, new, options), None

@@ -1,6 +1,7 @@
 """Work on a fitted model that needs further data to be read."""
 
 import contextlib
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -10,9 +11,10 @@ import numpy as np
 from gridfactor.errors import InputError
 from gridfactor.grid.group import Group
 from gridfactor.grid.team import Team
-from gridfactor.io import model_file
-from gridfactor.io.files import PathLike
-from gridfactor.io.fitted import Fitted, Side
+from gridfactor.io.files import PathLike, as_text_files
+from gridfactor.io.store import model_file
+from gridfactor.io.store.fitted import Fitted, Side
+from gridfactor.jobs.matching import adopt_ids, mismatch, places_in
 from gridfactor.jobs.options import (
     Options,
     check_further,
@@ -27,7 +29,9 @@ from gridfactor.jobs.session import session
 from gridfactor.kernels.arrays import Array
 from gridfactor.matrix import scaling
 from gridfactor.matrix.factor import Factor
+from gridfactor.matrix.ids import no_match
 from gridfactor.matrix.source import Entries
+from gridfactor.matrix.table import Table
 
 
 @dataclass
@@ -42,8 +46,10 @@ class Use:
         self.variant = variant_of(self.fitted.model, self.fitted.options)
         self.recipe = recipe_for(self.fitted.model, self.fitted.options)
         # What further data is read with, unless it is given anew.
-        self.usual = {
-            f"usual_{name}": self.fitted.options.get(name) for name in ("columns", "missing")
+        self.usual: dict[str, Any] = {
+            "usual_columns": self.fitted.options.get("columns"),
+            "usual_missing": self.fitted.options.get("missing"),
+            "known": (self.fitted.rows.index, self.fitted.side(1).index),
         }
 
     @classmethod
@@ -74,13 +80,16 @@ class Use:
         fitted = self.fitted
         asked |= self.usual | {"triples": fitted.is_recommender}
         entries = read_entries(self.world, self.team, data, self.recipe, options, **asked)
-        sides = (fitted.rows.ids, fitted.side(1).ids)[not fitted.is_recommender :]
-        if entries.ids is None and not all(
-            np.array_equal(ids, np.arange(len(ids))) for ids in sides
-        ):
-            raise InputError(
-                f"the model has ids, and {entries.name} has only positions: give entries with ids"
-            )
+        for side in (0, 1) if fitted.is_recommender else (1,):
+            adopt_ids(fitted, entries, side)
+        return entries
+
+    def _test_entries(self, data: Any, options: Options, **asked: Any) -> Entries:
+        """`entries` that must be about the model's users and items."""
+        entries = self.entries(data, options, **asked)
+        for side in (0, 1):
+            if error := mismatch(self.fitted, entries, side, places_in(self.fitted, entries, side)):
+                raise error
         return entries
 
     def predict(self, pairs: Any, reading: Options) -> Any:
@@ -88,7 +97,7 @@ class Use:
         from gridfactor.analysis.recommend import predict, require_recommender
 
         require_recommender(self.fitted, "predict")
-        entries = self.entries(pairs, self.options(reading), ids_only=True)
+        entries = self._test_entries(pairs, self.options(reading), ids_only=True)
         return predict(self.world, self.team, self.fitted, entries)
 
     def evaluate(
@@ -100,12 +109,14 @@ class Use:
         fitted, options = self.fitted, self.options(reading)
         if not fitted.is_recommender:
             clusters.require_nonnegative(fitted, "evaluate")
-            given = n is not None or include_seen or any(v is not None for v in reading.values())
+            given = n is not None or include_seen
+            given |= any(value is not None for name, value in reading.items() if name != "encoding")
+            (test,) = as_text_files(reading.get("encoding"), test)
             fitted.require(not given, "ranking, or reading test entries,", "a recommender")
             with self.world.agree():
                 return clusters.compare(fitted, side or 0, test)
         fitted.require(side is None, "choosing a side", "clusters")
-        entries = self.entries(test, options)
+        entries = self._test_entries(test, options)
         truth = evaluate.Truth.spread(self.world, self.team, entries, self.recipe.merge(options))
         return evaluate.evaluate(truth, fitted, n, include_seen)
 
@@ -117,17 +128,35 @@ class Use:
                 a, how, None if idf is None else np.where(idf > 0, idf, idf.max())[a.columns.owned]
             )
 
-    def transform(self, data: Any, reading: Options) -> Array:
-        """The row factors that the model gives to the rows of `data`. For one process."""
+    def _with_model_columns(self, source: Entries | Table) -> Entries | Table:
+        """`source` with the model's columns in the model's order. Warns of those that differ."""
+        fitted, ids = self.fitted, self.fitted.side(1).ids
+        if source.ids[1] is None and source.shape[1] != len(ids):
+            raise InputError(
+                f"{source.name} has {source.shape[1]} columns, and the model {len(ids)}"
+            )
+        places = places_in(fitted, source, 1)
+        if np.array_equal(places, fitted.side(1).held):
+            return source
+        matched = int((places >= 0).sum())
+        if matched == 0 or mismatch(fitted, source, 1, places):
+            raise no_match(source.name, "columns", source.labels(1), ids, matched)
+        absent = 0 if source.listed else len(ids) - matched
+        if absent or matched < len(places):
+            warnings.warn(
+                f"{len(places) - matched:,} columns of {source.name} are not in the model and are "
+                f"left out; {absent:,} of the model's are not there and count as empty",
+                stacklevel=5,
+            )
+        entries = source if isinstance(source, Entries) else source.entries(self.world, False)
+        entries.keep_columns(ids, places)
+        return entries
+
+    def transform(self, data: Any, reading: Options) -> tuple[Array, Array | None]:
+        """The factors of the rows of `data`, and any ids of those. For one process."""
         columns, options = self.fitted.side(1), self.options(reading)
         source = read_source(self.world, self.team, data, self.recipe, options, **self.usual)
-        if source.ids is not None:
-            source = source if isinstance(source, Entries) else source.entries(self.world, False)
-            source.keep_columns(columns.ids)
-        if source.shape[1] != len(columns.ids):
-            raise InputError(
-                f"{source.name} has {source.shape[1]} columns, and the model {len(columns.ids)}"
-            )
+        source = self._with_model_columns(source)
         with laid_out(self.world, self.team, source, self.recipe, options) as problem:
             a = problem.matrix
             self.rescale(a, columns)
@@ -135,4 +164,4 @@ class Use:
             h.values[:] = columns.factors[a.columns.owned]
             assert self.recipe.project is not None
             w = self.recipe.project(a, h, options)
-            return w.values[np.argsort(a.rows.owned)]
+            return w.values[np.argsort(a.rows.owned)], source.ids[0]

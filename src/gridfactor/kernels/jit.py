@@ -4,6 +4,7 @@ import contextlib
 import functools
 import hashlib
 import pickle
+import re
 import secrets
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -18,8 +19,11 @@ _DIGEST = hashlib.sha256().digest_size
 
 
 @functools.cache
-def _sources() -> bytes:
-    return b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+def _sources(module: str) -> bytes:
+    """A digest of a module of kernels, and of those that it imports."""
+    text = Path(__file__).with_name(f"{module}.py").read_text("utf-8")
+    imported = re.findall(r"^from gridfactor\.kernels\.(\w+)", text, re.MULTILINE)
+    return hashlib.sha256(b"".join([text.encode(), *map(_sources, imported)])).digest()
 
 
 class _Variant:
@@ -57,7 +61,8 @@ class _Cache(caching.FunctionCache):
 
     def _select(self, signature: Any, context: Any) -> None:
         key = repr((signature, context.codegen().magic_tuple(), numba.__version__))
-        digest = hashlib.sha256(key.encode() + _sources()).hexdigest()[:20]
+        module = self._py_func.__module__.rpartition(".")[2]
+        digest = hashlib.sha256(key.encode() + _sources(module)).hexdigest()[:20]
         name = f"{self._impl.filename_base}-{digest}.nbc"
         self._cache_file = _Variant(Path(self._cache_path, name))
 

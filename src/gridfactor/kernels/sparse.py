@@ -110,6 +110,13 @@ def tally(keys: Array, counts: Array) -> None:
 
 
 @kernel
+def mark(keys: Array, marks: Array) -> None:
+    """marks[keys] = True, without NumPy's copy of the keys in 64 bits."""
+    for key in keys:
+        marks[np.uint64(key)] = True
+
+
+@kernel
 def look_up(table: Array, keys: Array, out: Array) -> None:
     """out = table[keys], without NumPy's copy of the keys in 64 bits."""
     for e in range(len(keys)):

@@ -1,45 +1,230 @@
-"""Scans of delimited text."""
+"""Scans of delimited text.
+
+`syntax` is (separator, doubled, quoted, escaped, decimal mark). A doubled separator is `::`, and a
+space stands for any run of blanks. With `escaped`, a backslash in quotes protects the next byte.
+"""
+
+from typing import Any
 
 import numpy as np
+from numba import types
 
 from gridfactor.kernels.arrays import Array
-from gridfactor.kernels.jit import kernel
+from gridfactor.kernels.jit import inline, kernel
+from gridfactor.kernels.simd import at
+from gridfactor.kernels.words import leading_bytes
 
-_QUOTE, _NEWLINE, _RETURN, _SPACE, _ZERO, _NINE, _PLUS, _MINUS = np.frombuffer(
-    b'"\n\r 09+-', np.uint8
-)
+UNUSED, NUMBER, INTEGER, WORD = range(4)  # what a field is read as
+IRREGULAR = -1
+
+_TAB, _NEWLINE, _RETURN, _SPACE, _QUOTE, _HASH, _PERCENT = b'\t\n\r "#%'
+_PLUS, _MINUS, _ZERO, _BACKSLASH, _EXPONENT = b"+-0\\e"
+_LOWER_CASE = 32  # the bit that makes a letter so
+_POWERS = np.array([float(10**power) for power in range(23)])  # those that float64 holds exactly
+_strtod = types.ExternalFunction("strtod", types.float64(types.voidptr, types.voidptr))
+
+
+@inline
+def _ends_line(byte: int) -> bool:
+    return (byte == _NEWLINE) | (byte == _RETURN)
+
+
+@inline
+def _ends_field(text: Array, i: int, syntax: Any) -> bool:
+    separator, doubled = syntax[:2]
+    byte = at(text, i)
+    if byte == separator:
+        return bool(not doubled or at(text, i + 1) == separator)
+    return bool(_ends_line(byte) or (separator == _SPACE and byte == _TAB))
+
+
+@inline
+def _past_blanks(text: Array, i: int, separator: int) -> int:
+    while at(text, i) == _SPACE or (at(text, i) == _TAB and separator != _TAB):
+        i += 1
+    return i
+
+
+@inline
+def _is_space(byte: int) -> bool:
+    return byte == _SPACE or (byte >= _TAB and byte <= _RETURN)
+
+
+@inline
+def _digits(text: Array, i: int, number: int) -> tuple[int, int]:
+    """The end of the digits from i, and `number` with them appended."""
+    while np.uint8(at(text, i) - _ZERO) <= 9:
+        number = 10 * number + (at(text, i) - _ZERO)
+        i += 1
+    return i, number
+
+
+@inline
+def _field(text: Array, i: int, end: int, syntax: Any) -> tuple[int, int, int, bool]:
+    """The first and last byte of a field's content, its end or IRREGULAR, and if it is quoted."""
+    separator, _, quoted, escaped, _ = syntax
+    first = i = _past_blanks(text, i, separator)
+    quoted = quoted and at(text, i) == _QUOTE
+    if quoted:
+        first = i = i + 1
+        while i < end and (at(text, i) != _QUOTE or at(text, i + 1) == _QUOTE):
+            is_pair = at(text, i) == _QUOTE or (escaped and at(text, i) == _BACKSLASH)
+            i += 2 if is_pair else 1
+        last = i
+        i = i + 1 if i < end and _ends_field(text, i + 1, syntax) else IRREGULAR
+    else:
+        while not _ends_field(text, i, syntax):
+            i += 1
+        last = i
+    while first < last and _is_space(at(text, first)):
+        first += 1
+    while first < last and _is_space(at(text, last - 1)):
+        last -= 1
+    return first, last, i, quoted
+
+
+@inline
+def _number(text: Array, first: int, last: int, mark: int, stop: Array) -> float:
+    """The decimal number that fills a field, correctly rounded, or NaN. `stop` is room for C."""
+    sign = at(text, first)
+    start = first + 1 if sign == _MINUS or sign == _PLUS else first  # noqa: SIM109
+    i, mantissa = _digits(text, start, 0)
+    count = i - start
+    power = 0
+    if at(text, i) == mark:
+        point = i + 1
+        i, mantissa = _digits(text, point, mantissa)
+        power = point - i
+        count -= power
+    if count == 0:
+        return np.nan
+    if i == last and count <= 15:  # one rounding, of exact operands (Clinger, 1990)
+        value = mantissa / _POWERS[-power]
+        return float(-value if sign == _MINUS else value)
+    if i < last and at(text, i) | _LOWER_CASE != _EXPONENT:
+        return np.nan
+    value = _strtod(text[first:].ctypes, stop.ctypes)
+    return value if stop[0] == text.ctypes.data + np.uint64(last) else np.nan
+
+
+@inline
+def _copy_word(text: Array, first: int, last: int, quoted: bool, out: Array, size: int) -> int:
+    """Append a field and a NUL to out[:size], and return the new size or IRREGULAR."""
+    while first < last:
+        byte = at(text, first)
+        if byte <= _RETURN and byte != _TAB:
+            return IRREGULAR
+        if quoted and byte == _BACKSLASH:
+            return IRREGULAR
+        out[np.uint64(size)] = byte
+        size += 1
+        first += 2 if quoted and byte == _QUOTE else 1
+    out[np.uint64(size)] = 0
+    return size + 1
+
+
+@inline
+def _is_among(text: Array, first: int, last: int, words: Array) -> bool:
+    """Whether a field is one of these words, each of which is packed in a number."""
+    packed = leading_bytes(text, first, last - first) if last > first else np.uint64(0)
+    found = False
+    for word in words:
+        found |= word == packed
+    return found
 
 
 @kernel
-def whole_records(text: Array, separator: int) -> tuple[int, bool]:
-    """How many bytes of `text` are whole records, and whether all its quotes enclose whole fields.
+def parse(text: Array, end: int, syntax: Any, plan: Any, gaps: Array, out: Any) -> int:
+    """Read the lines of text[:end], which is padded as words are, and return how many records.
 
-    A quote opens a field only at its start, so an inch mark inside one is an ordinary character.
+    `plan` gives each field's kind, and its place in `out`: (numbers, integers, words, stop). An
+    INTEGER goes to integers[place, record], and a WORD to words[place], with its end in
+    integers[place, record + 1]. A NUMBER that is among `gaps` is NaN.
+
+    Returns IRREGULAR for anything unusual, or IRREGULAR − 1 − field for what is no plain integer.
     """
-    end, regular = 0, True
-    may_open, quoted, previous = True, False, _NEWLINE
+    separator, doubled, _, _, mark = syntax
+    kinds, places = plan
+    numbers, integers, words, stop = out
+    count = i = 0
+    while i < end:
+        if separator == _SPACE:
+            i = _past_blanks(text, i, separator)
+        if _ends_line(at(text, i)):
+            i += 1
+            continue
+        if at(text, i) == _HASH or at(text, i) == _PERCENT:
+            return IRREGULAR
+        is_empty = True
+        for field in range(len(kinds)):
+            if field > 0:
+                if separator == _SPACE:
+                    i = _past_blanks(text, i, separator)
+                    if _ends_line(at(text, i)):
+                        return IRREGULAR
+                elif at(text, i) == separator:
+                    i += 2 if doubled else 1
+                else:
+                    return IRREGULAR
+            kind, place = at(kinds, field), at(places, field)
+            first, quoted = i, False
+            last, whole = _digits(text, first, 0)
+            i = digits_end = last
+            if not _ends_field(text, i, syntax):
+                first, last, i, quoted = _field(text, first, end, syntax)
+                if i == IRREGULAR:
+                    return IRREGULAR
+                digits_end = first
+                if kind == INTEGER:
+                    digits_end, whole = _digits(text, first, 0)
+            is_whole = digits_end == last and last > first and last - first <= 18
+            is_empty &= first == last
+            if kind == INTEGER:
+                if not is_whole or (at(text, first) == _ZERO and last - first > 1):
+                    return IRREGULAR - 1 - field
+                integers[place, np.uint64(count)] = whole
+            elif kind == NUMBER:
+                value = float(whole) if is_whole else _number(text, first, last, mark, stop)
+                if value != value and not _is_among(text, first, last, gaps):
+                    return IRREGULAR
+                numbers[np.uint64(count), place] = value
+            elif kind == WORD:
+                size = _copy_word(text, first, last, quoted, words[place], integers[place, count])
+                if size == IRREGULAR or first == last:
+                    return IRREGULAR
+                integers[place, np.uint64(count + 1)] = size
+        if separator == _SPACE:
+            i = _past_blanks(text, i, separator)
+        if not _ends_line(at(text, i)):
+            return IRREGULAR
+        i += 1
+        if not is_empty:
+            count += 1
+    return count
+
+
+@kernel
+def whole_records(text: Array, separator: int, escaped: bool) -> int:
+    """How many bytes of quoted text are whole records.
+
+    A quote opens a field only at its start, and not in a comment, so an inch mark is no quote.
+    """
+    end = 0
+    may_open = True
+    quoted = protected = comment = False
     for i in range(len(text)):
         byte = text[i]
-        if byte == _QUOTE and may_open:
-            regular &= quoted or previous in (_NEWLINE, _QUOTE) or previous == separator
+        if i == end and (byte == _HASH or byte == _PERCENT) and i + 1 < len(text):  # noqa: SIM109
+            comment = text[i + 1] == _SPACE or text[i + 1] == byte
+        if protected:
+            protected = False
+        elif byte == _QUOTE and may_open and not comment:
             quoted = not quoted
-        elif not quoted:
-            ends_field = byte in (_NEWLINE, _RETURN) or byte == separator
-            regular &= byte != _QUOTE and (ends_field or previous != _QUOTE)
-            may_open = ends_field or (may_open and byte == _SPACE)
-            if byte == _NEWLINE:
+        elif quoted:
+            protected = escaped and byte == _BACKSLASH
+        else:
+            may_open = _ends_line(byte) or byte == separator or (may_open and byte == _SPACE)
+            if _ends_line(byte):
                 end = i + 1
-        previous = byte
-    return end, regular
-
-
-@kernel
-def has_odd_integer(text: Array, separator: int) -> bool:
-    """Whether a field may be an integer in any form but its plainest, such as 007 or +7."""
-    odd = np.uint8(0)
-    for i in range(len(text) - 2):
-        before, first, second = text[i], text[i + 1], text[i + 2]
-        starts = (before == np.uint8(separator)) | (before <= _SPACE) | (before == _QUOTE)
-        padded = (first == _ZERO) & (second >= _ZERO) & (second <= _NINE)
-        odd |= np.uint8(starts & (padded | (first == _PLUS) | (first == _MINUS)))
-    return bool(odd)
+                comment = False
+    return end

@@ -8,12 +8,13 @@ import numpy as np
 from gridfactor.errors import InputError
 from gridfactor.grid.axis import Axis, deal
 from gridfactor.grid.grid import Grid
+from gridfactor.grid.group import Group
 from gridfactor.kernels.arrays import Array
 from gridfactor.kernels.sparse import LARGEST
 from gridfactor.matrix.dense import DenseMatrix
 from gridfactor.matrix.factor import Factor
 from gridfactor.matrix.hypergraph import Hypergraph
-from gridfactor.matrix.ids import union
+from gridfactor.matrix.ids import Index, are_positions, is_no_match
 from gridfactor.matrix.operator import Operator, StoredMatrix
 from gridfactor.matrix.source import Entries
 from gridfactor.matrix.sparse import Merge, SparseMatrix, degrees, distribute
@@ -22,14 +23,28 @@ from gridfactor.matrix.table import Table
 Graph = StoredMatrix | Hypergraph
 
 
-def _require_square(source: Entries | Table) -> None:
+def _vertex_ids(source: Entries | Table) -> Array | None:
+    """The labels of a square matrix's rows, or if it has none, of its columns."""
+    return source.ids[1] if source.ids[0] is None else source.ids[0]
+
+
+def as_graph(world: Group, source: Entries | Table) -> Entries | Table:
+    """A square matrix, with the ids of its rows on its columns too, in their order. Collective."""
     if source.shape[0] != source.shape[1]:
         m, n = source.shape
         raise InputError(f"{source.name} is {m} × {n}, but a graph's matrix must be square")
-    if source.ids is not None and not np.array_equal(*source.ids):
-        raise InputError(
-            f"{source.name} names its rows and its columns differently, so it is no graph"
-        )
+    ids, columns = _vertex_ids(source), source.ids[1]
+    if ids is not None and columns is not None and ids is not columns:
+        places = Index(ids).find(columns)
+        if (places < 0).any():
+            raise InputError(
+                f"{source.name} names its rows and its columns differently, so it is no graph"
+            )
+        if not are_positions(places):
+            source = source.entries(world, False) if isinstance(source, Table) else source
+            source.keep_columns(ids, places)
+    source.ids = ids, ids
+    return source
 
 
 @dataclasses.dataclass(kw_only=True)
@@ -41,25 +56,27 @@ class Linked(Entries):
 
     @classmethod
     def of(cls, features: Entries, graph: Entries) -> Linked:
-        """Match the two by id, giving each what it lacks as empty rows."""
-        _require_square(graph)
-        if (
-            features.ids is graph.ids is None
-            and features.shape[0] != graph.shape[0] == features.shape[1]
-        ):
+        """Match the two by id, or failing ids by position. What either lacks is empty there."""
+        m, n = features.shape
+        has_labels = features.ids[0] is not None, graph.ids[0] is not None
+        if not any(has_labels) and m != graph.shape[0] == n:
             raise InputError(
                 f"{features.name} has a column, not a row, for each vertex: transpose it"
             )
-        ids, rows, vertices = union(features.labels(0), graph.labels(0))
-        if len(ids) == len(rows) + len(vertices):
+        ours, theirs = features.labels(0), graph.labels(0)
+        if m == graph.shape[0] and not has_labels[1]:
+            theirs = ours
+        elif m == graph.shape[0] and not has_labels[0] and not graph.listed:
+            ours = theirs
+        ids, rows, vertices = Index(ours).with_others(theirs, sort=features.listed)
+        shared = len(rows) + len(vertices) - len(ids)
+        if shared == 0 or is_no_match(shared, len(rows), len(vertices)):
             raise InputError(
-                f"the rows of {features.name} (such as {features.labels(0)[0]}) and the vertices "
-                f"of {graph.name} (such as {graph.labels(0)[0]}) have no id in common"
+                f"the rows of {features.name} (such as {ours[0]}) and the vertices of {graph.name} "
+                f"(such as {theirs[0]}) have {'next to ' if shared else ''}no id in common"
             )
-        is_matrix, columns = graph.ids is None, np.arange(features.shape[1], dtype=np.int32)
-        features.rename((ids, features.labels(1)), rows, columns)
+        features.rename((ids, features.labels(1)), rows, np.arange(n, dtype=np.int32))
         graph.rename((ids, ids), vertices, vertices)
-        graph.ids = None if is_matrix else graph.ids
         unmatched = {
             "without_features": len(ids) - len(rows),
             "without_links": len(ids) - len(vertices),
@@ -87,11 +104,10 @@ def undirected(
     A symmetric matrix is taken as it is. Anything else loses its loops, and a pair of vertices
     gets the largest weight that it was given in either direction.
     """
-    _require_square(source)
     if isinstance(source, Table):
         dense = DenseMatrix.from_table(grid, source)
         return (dense, {}) if _is_symmetric(dense) else _symmetrised(dense, source)
-    if source.ids is not None:
+    if source.listed:
         return _from_edges(grid, source, floor, axes)
     a, dropped = distribute(grid, source, Merge(floor=floor), True, axes)
     if _is_symmetric(a):

@@ -1,70 +1,176 @@
-"""Finding ids among others. Ids are sorted, and are int64 or text."""
+"""Ids, which are int64 or text: making them of labels, and finding them among others."""
 
+import functools
+import numbers
 import re
+import uuid
+from collections import Counter
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from gridfactor.errors import InputError
 from gridfactor.kernels.arrays import Array
+from gridfactor.matrix.words import Words
 
-_INTEGER = re.compile(r"(0|-?[1-9][0-9]{0,18})(?:\.0)?")
+# As integers are written plainly, by pandas once a column has had a gap, and by R if round.
+PLAIN = r"0|-?[1-9][0-9]{0,18}"
+SCIENTIFIC = r"-?[1-9](?:\.[0-9]{1,5})?e\+(?:0[5-9]|1[0-4])"
+_INTEGER = re.compile(rf"({PLAIN})(?:\.0)?|{SCIENTIFIC}")
+
+_LEAST_SHARE = 0.05  # of the labels, under which a match is taken for an accident
+_MANY = 20  # labels, from which that share says something
 
 
-def _as_integer(label: Any) -> int | None:
-    """The integer that `label` is written as."""
+def as_integer(label: object) -> int | None:
+    """The 64-bit integer that `label` is written as."""
     match = _INTEGER.fullmatch(str(label))
-    return int(match[1]) if match and -(2**63) <= int(match[1]) < 2**63 else None
+    if match is None:
+        return None
+    number = int(match[1]) if match[1] else int(float(match[0]))
+    return number if -(2**63) <= number < 2**63 else None
 
 
-def _as_text(labels: Any) -> Array:
-    return np.array([str(label) for label in labels], object)
+def as_text(label: object) -> str:
+    """A label as an id that is text."""
+    match label:
+        case str():
+            return label.strip()
+        case bytes():
+            text = label.decode(errors="surrogateescape")
+            if text.isprintable():
+                return text.strip()
+            return str(uuid.UUID(bytes=label)) if len(label) == 16 else label.hex()
+        case tuple():
+            return " ".join(map(as_text, label))
+        case float() | np.floating() if float(label).is_integer():
+            return str(int(label))
+    return str(label)
+
+
+def text_array(texts: Iterable[str]) -> Array:
+    """An array of Python's strings."""
+    return np.fromiter(texts, object)
+
+
+def as_ids(labels: Any) -> Array:
+    """Labels as int64 if they are all whole numbers, and otherwise as text."""
+    if isinstance(labels, np.ndarray) and labels.dtype.kind == "i":
+        return labels.astype(np.int64, copy=False)
+    labels = list(labels)
+    if all(isinstance(label, numbers.Real) for label in labels):
+        return like(np.arange(0), labels)
+    return text_array(map(as_text, labels))
 
 
 def like(known: Array, labels: Any) -> Array:
     """`labels` as int64, if they and the known ids all are integers, and otherwise as text."""
-    if known.dtype == object:
-        return _as_text(labels)
-    if isinstance(labels, np.ndarray) and labels.dtype.kind == "i":
-        return labels.astype(np.int64, copy=False)
-    numbers = [_as_integer(label) for label in labels]
-    return _as_text(labels) if None in numbers else np.array(numbers, np.int64)
+    if known.dtype != object:
+        if isinstance(labels, np.ndarray) and labels.dtype.kind == "i":
+            return labels.astype(np.int64, copy=False)
+        integers = [as_integer(as_text(label)) for label in labels]
+        if None not in integers:
+            return np.array(integers, np.int64)
+    return text_array(map(as_text, labels))
 
 
-def positions(known: Array, wanted: Any) -> Array:
-    """The place of each wanted id among the known, or −1. The number 7 and the text `7` match."""
-    wanted, valid = like(known, wanted), np.True_
-    if wanted.dtype != known.dtype:
-        numbers = [_as_integer(label) for label in wanted]
-        valid = np.not_equal(np.array(numbers, object), np.array(None))
-        wanted = np.array([number or 0 for number in numbers], np.int64)
-    places = np.searchsorted(known, wanted).clip(max=len(known) - 1)
-    places = np.where(valid & (known[places] == wanted), places, -1).astype(np.int32)
-    if known.dtype == object:  # our own CSV files put an apostrophe before these
-        marked = [i for i in np.flatnonzero(places < 0) if re.match(r"'[=+\-@]", wanted[i])]
-        places[marked] = positions(known, [wanted[i][1:] for i in marked]) if marked else []
-    return places
+def made_distinct(ids: Array) -> tuple[Array, int]:
+    """The ids with -1, -2, … after each repeat, as in AnnData; and how many repeats there were."""
+    labels = ids.tolist()
+    if len(set(labels)) == len(labels):
+        return ids, 0
+    labels = list(map(str, labels))
+    taken = set(labels)
+    suffixes = Counter[str]()
+    repeats = len(labels) - len(taken)
+    for place, label in enumerate(labels):
+        if label in suffixes:
+            while f"{label}-{suffixes[label]}" in taken:
+                suffixes[label] += 1
+            labels[place] = f"{label}-{suffixes[label]}"
+            taken.add(labels[place])
+        else:
+            suffixes[label] = 1
+    return text_array(labels), repeats
 
 
-def union(known: Array, others: Array) -> tuple[Array, Array, Array]:
-    """All the ids, sorted, and the places among them of the known and of the others."""
-    places = positions(known, others)
-    fresh = like(known, others[places < 0])
-    ids = np.concatenate([known if fresh.dtype == known.dtype else _as_text(known), fresh])
-    order = np.argsort(ids, kind="stable")
-    moved = np.empty(len(ids), np.int32)
-    moved[order] = np.arange(len(ids))
-    places[places < 0] = np.arange(len(known), len(ids))
-    return ids[order], moved[: len(known)], moved[places]
-
-
-def sorted_names(names: Any, size: int, clash: str) -> tuple[Array, Array]:
-    """The names of a matrix's rows as ids, and each row's place among them. None names positions.
-
-    `clash` begins the message for a name that is there twice.
-    """
-    labels = np.arange(size) if names is None else like(np.arange(1), names)
-    ids, places, counts = np.unique(labels, return_inverse=True, return_counts=True)
-    if len(ids) < size:
-        raise InputError(f"{clash} {str(ids[counts.argmax()])!r}")
+def unique(labels: Array) -> tuple[Array, Array]:
+    """The distinct ids in sorted order, and the place of each of `labels` among them."""
+    if labels.dtype == object:
+        firsts, places = Words.of_texts(labels.tolist()).unique()
+        return labels[firsts], places
+    if _rises(labels):
+        return labels, np.arange(len(labels), dtype=np.int32)
+    ids, places = np.unique(labels, return_inverse=True)
     return ids, places.astype(np.int32)
+
+
+def _rises(ids: Array) -> bool:
+    return bool((ids[1:] > ids[:-1]).all())
+
+
+def are_positions(ids: Array) -> bool:
+    """Whether the ids are 0, 1, 2, …"""
+    return ids.dtype != object and np.array_equal(ids, np.arange(len(ids)))
+
+
+class Index:
+    """Finds labels among distinct ids, which may be in any order."""
+
+    def __init__(self, ids: Array) -> None:
+        self.ids = ids
+
+    @functools.cached_property
+    def _sorted(self) -> tuple[Array, Array | None]:
+        """The ids in sorted order, and unless that is their own, the place of each."""
+        if _rises(self.ids):
+            return self.ids, None
+        ordered, numbers = unique(self.ids)
+        return ordered, np.argsort(numbers)
+
+    def _search(self, wanted: Array) -> Array:
+        ordered, places = self._sorted
+        found = np.searchsorted(ordered, wanted).clip(max=len(ordered) - 1)
+        at = found if places is None else places[found]
+        return np.where(ordered[found] == wanted, at, -1).astype(np.int32)
+
+    def find(self, labels: Any) -> Array:
+        """The place of each label, or −1. The number 7 is the text `7`, or failing that `7.0`."""
+        labels = labels if isinstance(labels, np.ndarray) else list(labels)
+        wanted = like(self.ids, labels)
+        if wanted.dtype != self.ids.dtype:
+            integers = [as_integer(label) for label in wanted]
+            places = self._search(np.array([number or 0 for number in integers], np.int64))
+            places[[number is None for number in integers]] = -1
+            return places
+        places = self._search(wanted)
+        if self.ids.dtype == object:
+            lost = [e for e in np.flatnonzero(places < 0) if isinstance(labels[e], numbers.Real)]
+            places[lost] = self._search(wanted[lost] + ".0")
+        return places
+
+    def with_others(self, others: Array, sort: bool) -> tuple[Array, Array, Array]:
+        """These ids and then the others, or all sorted; and the places there of each lot."""
+        places = self.find(others)
+        fresh = like(self.ids, others[places < 0])
+        known = like(fresh, self.ids) if fresh.dtype != self.ids.dtype else self.ids
+        _, numbers = unique(fresh)  # 7 and 7.0 may both be new
+        _, firsts = np.unique(numbers, return_index=True)
+        places[places < 0] = len(known) + np.argsort(np.argsort(firsts))[numbers]
+        ids = np.concatenate([known, fresh[np.sort(firsts)]])
+        ids, moved = unique(ids) if sort else (ids, np.arange(len(ids), dtype=np.int32))
+        return ids, moved[: len(known)], moved[places]
+
+
+def is_no_match(matched: int, *sizes: int) -> bool:
+    """Whether so few of many labels match that they must be of another kind than the ids."""
+    return min(sizes) >= _MANY and matched < _LEAST_SHARE * min(sizes)
+
+
+def no_match(name: str, what: str, labels: Array, ids: Array, matched: int) -> InputError:
+    """The refusal of labels that are not the model's."""
+    return InputError(
+        f"the model knows {matched or 'none'} of the {len(labels):,} {what} of {name}. Those are "
+        f"such as {str(labels[-1])!r}, and the model's such as {str(ids[-1])!r}"
+    )

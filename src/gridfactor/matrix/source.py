@@ -8,7 +8,7 @@ import numpy as np
 from gridfactor.errors import InputError
 from gridfactor.grid.group import Group
 from gridfactor.kernels.arrays import Array
-from gridfactor.matrix.ids import positions, union
+from gridfactor.matrix.ids import Index, as_ids, made_distinct
 from gridfactor.matrix.tensor import Unfolding
 
 MOST_ROWS = 2**31 - 1
@@ -37,7 +37,7 @@ class ValueRule:
             return place, "the value is infinite"
         if value < 0 and self.nonnegative:
             why = "Negative values in data do not suit this model"  # scikit-learn seeks these words
-            return place, f"the value {value:g} is negative. {why}"
+            return place, f"the value {value:g} is negative. {why}: clip them to 0 first"
         remedy = "use float64 or scale the data" if self.dtype == np.float32 else "scale the data"
         return place, f"the value {value:g} is too large for {self.dtype}: {remedy}"
 
@@ -75,15 +75,17 @@ class Tally(list[Batch]):
 
 @dataclass(kw_only=True)
 class Source:
-    """`ids` are the sorted labels of the rows and columns, or None where these are positions.
+    """`ids` are the labels of the rows and of the columns, or None for a side that has none.
 
+    A source is `listed` if it is a list of entries, which has no order but that of its sorted ids.
     `name` is for messages, and `understood` tells the summary how the input was taken.
     """
 
     name: str
     shape: tuple[int, int]
     rule: ValueRule
-    ids: tuple[Array, Array] | None = None
+    ids: tuple[Array | None, Array | None] = (None, None)
+    listed: bool = False
     understood: dict[str, Any] = field(default_factory=dict)
     unfolding: Unfolding | None = None  # of the tensor that this matrix is
 
@@ -96,7 +98,20 @@ class Source:
 
     def labels(self, side: int) -> Array:
         """The ids of the rows (side 0) or columns (side 1)."""
-        return np.arange(self.shape[side]) if self.ids is None else self.ids[side]
+        ids = self.ids[side]
+        return np.arange(self.shape[side]) if ids is None else ids
+
+    def name_sides(self, rows: Any, columns: Any) -> None:
+        """Take labels of any kind, in the matrix's order, as its ids. A side may have None."""
+        found: list[Array | None] = [None, None]
+        for side, (labels, size) in enumerate(zip((rows, columns), self.shape, strict=True)):
+            if labels is not None:
+                if len(labels) != size:
+                    raise InputError(f"{self.name} is damaged: its names do not fit its matrix")
+                found[side], repeats = made_distinct(as_ids(labels))
+                if repeats:
+                    self.understood["repeated"] = self.understood.get("repeated", 0) + repeats
+        self.ids = found[0], found[1]
 
     def check(self, values: Array, place: Any) -> None:
         """Refuse values that break the rule. `place` turns a flat position into (row, column)."""
@@ -106,8 +121,7 @@ class Source:
                 raise InputError(
                     f"{self.name}, cell {self.unfolding.cell(row, column)}: {fault[1]}"
                 )
-            if self.ids is not None:
-                row, column = self.ids[0][row], self.ids[1][column]
+            row, column = self.labels(0)[row], self.labels(1)[column]
             raise InputError(f"{self.name}, row {row}, column {column}: {fault[1]}")
 
 
@@ -148,9 +162,7 @@ class Entries(Source):
     def transposed(self) -> Entries:
         """The same entries, with rows and columns swapped."""
         batches = [batch.mirrored() for batch in self.batches]
-        return replace(
-            self, shape=self.shape[::-1], ids=self.ids and self.ids[::-1], batches=batches
-        )
+        return replace(self, shape=self.shape[::-1], ids=self.ids[::-1], batches=batches)
 
     def rename(self, ids: tuple[Array, Array], rows: Array, columns: Array) -> None:
         """Take other ids, among which row i is rows[i] and column j is columns[j]."""
@@ -160,14 +172,11 @@ class Entries(Source):
 
     def join_sides(self) -> None:
         """Give the rows and the columns one list of ids, as a graph has."""
-        ids, rows, columns = union(self.labels(0), self.labels(1))
+        ids, rows, columns = Index(self.labels(0)).with_others(self.labels(1), sort=True)
         self.rename((ids, ids), rows, columns)
 
-    def keep_columns(self, ids: Array) -> None:
-        """Make `ids` the columns, dropping the entries of any others."""
-        places = positions(ids, self.labels(1))
-        if places.max() < 0:
-            raise InputError(f"{self.name} has none of the model's columns")
+    def keep_columns(self, ids: Array, places: Array) -> None:
+        """Make `ids` the columns. Column j becomes places[j], or is dropped if that is −1."""
         renamed = (batch._replace(columns=places[batch.columns]) for batch in self.batches)
         self.batches = [batch.where(batch.columns >= 0) for batch in renamed]
-        self.ids, self.shape = (self.labels(0), ids), (self.shape[0], len(ids))
+        self.ids, self.shape = (self.ids[0], ids), (self.shape[0], len(ids))

@@ -71,7 +71,7 @@ class Table(Source):
             name=self.name,
             shape=self.shape[::-1],
             rule=self.rule,
-            ids=self.ids and self.ids[::-1],
+            ids=self.ids[::-1],
             understood=self.understood,
             array=self.array,
             gaps=self.gaps,

@@ -11,13 +11,14 @@ import numpy as np
 from gridfactor.errors import InputError
 from gridfactor.grid.group import Group
 from gridfactor.io.files import PathLike
-from gridfactor.io.fitted import Fitted, Known, Side
-from gridfactor.io.hdf5 import NewFile, StoredFile, put, read_ids
 from gridfactor.io.root import in_order, written_by_root
+from gridfactor.io.store.fitted import Fitted, Known, Side
+from gridfactor.io.store.hdf5 import NewFile, StoredFile, put, read_ids
 from gridfactor.kernels.arrays import Array
 from gridfactor.matrix.block import Block
+from gridfactor.matrix.ids import made_distinct, text_array
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _ARRAYS = "factors", "biases", "counts", "labels", "idf", "nodes"
 _NUMBERS = (
@@ -140,6 +141,8 @@ def load(path: PathLike, world: Group | None = None) -> Fitted:
         model, options, numbers, summary = _attributes(file)
         rows = _side(file, "row", read)
         columns = _side(file, "col", read) if "col_factors" in file else None
+        if columns and "feature_names" in summary:  # version 1 kept a frame's names only here
+            columns.ids = made_distinct(text_array(summary.pop("feature_names")))[0]
         history = {name: values[()] for name, values in file["history"].items()}
         known = _known(file, rows, columns, read) if columns and "entries" in file else None
         links = file["cluster_links"][()] if "cluster_links" in file else None

@@ -1,23 +1,25 @@
 """Small inputs about a model's rows or columns: lists of ids, names, and class labels."""
 
-import gzip
 import os
 import re
 from collections import Counter
 from collections.abc import Iterable
-from pathlib import Path
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from gridfactor.errors import InputError
-from gridfactor.io.arrays import load_idx
-from gridfactor.io.columns import INDEX, is_column_name
-from gridfactor.io.dialect import SEPARATORS, Dialect
+from gridfactor.grid.group import Group
+from gridfactor.io.collect import without_guards
 from gridfactor.io.files import PathLike, reading
-from gridfactor.io.fitted import Fitted
+from gridfactor.io.formats import idx
+from gridfactor.io.guard import unguarded
+from gridfactor.io.store.fitted import Fitted
+from gridfactor.io.text.columns import INDEX, is_column_name
+from gridfactor.io.text.dialect import SEPARATORS, Dialect, all_lines
 from gridfactor.kernels.arrays import Array
-from gridfactor.matrix.ids import positions
+from gridfactor.matrix.ids import Index, are_positions, is_no_match, no_match, text_array
 
 Rows = list[list[Any]]
 
@@ -36,9 +38,7 @@ def goes_by_id(given: Any) -> bool:
 
 def _lines(path: PathLike) -> list[str]:
     with reading(path):
-        raw = Path(path).read_bytes()
-        raw = gzip.decompress(raw) if raw.startswith(b"\x1f\x8b") else raw
-        return [line.decode("utf-8-sig") + "\n" for line in raw.rstrip().splitlines()]
+        return all_lines(path)
 
 
 def _split(lines: list[str], separator: str) -> Rows:
@@ -48,70 +48,76 @@ def _split(lines: list[str], separator: str) -> Rows:
             line.strip().split(None, 1) for line in lines if line.strip() and line[0] not in "#%"
         ]
     else:
-        records = [row for _, row in Dialect(separator, 0, 0, quoted=True).records(lines)]
-        if None in records and separator in ("\t", "::"):
-            records = [row for _, row in Dialect(separator, 0, 0).records(lines)]
+        dialect, records = Dialect.fitting(separator, lines)
+        if any(line[0] in "#%" for line in lines):  # `#tag` is an id if it has the usual fields
+            dialect = replace(dialect, fields=len(records[-1] or ()) if records else 0)
+            records = [row for _, row in dialect.records(lines)]
         rows = [] if None in records else list(filter(None, records))
     widths = Counter(len(row) for row in reversed(rows) if len(row) > 1).most_common(1)
     usual = [row for row in rows if widths and len(row) >= widths[0][0] and sum(map(bool, row)) > 0]
     return usual if 2 * len(usual) >= len(rows) else []
 
 
-def _id_column(rows: Rows, ids: Array, share: float = 0.5) -> int | None:
+def _unguarded(texts: list[str], index: Index) -> list[str]:
+    return list(without_guards(Group(), text_array(texts), index))
+
+
+def _id_column(rows: Rows, index: Index, share: float = 0.5) -> int | None:
     """The column with the most of the ids, if it has enough. A frame's index is not one."""
     merits = [
-        len(np.setdiff1d(positions(ids, [row[j] for row in rows]), [-1]))
+        len(np.setdiff1d(index.find([unguarded(str(row[j])) for row in rows]), [-1]))
         * (not INDEX.fullmatch(str(name)) or len(rows[0]) == 2)
         for j, name in enumerate(rows[0] if rows else ())
     ]
-    enough = merits and max(merits) >= max(1, share * min(len(rows), len(ids)))
+    enough = merits and max(merits) >= max(1, share * min(len(rows), len(index.ids)))
     return merits.index(max(merits)) if enough else None
 
 
-def _keyed(lines: list[str], ids: Array, share: float = 0.5) -> tuple[Rows, int] | None:
+def _keyed(lines: list[str], index: Index, share: float = 0.5) -> tuple[Rows, int] | None:
     """The lines as records, and their column of ids, if any separator gives that."""
     for separator in SEPARATORS:
         if any(separator in line for line in lines[:50]):
             rows = _split(lines, separator)
-            if (column := _id_column(rows, ids, share)) is not None:
+            if (column := _id_column(rows, index, share)) is not None:
                 return rows, column
     return None
 
 
-def read_ids(given: Any, ids: Array) -> list[Any]:
+def read_ids(given: Any, index: Index) -> list[Any]:
     """A list of ids: as it is, or from a file of one on each line or of a table with a header."""
     if hasattr(given, "columns"):
         given = given[given.columns[0]]
     if not isinstance(given, str | os.PathLike):
         return list(given) if isinstance(given, Iterable) else [given]
     lines = [line for line in _lines(given) if line.strip() and not line.startswith("# ")]
-    found = [row[0] for _, row in Dialect("\x1f", 1, 0, quoted=True).records(lines) if row]
-    known = positions(ids, found) >= 0
+    found = [row[0] for _, row in Dialect("\x1f", 1, quoted=True).records(lines) if row]
+    found = _unguarded(found, index)
+    known = index.find(found) >= 0
     named = (
         lines
         and not known[:1].any()
         and any(map(is_column_name, re.split(r"[,;\t]|$", lines[0].replace('"', ""))))
     )
-    if named and (keyed := _keyed(lines, ids, share=0)):
-        return [row[keyed[1]] for row in keyed[0][1:]]
+    if named and (keyed := _keyed(lines, index, share=0)):
+        return _unguarded([row[keyed[1]] for row in keyed[0][1:]], index)
     firsts = [
         re.split(r"[,;\t]", line)[0].strip('"')
         for line, ok in zip(found, known, strict=True)
         if not ok
     ]
-    if len(found) < len(lines) or (positions(ids, firsts) >= 0).any():
+    if len(found) < len(lines) or (index.find(firsts) >= 0).any():
         raise InputError(f"{given} must have one id on each line, or be a table with a header")
     return found[1:] if named or (found[:1] == ["id"] and not known[0]) else found
 
 
 def _pairs(
-    name: str, rows: Rows, column: int, ids: Array, what: str
+    name: str, rows: Rows, column: int, index: Index, what: str
 ) -> tuple[list[Any], list[Any]]:
     """The ids and the texts of records, less any titles and header."""
     header = None
     while (
         len(rows) > 1
-        and positions(ids, [rows[0][column]])[0] < 0
+        and index.find([rows[0][column], unguarded(str(rows[0][column]))]).max() < 0
         and not re.search(r"\d$", str(rows[0][column]))
     ):
         header, rows = rows[0], rows[1:]
@@ -129,7 +135,7 @@ def _pairs(
     return [row[column] for row in rows], [row[choice[0]] for row in rows]
 
 
-def _given(given: Any, ids: Array, what: str) -> tuple[str, list[Any] | None, list[Any]]:
+def _given(given: Any, index: Index, what: str) -> tuple[str, list[Any] | None, list[Any]]:
     """The input's name, its ids unless it goes by order, and its texts."""
     name = str(given) if isinstance(given, str | os.PathLike) else f"the input for the {what}"
     if isinstance(given, str | os.PathLike):
@@ -138,24 +144,25 @@ def _given(given: Any, ids: Array, what: str) -> tuple[str, list[Any] | None, li
                 return (
                     name,
                     None,
-                    (np.load if name.endswith(".npy") else load_idx)(given).ravel().tolist(),
+                    (np.load if name.endswith(".npy") else idx.load)(given).ravel().tolist(),
                 )
         lines = _lines(given)
-        if keyed := _keyed(lines, ids):
-            return name, *_pairs(name, *keyed, ids, what)
+        if keyed := _keyed(lines, index):
+            keys, texts = _pairs(name, *keyed, index, what)
+            return name, _unguarded(keys, index), texts
         return (
             name,
             None,
-            [line.split("\t")[0].strip() for line in lines[len(lines) == len(ids) + 1 :]],
+            [line.split("\t")[0].strip() for line in lines[len(lines) == len(index.ids) + 1 :]],
         )
     if hasattr(given, "columns"):
         rows = [
             list(map(str, given.columns)),
             *map(list, zip(*(given[c] for c in given.columns), strict=True)),
         ]
-        if (column := _id_column(rows, ids)) is None:
+        if (column := _id_column(rows, index)) is None:
             raise InputError(f"{name} has no column of the model's ids")
-        return name, *_pairs(name, rows, column, ids, what)
+        return name, *_pairs(name, rows, column, index, what)
     if goes_by_id(given):
         return name, [key for key, _ in given.items()], [text for _, text in given.items()]
     return name, None, list(given)
@@ -167,22 +174,24 @@ def read_texts(given: Any, fitted: Fitted, side: int, what: str = "names") -> tu
     They come by id from a mapping, a frame or a file of records; or in the ids' order from a
     sequence, a .npy file or a file of lines.
     """
-    ids, other = fitted.side(side).ids, fitted.side(1 - side).ids
-    name, keys, texts = _given(given, ids, what)
-    places = np.arange(len(texts)) if keys is None else positions(ids, keys)
-    if len(texts) == len(other) != len(ids) and (
-        keys is None or (positions(other, keys) >= 0).all()
+    index, other = fitted.side(side).index, fitted.side(1 - side).index
+    name, keys, texts = _given(given, index, what)
+    places = np.arange(len(texts)) if keys is None else index.find(keys)
+    if len(texts) == len(other.ids) != len(index.ids) and (
+        keys is None or (other.find(keys) >= 0).all()
     ):
         raise InputError(f"{name} fits the model's {('columns', 'rows')[side]}: choose that side")
-    if keys is None and len(texts) != len(ids):
+    if keys is None and len(texts) != len(index.ids):
         raise InputError(
             f"{name} has neither a column of the model's ids, nor one entry for each of the "
-            f"{len(ids)} in order (it has {len(texts)})"
+            f"{len(index.ids)} in order (it has {len(texts)})"
         )
-    by_position = ids.dtype != object and ids[0] == 0 and ids[-1] == len(ids) - 1
-    if by_position and keys and np.array_equal(np.sort(positions(ids + 1, keys)), ids):
+    ids = index.ids
+    if keys and are_positions(ids) and np.array_equal(np.sort(Index(ids + 1).find(keys)), ids):
         raise InputError(f"{name} counts from 1, and the model's ids from 0")
-    out = np.full(len(ids) + 1, None, object)
+    if keys and is_no_match(matched := int((places >= 0).sum()), len(keys), len(ids)):
+        raise no_match(name, "ids", text_array(map(str, keys)), ids, matched)
+    out = np.full(len(index.ids) + 1, None, object)
     out[places] = [
         None
         if str(text) in ("", "None", "nan", "<NA>") and not isinstance(text, str)

@@ -13,6 +13,7 @@ from gridfactor.grid.group import Group
 from gridfactor.grid.team import Team
 from gridfactor.kernels.arrays import Array, offsets
 from gridfactor.matrix.block import Block
+from gridfactor.matrix.ids import Index
 from gridfactor.matrix.source import BATCH, Batch
 
 
@@ -38,6 +39,11 @@ class Side:
     def factors(self) -> Array:
         """The held rows of the factor."""
         return self.arrays["factors"]
+
+    @functools.cached_property
+    def index(self) -> Index:
+        """Finds labels among the ids."""
+        return Index(self.ids)
 
     def pick(self, name: str, rows: Array) -> Array:
         """These rows of one of a whole model's arrays, with zeros for row −1."""
@@ -144,6 +150,11 @@ class Fitted:
     def is_recommender(self) -> bool:
         """Whether its rows are users and its columns items."""
         return "counts" in self.side(1).arrays
+
+    @property
+    def is_listed(self) -> bool:
+        """Whether it was fitted to a list of entries, so that it is in the order of its ids."""
+        return "columns" in self.summary["read_as"]
 
     @property
     def has_ratings(self) -> bool:

@@ -12,8 +12,8 @@ import numpy as np
 
 from gridfactor.errors import GridfactorError, InputError
 from gridfactor.grid.group import Group
-from gridfactor.io.checksums import BLOCK, Checksums, block_count, read_block
 from gridfactor.io.files import PathLike, reading
+from gridfactor.io.store.checksums import BLOCK, Checksums, block_count, read_block
 from gridfactor.kernels import arrays
 from gridfactor.kernels.arrays import Array
 

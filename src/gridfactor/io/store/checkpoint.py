@@ -13,8 +13,8 @@ from gridfactor.errors import InputError
 from gridfactor.grid.axis import Axis
 from gridfactor.grid.group import Group
 from gridfactor.io.files import PathLike
-from gridfactor.io.hdf5 import NewFile, StoredFile, open_any, put
 from gridfactor.io.root import in_order, written_by_root
+from gridfactor.io.store.hdf5 import NewFile, StoredFile, open_any, put
 from gridfactor.kernels.arrays import Array
 from gridfactor.matrix.fingerprint import of_cells
 from gridfactor.models.state import Owned

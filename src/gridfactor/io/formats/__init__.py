@@ -1,0 +1,45 @@
+"""A module for each format of input file. To add one, write its module and list it here."""
+
+from typing import Protocol
+
+from gridfactor.io.formats import (
+    converted,
+    delimited,
+    hdf5,
+    idx,
+    market,
+    npy,
+    npz,
+    parquet,
+    planc,
+    table,
+)
+from gridfactor.io.formats.found import Found
+from gridfactor.io.request import Request
+from gridfactor.matrix.source import Entries
+from gridfactor.matrix.table import Table
+
+
+class Format(Protocol):
+    """What each module has. It imports what is slow to load only once it reads."""
+
+    def recognises(self, found: Found) -> bool:
+        """Whether the input is in this format, by its contents or its `layout`. Not collective."""
+
+    def read(self, found: Found, request: Request) -> Entries | Table:
+        """This rank's share. Collective, so an error of one rank is raised in `world.agree`."""
+
+
+# The first that recognises an input reads it.
+FORMATS: tuple[Format, ...] = (
+    planc,
+    converted,
+    hdf5,
+    npy,
+    npz,
+    idx,
+    parquet,
+    market,
+    table,
+    delimited,
+)

@@ -1,0 +1,57 @@
+"""The file that `convert` writes."""
+
+import json
+
+from gridfactor.errors import InputError
+from gridfactor.io.formats.found import Found
+from gridfactor.io.formats.hdf5 import dense_table
+from gridfactor.io.request import Request
+from gridfactor.io.store.converted import MARK, VERSION
+from gridfactor.io.store.hdf5 import StoredFile, open_any, read_ids
+from gridfactor.matrix.source import Entries
+from gridfactor.matrix.table import Table
+
+
+def recognises(found: Found) -> bool:
+    return MARK in (found.hdf5_names or ())
+
+
+def read(found: Found, request: Request) -> Entries | Table:
+    """Check the file, and read this rank's part."""
+    name, path = found.name, found.parts[0]
+    stored = StoredFile(path, "matrix", "restore it from a copy, or convert it again")
+    with stored.open(request.world), request.world.agree(), stored.parsing():
+        file = open_any(path)  # a dense matrix is read later, so it stays open
+        if (version := file.attrs[MARK]) > VERSION:
+            raise InputError(f"{name} has format version {version}: it needs a newer gridfactor")
+        request.allow("a converted file", "missing", timed="times" in file)
+        read_as = json.loads(file.attrs["read_as"])
+        understood = {key: read_as[key] for key in ("columns", "gaps") if key in read_as}
+        understood = {"format": "converted"} | understood
+        row_ids, column_ids = (
+            read_ids(file[key]) if key in file else None for key in ("row_ids", "col_ids")
+        )
+        if "matrix" in file:
+            table = dense_table(name, file["matrix"], request)
+            table.ids = row_ids, column_ids
+            table.understood = understood
+            return table
+        with file:
+            m, n = map(int, file.attrs["shape"])
+            entries = Entries(
+                name=name,
+                shape=(m, n),
+                rule=request.rule,
+                ids=(row_ids, column_ids),
+                listed="columns" in understood,
+                understood=understood,
+                batches=request.batches(),
+            )
+            request.reserve(name, len(file["values"]))
+            for lo, hi in request.runs(len(file["values"])):
+                entries.add(file["rows"][lo:hi], file["columns"][lo:hi], file["values"][lo:hi])
+                if request.time_column is not None:
+                    entries.times.append(file["times"][lo:hi])
+    if request.graph and entries.listed:
+        entries.join_sides()
+    return entries

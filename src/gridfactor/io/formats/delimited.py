@@ -1,0 +1,103 @@
+"""Lines of row id, column id and perhaps a value."""
+
+import os
+from dataclasses import replace
+
+from gridfactor.errors import InputError
+from gridfactor.io.collect import Collector
+from gridfactor.io.files import TextFile, partition_of
+from gridfactor.io.formats.found import Found
+from gridfactor.io.request import Request
+from gridfactor.io.text.columns import is_column_name, is_entry_name
+from gridfactor.io.text.dialect import SEPARATORS, Dialect, Head
+from gridfactor.io.text.records import Fault, Fields, Records, earliest, with_either_quoting
+from gridfactor.io.text.sniff import check_leading_comments, sniff, with_decimal_mark
+from gridfactor.io.times import as_times, time_fault
+from gridfactor.matrix.source import Entries
+
+
+def _for_part(path: TextFile, dialect: Dialect, sample: list[list[str]]) -> Dialect:
+    """The dialect of the first part, from where this part's records begin."""
+    head = Head.of(path, 2)
+    top, first = next(replace(dialect, header=None).records(head.lines), (len(head.lines), None))
+    named = first and (sum(map(is_column_name, first)) > 1 or {*first} == {*(dialect.header or ())})
+    if named and first != dialect.header:
+        raise InputError(f"{path} has the header {first}, unlike the first part")
+    if not named:
+        check_leading_comments(path, dialect, head.lines[:top], sample)
+    return replace(dialect, start=head.start_of(top))
+
+
+def _check_first_line(entries: Entries, first: list[str], count: int) -> None:
+    """Refuse a first entry that also reads as `rows columns entries` or `vertices edges`."""
+    if not all(map(str.isdecimal, first)) or count < 3 or int(first[-1]) != count - 1:
+        return
+    largest = [entries.labels(side)[-1] for side in (0, 1)]
+    if isinstance(largest[0], str) or isinstance(largest[1], str):
+        return
+    if len(first) == 3 and largest == [int(first[0]), int(first[1])]:
+        what = "rows, columns and entries"
+    elif len(first) == 2 and largest[0] == int(first[0]) and largest[1] <= max(map(int, first)):
+        what = "vertices and edges"
+    elif len(first) == 3 and largest[0] == largest[1] == max(int(first[0]), int(first[1])):
+        what = "rows, columns and entries"  # in a graph, both sides have one list of ids
+    else:
+        return
+    raise InputError(
+        f"{entries.name}: its first line, {' '.join(first)!r}, could count its {what}. Give "
+        "--header to pass over it, or --no-header if it is an entry"
+    )
+
+
+def recognises(found: Found) -> bool:
+    return True
+
+
+def read(found: Found, request: Request) -> Entries:
+    """Each rank parses its own chunks of each part."""
+    name, world = found.name, request.world
+    with request.reading(name):
+        request.allow("delimited text", "columns", "header", "encoding")
+        paths = found.text_files()
+        for key in filter(is_entry_name, partition_of(found.parts[0], name)):
+            raise InputError(
+                f"{name} keeps the column {key!r} in its folders' names, which only Parquet may"
+            )
+        first = next((path for path in paths if len(Head.of(path, 3).lines) > 1), paths[0])
+        dialect, sample = sniff(first, request.header)
+        names = dialect.header
+        chosen, time = request.choose(name, names, sample)
+        line = sum(len(field) + 1 for row in sample[-20:] for field in row) / len(sample[-20:])
+        request.reserve(name, sum(map(os.path.getsize, paths)) / (2 * line))
+    labels = chosen[:2] if time is None else [*chosen[:2], time]
+
+    def check(fields: Fields) -> Fault | None:
+        faults = map(time_fault, fields.labels[2:])
+        return earliest(request.rule.first_fault(fields.numbers), *faults)
+
+    def collect(dialect: Dialect, readers: list[Records]) -> Entries:
+        collector, count = Collector(request, from_text=True), 0
+        for path in paths:
+            with request.reading(path):
+                own = dialect if path is first else _for_part(path, dialect, sample)
+            readers.append(Records(path, own, labels, chosen[2:], check))
+            for (rows, columns, *times), numbers in readers[-1].read(world, request.team):
+                values = numbers[:, 0] if chosen[2:] else None
+                collector.add(rows, columns, values, *map(as_times, times))
+                count += len(numbers)
+        entries = collector.entries(
+            name,
+            format="delimited",
+            separator=SEPARATORS[dialect.separator],
+            header=names is not None,
+            columns=[names[j] if names else j for j in chosen],
+            parts=len(paths),
+        )
+        if comments := world.count(sum(reader.comments for reader in readers)):
+            entries.understood["comments"] = comments
+        if request.header is None and names is None and chosen[:2] == [0, 1]:
+            _check_first_line(entries, sample[0], world.count(count))
+        return entries
+
+    dialect = with_decimal_mark(dialect, [row[j] for row in sample for j in chosen[2:]])
+    return with_either_quoting(world, dialect, collect)

@@ -1,0 +1,178 @@
+"""Inputs that are already in memory. Under MPI each rank gives a share."""
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from gridfactor.errors import InputError
+from gridfactor.io import arrays
+from gridfactor.io.labelled import labelled_table
+from gridfactor.io.request import Request
+from gridfactor.io.text.columns import are_named_as_entries, is_entry_name
+from gridfactor.kernels.arrays import Array
+from gridfactor.matrix.ids import Index, are_positions, as_ids
+from gridfactor.matrix.source import BATCH, Entries
+from gridfactor.matrix.table import Table
+
+UNUSABLE = "an object of type "
+_FRAME = "the data frame"
+
+
+def is_pandas(data: object) -> bool:
+    """Whether `data` is a pandas frame."""
+    pandas = sys.modules.get("pandas")
+    return pandas is not None and isinstance(data, pandas.DataFrame)
+
+
+def is_frame(data: object) -> bool:
+    """Whether `data` is a frame of pandas or polars, or an Arrow table."""
+    return is_pandas(data) or (hasattr(data, "__arrow_c_stream__") and hasattr(data, "columns"))
+
+
+def is_anndata(data: object) -> bool:
+    """Whether `data` is an AnnData object."""
+    return hasattr(data, "obs_names") and hasattr(data, "var_names")
+
+
+def form_of(data: Any) -> str:
+    """What the ranks' shares must have in common."""
+    if is_frame(data):
+        names = getattr(data, "column_names", None) if not is_pandas(data) else None
+        return f"a frame with columns {list(map(str, names or data.columns))}"
+    if hasattr(data, "tocoo"):
+        return "a sparse matrix"
+    if is_anndata(data):
+        return "an AnnData object"
+    if hasattr(data, "__array__") or isinstance(data, list | tuple):
+        return "an array"
+    return UNUSABLE + type(data).__name__
+
+
+def _as_polars(column: Any) -> Any:
+    """A pandas column as a polars one, without the need for pyarrow."""
+    import polars as pl
+
+    name = str(column.name)
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biufM":
+        values = column.to_numpy()
+        values = values.astype("M8[us]") if values.dtype.kind == "M" else values
+        return pl.Series(name, values)
+    codes, distinct = column.factorize()
+    values = np.asarray(distinct.infer_objects())
+    if values.dtype.kind in "biuf":
+        kinds = pl.Series(name, values)
+    else:
+        kinds = pl.Series(name, as_ids(distinct).astype(str).tolist(), pl.String)
+    return pl.Series(name, [*kinds.to_list(), None], kinds.dtype).gather(codes % (len(kinds) + 1))
+
+
+def _frame_entries(frame: Any, request: Request) -> Entries:
+    from gridfactor.io.frames import FrameEntries, sample_of
+
+    world, from_pandas = request.world, is_pandas(frame)
+    series = [column for _, column in frame.items()] if from_pandas else frame.get_columns()
+    names = list(map(str, frame.columns))
+    sample = [row for rows in world.share(sample_of(series)) for row in rows]
+    with world.agree():
+        request.allow("a data frame", "columns")
+        is_told = request.columns or request.usual_columns or any(map(is_entry_name, names))
+        if from_pandas and _has_row_names(frame) and not is_told:
+            raise InputError(
+                f"{_FRAME} names its rows, so it may be a table. Give layout='table', or if it "
+                "lists entries, columns=(ROW, COLUMN[, VALUE])"
+            )
+        taker = FrameEntries(_FRAME, names, sample, request)
+        columns = [_as_polars(series[j]) if from_pandas else series[j] for j in taker.needed]
+        # With several ranks a share stays one batch, so that the order of the entries is by rank.
+        step = BATCH if world.size == 1 else max(1, len(frame))
+        for lo in range(0, len(frame), step):
+            taker.add([column[lo : lo + step] for column in columns], _FRAME, lo)
+    rows, others = (len(frame) == 0 or column.dtype.is_numeric() for column in columns[:2])
+    return taker.entries((rows, others), format="frame")
+
+
+def _has_row_names(frame: Any) -> bool:
+    """Whether a pandas frame's index is more than what is left of its rows' numbers."""
+    return frame.index.name is not None or (frame.index.dtype.kind not in "iu" and len(frame) > 0)
+
+
+def _is_pivot(frame: Any) -> bool:
+    """Whether a pandas frame's columns stand for things, as those of a pivot or a crosstab do."""
+    columns = frame.columns
+    are_numbers = columns.dtype.kind in "iuf" and not np.isin(columns, np.arange(4)).all()
+    return bool(columns.names[-1] is not None and frame.index.names[-1] is not None) or are_numbers
+
+
+def _axis_ids(axis: Any, known: Index | None) -> Array | None:
+    """The ids of a pandas index, or None if it only counts from 0.
+
+    Pandas makes such an index of any labels that come out as 0, 1, 2, …, so it does hold labels if
+    they are those of the model in another order.
+    """
+    import pandas as pd
+
+    ids = as_ids(axis.to_numpy() if axis.dtype.kind == "i" else axis)
+    if not (isinstance(axis, pd.RangeIndex) and axis.name is None and are_positions(ids)):
+        return ids
+    is_reordered = known and len(known.ids) == len(ids) and (known.find(ids) >= 0).all()
+    return ids if is_reordered else None
+
+
+def _pandas_table(frame: Any, request: Request) -> Entries | Table:
+    import pandas as pd
+
+    with request.reading(_FRAME):
+        rows = _axis_ids(frame.index, request.known[0] if request.triples else None)
+        if rows is None and frame.size > len(frame) > 0 and isinstance(frame.iat[0, 0], str):
+            rows, frame = as_ids(frame.iloc[:, 0]), frame.iloc[:, 1:]
+        columns = _axis_ids(frame.columns, request.known[1])
+        kinds = frame.dtypes.tolist()
+        is_sparse = bool(kinds) and all(isinstance(kind, pd.SparseDtype) for kind in kinds)
+        if is_sparse and request.world.size == 1 and all(kind.fill_value == 0 for kind in kinds):
+            entries = arrays.from_sparse(frame.sparse.to_coo(), request)
+            entries.name_sides(rows, columns)
+            return entries
+        if set(frame.dtypes) in ({np.dtype(np.float32)}, {np.dtype(np.float64)}):
+            cells = frame.to_numpy()
+        else:
+            cells = frame.to_numpy(np.float64, na_value=np.nan)
+    return labelled_table(_FRAME, cells, rows, columns, request, "frame")
+
+
+def _frame(frame: Any, request: Request) -> Entries | Table:
+    from_pandas = is_pandas(frame)
+    if not from_pandas:
+        import polars as pl
+
+        frame = frame if isinstance(frame, pl.DataFrame) else pl.DataFrame(frame)
+    if request.columns:
+        is_table = False
+    elif request.layout == "table" or (from_pandas and _is_pivot(frame)):
+        is_table = True
+    else:
+        is_table = not (request.triples or request.usual_columns)
+        if is_table and are_named_as_entries(list(map(str, frame.columns))):
+            raise InputError(
+                "this frame seems to list entries: name its ids and value in columns=, or if it "
+                "is a table, give layout='table'"
+            )
+    if not request.world.any(is_table):
+        return _frame_entries(frame, request)
+    request.allow("a table", "missing", layout="table")
+    if from_pandas:
+        return _pandas_table(frame, request)
+    from gridfactor.io.frames import frame_table
+
+    return frame_table(_FRAME, frame, request, "frame")
+
+
+def take(data: Any, request: Request) -> Entries | Table:
+    """This rank's share of a matrix or a frame. Collective."""
+    if is_frame(data):
+        return _frame(data, request)
+    if hasattr(data, "tocoo"):
+        request.allow("a sparse matrix")
+        return arrays.from_sparse(data, request)
+    request.allow("an array", "missing", layout="table", tensor=True)
+    return arrays.from_dense(data, request)

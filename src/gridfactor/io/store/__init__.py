@@ -1,0 +1,1 @@
+"""The files that we store: models, checkpoints and converted matrices."""
