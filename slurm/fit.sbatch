@@ -14,7 +14,11 @@ set -eo pipefail
 # FILL_IN: load the MPI library and the environment that has gridfactor, such as
 # module load openmpi; source ~/venvs/gridfactor/bin/activate
 
-export SLURM_MPI_TYPE=${SLURM_MPI_TYPE:-$(gridfactor doctor --srun-plugin)}
+# A job that is submitted from an interactive step inherits that step's --mpi, often "none".
+if [[ ${SLURM_MPI_TYPE:-none} == none || -n $SLURM_STEP_ID ]]; then
+    SLURM_MPI_TYPE=$(gridfactor doctor --srun-plugin)
+fi
+export SLURM_MPI_TYPE
 export SRUN_CPUS_PER_TASK=$SLURM_CPUS_PER_TASK  # some versions of srun do not inherit it
 
 srun --kill-on-bad-exit=1 gridfactor run "$@"

@@ -8,14 +8,16 @@ import signal
 import sys
 import time
 import traceback
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import click
 
-from gridfactor.cli import cluster, convert, fit, generate, info, tune, update, use
+from gridfactor.cli import cluster, convert, fit, generate, info, stdout, tune, update, use
 from gridfactor.errors import GridfactorError, InputError, Stopped
-from gridfactor.grid import launch
+from gridfactor.grid import launch, ulimit
 from gridfactor.version import VERSION
+
+_OUT_OF_MEMORY = "gridfactor: error: out of memory"
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -48,20 +50,26 @@ for command in (
     cli.add_command(command)
 
 
-def _fail_together(message: str, status: int) -> NoReturn:
-    """Report an error that every rank has met, once."""
-    # A launcher may end the others as soon as one has exited.
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    rank, comm = launch.launched()[0], None
-    with contextlib.suppress(InputError):
-        comm = launch.connect()
-    if (comm.Get_rank() if comm else rank) == 0:
-        click.echo(f"gridfactor: {'error: ' * (status != Stopped.exit_status)}{message}", err=True)
+def _fail_once(message: str, status: int, comm: Any = None) -> NoReturn:
+    """Report on rank 0 an error that every rank has met. The others wait until it has."""
+    if launch.rank() == 0:
+        kind = "" if status == Stopped.exit_status else "error: "
+        click.echo(f"gridfactor: {kind}{message}", err=True)
     if comm:
         comm.Barrier()
-    elif rank > 0:
+    elif launch.rank() > 0:
         time.sleep(1)
     sys.exit(status)
+
+
+def _fail_together(message: str, status: int) -> NoReturn:
+    """`_fail_once`, with the ranks joined if they can be."""
+    # A launcher may end the others as soon as one has exited.
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    comm = None
+    with contextlib.suppress(InputError):
+        comm = launch.connect()
+    _fail_once(message, status, comm)
 
 
 def _fail_alone(message: str, status: int) -> NoReturn:
@@ -69,6 +77,32 @@ def _fail_alone(message: str, status: int) -> NoReturn:
     click.echo(message, err=True)
     launch.abort(status)
     sys.exit(status)
+
+
+def _explained(error: BaseException) -> str:
+    """What to say of an error that no command expects."""
+    if isinstance(error, click.Abort):  # click's name for an EOFError as well as an interrupt
+        error = error.__cause__ or error
+    if isinstance(error, KeyboardInterrupt):
+        return "gridfactor: interrupted"
+    if limit := ulimit.reached():  # libraries then raise all kinds of errors
+        detail = str(error).strip().partition("\n")[0]
+        return f"{_OUT_OF_MEMORY} under {limit} ({type(error).__name__}: {detail})"
+    if isinstance(error, MemoryError):
+        return f"{_OUT_OF_MEMORY}. {error}"
+    return "".join(traceback.format_exception(error))
+
+
+def _run() -> int:
+    """Run the command to the end of its output, and give the exit status."""
+    status = 0
+    try:
+        cli.main(prog_name="gridfactor", standalone_mode=False)
+    except click.exceptions.NoArgsIsHelpError as error:
+        click.echo(error.format_message())
+        status = 2
+    sys.stdout.flush()
+    return status
 
 
 def main() -> None:
@@ -79,23 +113,26 @@ def main() -> None:
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # unwind, removing partial files
-    if launch.launched()[0] > 0:
-        sys.stdout = open(os.devnull, "w")  # noqa: SIM115
+    stdout.install()
     try:
-        cli.main(prog_name="gridfactor", standalone_mode=False)
-    except click.exceptions.NoArgsIsHelpError as error:
-        click.echo(error.format_message())
-        sys.exit(2)
+        if {"-h", "--help", "--version"}.isdisjoint(sys.argv):
+            ulimit.prepare(last_words=f"{_OUT_OF_MEMORY}, most likely: a library gave up")
+    except InputError as error:
+        _fail_once(str(error), error.exit_status)  # there may be no room to start MPI
+    try:
+        status = _run()
     except click.ClickException as error:
         _fail_together(error.format_message(), 2)
     except GridfactorError as error:
         _fail_together(str(error), error.exit_status)
-    except click.Abort:
-        _fail_alone("gridfactor: interrupted", 1)
-    except BrokenPipeError:  # the reader, such as `head`, has had enough
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        launch.abort(1)
-    except MemoryError as error:
-        _fail_alone(f"gridfactor: error: out of memory. {error}", 1)
-    except Exception:
-        _fail_alone(traceback.format_exc(), 1)
+    except stdout.StdoutError as error:
+        if isinstance(error.__cause__, BrokenPipeError):  # a reader such as `head` has had enough
+            launch.abort(1)
+            sys.exit(1)
+        _fail_alone(f"gridfactor: error: {error}", 1)
+    except SystemExit:
+        raise
+    except BaseException as error:  # a panic in polars is no Exception
+        _fail_alone(_explained(error), 1)
+    if status:
+        sys.exit(status)

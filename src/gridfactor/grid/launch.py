@@ -1,6 +1,7 @@
 """Joining the ranks that a launcher started. MPI is started only if there are several."""
 
 import atexit
+import functools
 import os
 import subprocess
 import sys
@@ -10,14 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from gridfactor.errors import InputError
-
-# Where each launcher states the size of the job and this process's place in it. Slurm sets its
-# pair in a job step only, so a lone process in a batch script is not taken for one of many.
-_LAUNCHERS = (
-    ("OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK"),
-    ("PMI_SIZE", "PMI_RANK"),
-    ("SLURM_STEP_NUM_TASKS", "SLURM_PROCID"),
-)
+from gridfactor.grid import launchers
 
 # Without these, a waiting MPICH rank keeps its core from one that has work, for milliseconds.
 GIVING_WAY = {
@@ -26,13 +20,22 @@ GIVING_WAY = {
 }
 
 
-def launched() -> tuple[int, int]:
-    """This process's rank and the number of ranks, according to the launcher."""
-    for size, rank in _LAUNCHERS:
-        # What is typed into the shell of `srun --pty` runs once, however many tasks the step has.
-        if size in os.environ and not (size.startswith("SLURM") and "SLURM_PTY_PORT" in os.environ):
-            return int(os.environ.get(rank, 0)), int(os.environ[size])
-    return 0, 1
+# Once for a process, since starting MPI changes the environment.
+launched = functools.cache(launchers.detect)
+
+
+def _started() -> Any:
+    """The communicator of all ranks while MPI runs, else None."""
+    mpi = sys.modules.get("mpi4py.MPI")
+    if mpi is not None and mpi.Is_initialized() and not mpi.Is_finalized():
+        return mpi.COMM_WORLD
+    return None
+
+
+def rank() -> int:
+    """This process's rank: MPI's once that has joined the ranks, and until then the launcher's."""
+    comm = _started()
+    return comm.Get_rank() if comm is not None and comm.Get_size() > 1 else launched().rank
 
 
 def _mpi() -> Any:
@@ -73,11 +76,11 @@ def srun_plugin() -> str:
     return "pmix" if _is_open_mpi() else "cray_shasta" if "CRAY" in library() else "pmi2"
 
 
-def _would_abort() -> bool:
-    """Whether the launcher is one under which the library ends the process as it starts."""
+def _may_suit(launcher: launchers.Launcher) -> bool:
+    """Whether to try the library under this launcher. Under the others it may end the process."""
     if _is_open_mpi():
-        return not any(name.startswith(("PMI", "OMPI_COMM_WORLD")) for name in os.environ)
-    return "OMPI_COMM_WORLD_SIZE" in os.environ or ("PMIX_RANK" in os.environ and is_wheel())
+        return launcher.protocol is not None and launcher.name != "Hydra"
+    return launcher.name != "Open MPI" and not (launcher.protocol == "PMIx" and is_wheel())
 
 
 def _guard_step() -> None:
@@ -86,8 +89,7 @@ def _guard_step() -> None:
     A shell holds the other end of a pipe, which closes unwritten only on such a death.
     """
     step = [os.environ.get(name, "") for name in ("SLURM_JOB_ID", "SLURM_STEP_ID")]
-    under_mpiexec = {"OMPI_COMM_WORLD_SIZE", "MPI_LOCALNRANKS"} & set(os.environ)
-    if all(step) and not under_mpiexec:
+    if all(step):
         command = "sh", "-c", 'read -r _ || exec scancel --signal=KILL "$0.$1"', *step
         quiet = subprocess.DEVNULL
         guard = subprocess.Popen(
@@ -96,32 +98,38 @@ def _guard_step() -> None:
         atexit.register(guard.communicate, b"\n")
 
 
+def _start(launcher: launchers.Launcher) -> None:
+    launchers.forget_others(launcher)
+    if launcher.name == "Slurm":
+        _guard_step()
+    if int(os.environ.get("MPI_LOCALNRANKS", 0)) > (os.cpu_count() or 1):
+        for name, value in GIVING_WAY.items():
+            os.environ.setdefault(name, value)
+    _mpi().Init_thread(_mpi().THREAD_FUNNELED)
+
+
 def connect() -> Any:
     """The communicator of all launched ranks, or None for a lone process."""
-    size = launched()[1]
-    stated = any(name in os.environ for name, _ in _LAUNCHERS)
-    if size == 1 and (stated or "PMIX_RANK" not in os.environ):  # PMIx alone states no size
+    stated = launched()
+    if stated.launcher is None or stated.size == 1:
         return None
-    mpi = _mpi()
-    if not mpi.Is_initialized() and not _would_abort():
-        _guard_step()
-        if int(os.environ.get("MPI_LOCALNRANKS", 0)) > (os.cpu_count() or 1):
-            for name, value in GIVING_WAY.items():
-                os.environ.setdefault(name, value)
-        mpi.Init_thread(mpi.THREAD_FUNNELED)
-    if not mpi.Is_initialized() or (size > 1 and mpi.COMM_WORLD.Get_size() == 1):
-        wheel = ". To use the system's MPI instead: pip uninstall mpich" * is_wheel()
+    if not _mpi().Is_initialized() and _may_suit(stated.launcher):
+        _start(stated.launcher)
+    comm = _started()
+    has_company = stated.size is not None or stated.rank > 0
+    if comm is None or (has_company and comm.Get_size() == 1):
+        wheel = ". To use the system's MPI instead: pip uninstall mpich" if is_wheel() else ""
         raise InputError(
             f"the launcher does not match the MPI library ({library()}), so each rank would be "
             f"alone. Use that library's own mpiexec, or srun --mpi={srun_plugin()}{wheel}"
         )
-    return mpi.COMM_WORLD
+    return comm
 
 
 def abort(status: int) -> None:
     """End every rank, if there are others."""
-    mpi = sys.modules.get("mpi4py.MPI")
-    if mpi is not None and mpi.Is_initialized() and mpi.COMM_WORLD.Get_size() > 1:
+    comm = _started()
+    if comm is not None and comm.Get_size() > 1:
         sys.stderr.flush()
         time.sleep(0.2)  # let the launcher pass on what was written
-        mpi.COMM_WORLD.Abort(status)
+        comm.Abort(status)

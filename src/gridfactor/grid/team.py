@@ -9,29 +9,28 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
+from gridfactor.grid import cgroup, launchers, ulimit
 from gridfactor.grid.group import Group
 from gridfactor.kernels.arrays import Array
 
 Span = tuple[int, int]
 
 _LEAST_WORK = 1 << 18  # numbers that a task must touch to be worth waking a thread for
-_CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
 _blas = functools.cache(ThreadpoolController)
 
 
-def _quota() -> float:
-    """The cores' worth of time that a container allows."""
-    try:
-        allowed, period = map(int, _CPU_QUOTA.read_text().split())
-    except OSError, ValueError:
-        return math.inf
-    return allowed / period
+def _slurm_cores(ranks: int, ranks_on_host: int) -> float:
+    """The cores that Slurm means for this rank, which it need not have bound to them."""
+    cores = float(os.environ.get("SLURM_CPUS_ON_NODE", math.inf)) / ranks_on_host
+    # A lone process in a batch script or a shell may use the cores of all its node's tasks.
+    if "SLURM_CPUS_PER_TASK" in os.environ and (ranks > 1 or launchers.detect().launcher):
+        return min(cores, int(os.environ["SLURM_CPUS_PER_TASK"]))
+    return cores
 
 
 def allowed_cores() -> list[int]:
@@ -44,15 +43,18 @@ def cores_for(world: Group) -> float:
     mine = allowed_cores()
     with world.split(None) as host:
         claims = Counter(host.allgather(np.array(mine, np.int64)).tolist())
-        share = min(sum(1 / claims[core] for core in mine), _quota() / host.size)
-    if world.size > 1 and "SLURM_CPUS_PER_TASK" in os.environ:  # Slurm need not bind its tasks
-        share = min(share, int(os.environ["SLURM_CPUS_PER_TASK"]))
+        share = min(
+            sum(1 / claims[core] for core in mine),
+            cgroup.cores() / host.size,
+            _slurm_cores(world.size, host.size),
+        )
     return share + 1e-6
 
 
 def fair_share(world: Group) -> int:
     """How many threads this rank should run. Collective."""
-    return max(1, int(cores_for(world)))
+    # Half of what a ulimit leaves is kept for the data.
+    return max(1, int(min(cores_for(world), ulimit.most_threads() / 2)))
 
 
 class Team:

@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from gridfactor.grid import ulimit
 from gridfactor.grid.group import Group
 from gridfactor.grid.memory import allowance
-from gridfactor.grid.team import Team, fair_share
+from gridfactor.grid.team import Team, allowed_cores, fair_share
 
 
 @contextlib.contextmanager
@@ -20,7 +21,10 @@ def session(comm: Any, threads: int | None) -> Iterator[tuple[Group, Team]]:
     share = fair_share(world)
     with world.split(None) as host:
         memory = allowance(host.size)
-    if (threads or world.size > 1) and "polars" not in sys.modules:
+    with world.agree():
+        ulimit.require_threads(threads or share)
+    is_limited = threads or world.size > 1 or share < len(allowed_cores())
+    if is_limited and "polars" not in sys.modules:
         os.environ.setdefault("POLARS_MAX_THREADS", str(threads or share))  # read once, on import
     # Numbers that overflow are reported once, from the objective.
     with Team.open(threads or share, memory) as team, np.errstate(all="ignore"):
