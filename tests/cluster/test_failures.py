@@ -126,12 +126,20 @@ def test_a_signal_to_the_launcher_gets_a_checkpoint(start, either_mpi):
     assert summary(*command, 1)["resumed_after"] >= 2
 
 
+def test_ctrl_c_at_mpiexec_gets_a_checkpoint(start):
+    command = *FIT, "--checkpoint", "c", "--max-iter"
+    job, _ = start(*command, 10**7, ranks=2, iterations=2)
+    job.send_signal(signal.SIGINT)
+    assert job.wait(30) == 75
+    assert summary(*command, 1)["resumed_after"] >= 2
+
+
 @pytest.mark.parametrize(
     ("fault", "message"), [("None", "TypeError"), ("lambda *_: bytes(2**60)", "out of memory")]
 )
 def test_a_rank_that_raises_or_runs_out_of_memory_ends_the_job(either_mpi, fault, message):
     text = "import gridfactor.grid.launch as l, gridfactor.models.als as m\n"
-    text += f"if l.launched()[0] == 1: m.Als.half_step = {fault}"
+    text += f"if l.rank() == 1: m.Als.half_step = {fault}"
     done = launch(*after(text), *FIT, ranks=3, env=either_mpi, status=None, timeout=90)
     assert done.returncode == 1
     assert message in done.stderr
@@ -178,8 +186,7 @@ def test_a_lone_process_in_a_larger_allocation_runs_without_starting_mpi():
     step = {"SLURM_STEP_NUM_TASKS": "4", "SLURM_PROCID": "0"}
     assert "srun --mpi=pmi2" in gridfactor(*FIT, env=step, status=2).stderr
     without = after("import sys; sys.modules.update(mpi4py=None)")
-    for env in ({"SLURM_NTASKS": "4"}, step | {"SLURM_PTY_PORT": "1"}):
-        assert "1 rank on" in launch(*without, *FIT, env=env).stdout
+    assert "1 rank on" in launch(*without, *FIT, env={"SLURM_NTASKS": "4"}).stdout
     launch(*without, "als", "--help", env=step)
 
 

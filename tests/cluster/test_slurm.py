@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import signal
+import subprocess
 import tempfile
 from pathlib import Path
 
@@ -41,6 +42,21 @@ class Slurm:
         return self.run(
             "sbatch", "--parsable", *SMALL, *size, script, *arguments, env=env
         ).stdout.strip()
+
+    def type_into(self, shell, lines):
+        """Type lines into the shell that a command opens on a terminal, and leave it."""
+        ours, theirs = os.openpty()
+        env = ENV | self.env | {"SHELL": "/bin/bash", "HOME": os.getcwd()}
+        command = ["setsid", "--ctty", "--wait", *shell.split()]
+        Path("typed").write_text(lines)
+        with subprocess.Popen(command, stdin=theirs, stdout=theirs, stderr=theirs, env=env) as job:
+            try:
+                os.write(ours, f"PATH={ENV['PATH']}; source typed >log 2>&1; exit\n".encode())
+                job.wait(90)
+            finally:
+                job.kill()
+                os.close(ours)
+                os.close(theirs)
 
     def outcome(self, job):
         """What scontrol says of a job once it has left the queue."""
@@ -94,6 +110,33 @@ def test_many_ranks(slurm, either_mpi):
 def test_a_plain_srun_is_refused_with_the_remedy(slurm, either_mpi):
     done = slurm.run("srun", "-n", 2, "gridfactor", "run", "job.toml", env=either_mpi, status=2)
     assert done.stderr.count("--mpi=pmix" if either_mpi is OPEN_MPI else "--mpi=pmi2") == 1
+
+
+TYPED = """
+gridfactor doctor --json >typed.json
+srun --overlap -n2 --mpi=pmi2 bash -c 'gridfactor doctor --json; true' >step.json
+srun --overlap -n2 --mpi=none gridfactor doctor 2>refused
+sbatch --parsable -n2 --wrap 'gridfactor doctor --json >batch.json' >lone
+sbatch --parsable --nodes=1 --cpus-per-task=1 {root}/slurm/fit.sbatch job.toml >template
+"""
+
+
+@pytest.mark.parametrize("shell", ["salloc -n2", "srun --pty -n2 --mpi=pmi2 bash"])
+def test_an_interactive_shell_runs_one_process_and_starts_whole_jobs(slurm, shell):
+    slurm.type_into(shell, TYPED.format(root=ROOT))
+    for name in ("lone", "template"):
+        job = Path(name).read_text().strip()
+        assert "JobState=COMPLETED" in slurm.outcome(job), log(job)
+    assert log(job).count("iteration 1/") == 1
+    assert load("m.h5").summary_["ranks"] == 2
+    for name, ranks in {"typed": 1, "step": 2, "batch": 1}.items():
+        assert json.loads(Path(f"{name}.json").read_text())["ranks"] == ranks
+    assert Path("refused").read_text().count("each rank would be alone") == 1
+
+
+def test_an_unbound_task_keeps_to_its_cores(slurm):
+    found = json.loads(slurm.run("srun", "-n1", "-c1", "gridfactor", "doctor", "--json").stdout)
+    assert found["hosts"][0]["threads"] == [1]
 
 
 def test_a_signalled_job_checkpoints_requeues_and_ends_with_the_same_model(slurm):

@@ -116,13 +116,13 @@ def test_a_team_raises_the_first_jobs_error_whichever_thread_meets_it():
 
 def test_one_process_takes_all_its_cores(monkeypatch):
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: {2, 3, 9}, raising=False)
-    monkeypatch.setattr("gridfactor.grid.team._quota", lambda: 99)
+    monkeypatch.setattr("gridfactor.grid.cgroup.cores", lambda: 99)
     assert fair_share(Group()) == 3
 
 
 @pytest.mark.mpi
 def test_ranks_share_the_cores_that_they_have_in_common(comm, monkeypatch):
-    monkeypatch.setattr("gridfactor.grid.team._quota", lambda: 99)
+    monkeypatch.setattr("gridfactor.grid.cgroup.cores", lambda: 99)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(24), raising=False)
     assert fair_share(Group(comm)) == 24 // comm.size
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(5 * comm.rank, 5 * comm.rank + 5))

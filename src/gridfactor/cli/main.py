@@ -116,7 +116,7 @@ def main() -> None:
     stdout.install()
     try:
         if {"-h", "--help", "--version"}.isdisjoint(sys.argv):
-            ulimit.prepare(last_words=f"{_OUT_OF_MEMORY}, most likely: a library gave up")
+            ulimit.prepare(last_words=f"{_OUT_OF_MEMORY}, it seems: a library aborted")
     except InputError as error:
         _fail_once(str(error), error.exit_status)  # there may be no room to start MPI
     try:

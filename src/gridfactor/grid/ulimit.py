@@ -6,12 +6,15 @@ Native libraries abort where a reservation fails, so the need is judged before t
 import contextlib
 import ctypes
 import math
+import operator
 import os
 import resource
 import signal
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from gridfactor.errors import InputError
 
@@ -75,10 +78,20 @@ def reached() -> str | None:
     return None
 
 
+def _exit_on_abort(line: str) -> None:
+    """Where a native library aborts, print `line` and exit with status 1."""
+    # abort() never returns to the interpreter, so a handler of the signal module would not run.
+    # There may be no memory for a Python frame either, so built-ins alone take the steps.
+    steps: list[Any] = [partial(os.write, 2, f"{line}\n".encode()), partial(os._exit, 1)]
+    handler = ctypes.CFUNCTYPE(None, ctypes.c_int)(partial(sum, map(operator.call, steps)))
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(handler))  # C holds it from now on
+    ctypes.CDLL(None).signal(signal.SIGABRT, handler)
+
+
 def prepare(last_words: str) -> None:
     """Make a whole process frugal under its limits, or refuse them. For the command line only.
 
-    If a library aborts all the same, print `last_words` with the limit, and exit with status 1.
+    If a library runs out all the same, it prints `last_words` and the limits instead of aborting.
     """
     limits = list(_in_force())
     for limit in limits:
@@ -89,16 +102,8 @@ def prepare(last_words: str) -> None:
             )
     if not limits:
         return
-    libc = ctypes.CDLL(None)
-    if hasattr(libc, "mallopt"):  # glibc would reserve 64 MB for each thread
-        libc.mallopt(_M_ARENA_MAX, 1)
-    line = f"{last_words} under {' and '.join(map(str, limits))}\n".encode()
-
-    # abort() never returns to the interpreter, so a handler of the signal module would not run.
-    @ctypes.CFUNCTYPE(None, ctypes.c_int)
-    def leave(_number: int) -> None:
-        os.write(2, line)
-        os._exit(1)
-
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object(leave))  # C holds it from now on
-    libc.signal(signal.SIGABRT, leave)
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_M_ARENA_MAX, 1)  # glibc would reserve 64 MB for each thread
+    # Polars' allocator would start threads of its own, and complain without end if it cannot.
+    os.environ.setdefault("_RJEM_MALLOC_CONF", "background_thread:false")
+    _exit_on_abort(f"{last_words} under {' and '.join(map(str, limits))}")
