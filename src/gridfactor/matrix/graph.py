@@ -174,7 +174,8 @@ def cluster_links(a: Operator, degrees: Degrees, labels: Array, k: int) -> Array
     """
     members, links = Factor(a.rows, k, a.dtype), np.zeros((k + 1, k + 1))
     members.values[np.arange(len(labels)), labels] = (labels >= 0) / degrees.scale
-    links[:k, :k] = members.gram(other=a.product(members))
+    # Not in the operator's own room, where a model keeps A·H between iterations.
+    links[:k, :k] = members.gram(other=a.multiply(members, members.blank()))
     volumes = a.grid.world.allreduce(
         np.bincount(labels % (k + 1), degrees.total, k + 1), np.float64
     )

@@ -83,7 +83,10 @@ class Model(ABC):
 
     @abstractmethod
     def solution(self) -> Solution:
-        """The factors as they are now."""
+        """The factors as they are now, perhaps as views that the next step overwrites.
+
+        Asking must not change the fit.
+        """
 
 
 class LeastSquares(Model):
