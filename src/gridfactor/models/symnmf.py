@@ -81,6 +81,8 @@ class SymNmf(Symmetric):
         solver: str,
     ) -> None:
         self.gamma, self.solver = gamma, solver
+        # With this much, a step is within rounding of H, so more cannot stop the objective rising.
+        self.most_damping = 1 / float(np.finfo(a.dtype).eps)
         self.mean = h.copy()  # H before carrying on
         self._spare = h.blank(), h.blank()
         super().__init__(a, h, squared_norm, degrees)
@@ -91,8 +93,9 @@ class SymNmf(Symmetric):
         return super().switch_to(a)
 
     def has_converged(self, history: History, tol: float | None) -> bool:
-        """A step that was undone says nothing of that."""
-        return not self.momentum.afresh and super().has_converged(history, tol)
+        """A step that was undone says nothing of that, unless no shorter one is left to try."""
+        is_retrying = self.momentum.afresh and self.damping < self.most_damping
+        return not is_retrying and super().has_converged(history, tol)
 
     def half_step(self, equations: tuple[Array, Factor], fixed: Factor, out: Factor) -> None:
         """Improve one factor from H, given the other and its equations. Collective."""
@@ -117,7 +120,8 @@ class SymNmf(Symmetric):
         if objective > self.objective + self.momentum.afresh * rounding:
             self.equations = self.a.normal_equations(self.h)
             if self.momentum.afresh:
-                self.damping, self.momentum = max(2 * self.damping, 0.1), Momentum(0.7)
+                self.damping = min(max(2 * self.damping, 0.1), self.most_damping)
+                self.momentum = Momentum(0.7)
             else:
                 self.momentum.overshot()
         else:
