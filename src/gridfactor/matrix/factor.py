@@ -84,6 +84,25 @@ class Factor:
 
         return self.world.sum(sum(self.team.map(partial, self.spans)))
 
+    def column_sums(self) -> Array:
+        """The sum of each column, in float64. Collective."""
+        sums = np.ones(len(self.owned)) @ self.owned
+        return self.world.allreduce(sums[: self.k], np.float64)
+
+    def column_norms(self) -> Array:
+        """The Euclidean norm of each column. Collective."""
+        return np.sqrt(self.gram().diagonal())
+
+    def scale_columns(self, scales: Array) -> None:
+        """F = F·diag(scales)."""
+        padded = np.zeros(self.owned.shape[1], self.owned.dtype)
+        padded[: self.k] = scales
+
+        def run(lo: int, hi: int) -> None:
+            self.owned[lo:hi] *= padded
+
+        self.team.map(run, self.spans)
+
     def add(self, factor: float, other: Factor, keep: float = 1) -> None:
         """F = keep·F + factor·other."""
         line = lanes(arrays.per_line(self.owned.dtype))

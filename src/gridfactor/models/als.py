@@ -120,7 +120,10 @@ class Als(Model):
         self.rows = Side(a.by_side(0), k, 0, feedback, reg, exponent)
         self.columns = Side(a.by_side(1), k, 1, feedback, reg, exponent)
         self.basis = Basis(self.rows.factor.k)
-        self.balancing = feedback.implicit and reg > 0 and exponent == 0
+        # Balancing could raise a penalty that weighs rows unequally, unless rounding swamps that.
+        is_negligible = reg * max(a.shape) ** exponent < float(np.finfo(a.dtype).eps)
+        self.balancing = feedback.implicit and (exponent == 0 or is_negligible)
+        self.is_penalised = reg > 0
         start = self.columns.factor.randomise((seed, 1), *self.start_range(a, k), k)
         start.values[self.columns.counts == 0, :k] = 0
         if earlier:
@@ -167,6 +170,13 @@ class Als(Model):
         self.half_step(self.rows, self.columns)
         loss = self.half_step(self.columns, self.rows)
         return self.rows.factor.world.sum(loss + self.rows.penalty(self.basis))
+
+    def finish(self, objective: float) -> float:
+        """Give each component equal norms in both factors, if nothing else has set its scale."""
+        if not (self.balancing or self.is_penalised):
+            k = self.rows.arrays()["factors"].shape[1]
+            self.basis.balance_components(self.rows.factor, self.columns.factor, k)
+        return objective
 
     def solution(self) -> Solution:
         back = self.basis.turn_back()

@@ -15,6 +15,9 @@ from gridfactor.models.momentum import Momentum
 from gridfactor.solvers.bpp import block_pivoting
 from gridfactor.solvers.rules import Rule, rule_for
 
+_BALANCE_EVERY = 8  # iterations, in which a scale cannot drift far
+_UNBALANCED = 2.5  # a rescaling that is worth another exact solve
+
 
 @dataclass(frozen=True)
 class Penalty:
@@ -30,6 +33,20 @@ class Penalty:
             total += self.reg and self.reg * f.inner(f)
             total += self.l1 and self.l1 * f.world.sum(f.owned.sum(dtype=np.float64))
         return total
+
+    def balancing_scales(self, factors: list[Factor]) -> Array:
+        """For each factor, scales for its columns that keep the product of all. Collective.
+
+        They make a component's norms equal. With l1 they go towards equal slopes of the penalty in
+        the logarithm of the scale, and never past. So the penalty does not rise.
+        """
+        slopes = np.array([f.column_norms() for f in factors]) ** 2
+        if self.l1:
+            sums = np.array([f.column_sums() for f in factors])
+            slopes = 2 * self.reg * slopes + self.l1 * sums
+        logs = np.log(np.where(slopes.all(axis=0), slopes, 1))  # a dead component stays as it is
+        scales: Array = np.exp((logs.mean(axis=0) - logs) / 2)
+        return scales
 
 
 def improve(
@@ -130,8 +147,26 @@ class Alternating(LeastSquares):
                 f.values[:, dead] = typical * fresh[:, dead] ** 4
         return bool(dead.any())
 
+    def _balance(self) -> None:
+        """Even out each component's scale between the factors, and stop its drift.
+
+        The error does not feel that scale, so no overshoot checks the momentum along it, which
+        grows geometrically once beta is over a half.
+        """
+        before = self.penalty.of(*self.factors)
+        scales = self.penalty.balancing_scales(self.factors)
+        for f, twin, scale in zip(self.factors, [*self.solved, self.ahead], scales, strict=True):
+            f.scale_columns(scale)
+            # The next move is measured from the twin, so with the same norms it adds no scale.
+            wanted = f.column_norms()
+            found = twin.column_norms()
+            twin.scale_columns(np.divide(wanted, found, out=scale, where=wanted * found > 0))
+        self.objective += self.penalty.of(*self.factors) - before
+
     def step(self) -> float:
         (solved, factors), penalty = self._spare, self.penalty
+        if self.iteration > 0 and self.iteration % _BALANCE_EVERY == 0:
+            self._balance()
         self.iteration += 1
         # A penalty may rightly hold a component at zero, so the attempts thin out.
         revived = self.iteration.bit_count() == 1 and self._revive()
@@ -158,7 +193,13 @@ class Alternating(LeastSquares):
 
     def finish(self, objective: float) -> float:
         """Solve the first factor exactly, so that it is what projecting A on the others gives."""
-        return self._settle_first(block_pivoting)
+        self._balance()
+        self._settle_first(block_pivoting)
+        # If components are redundant, that can move weight to one that had next to none.
+        if self.penalty.balancing_scales(self.factors).max() > _UNBALANCED:
+            self._balance()
+            self._settle_first(block_pivoting)
+        return self.objective
 
     def solution(self) -> Solution:
         rows, columns = self.factors[:2]

@@ -54,6 +54,18 @@ class Basis:
         scales = np.maximum(squares, floor) ** 0.25
         return squares / scales**2, vectors * scales / sizes, vectors / scales * sizes
 
+    def balance_components(self, x: Factor, y: Factor, k: int) -> None:
+        """Rescale the first k original coordinates to equal norms in X and Y. Collective.
+
+        `change` must be orthogonal, as it is without `balancing`.
+        """
+        squares = [np.diag(self.change @ f.gram() @ self.change.T)[:k] for f in (x, y)]
+        is_live = np.minimum(*squares) > 0
+        scales = np.ones(x.k)
+        scales[:k][is_live] = (squares[1][is_live] / squares[0][is_live]) ** 0.25
+        x.times(self.change.T * scales @ self.change, out=x)
+        y.times(self.change.T / scales @ self.change, out=y)
+
     def turn_back(self) -> Array:
         """What takes either factor to the coordinates that it started in, keeping any rescaling."""
         left, _, right = np.linalg.svd(np.nan_to_num(self.change))

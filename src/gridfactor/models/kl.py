@@ -6,17 +6,12 @@ from typing import Any
 import numpy as np
 
 from gridfactor.kernels import dense, sparse
-from gridfactor.kernels.arrays import Array
 from gridfactor.kernels.simd import lanes
 from gridfactor.matrix.factor import Factor
 from gridfactor.matrix.sparse import SparseMatrix
 from gridfactor.models.alternating import Penalty
 from gridfactor.models.loop import Model, Solution, iterate
 from gridfactor.models.momentum import Momentum
-
-
-def _column_sums(f: Factor) -> Array:
-    return f.world.allreduce(np.ones(len(f.owned)) @ f.owned, np.float64)
 
 
 def _pull(a: SparseMatrix, w: Factor, h: Factor, out: Factor, measure: bool) -> float:
@@ -64,7 +59,7 @@ class Kl(Model):
         fit = (
             _pull(self.a, w, h, self.pulls[0], True)
             - self.total
-            + _column_sums(w) @ _column_sums(h)
+            + w.column_sums() @ h.column_sums()
         )
         return float(fit + self.penalty.of(w, h))
 
@@ -76,7 +71,8 @@ class Kl(Model):
         """The minimiser of the usual majorant, carried on."""
         x, pull, new = self.factors[side], self.pulls[side], self.factors[side].blank()
         tiny, reg = np.finfo(x.owned.dtype).tiny, self.penalty.reg
-        cost = np.maximum(_column_sums(other) + self.penalty.l1, tiny).astype(x.owned.dtype)
+        cost = np.full(x.owned.shape[1], tiny, x.owned.dtype)
+        cost[: x.k] = np.maximum(other.column_sums() + self.penalty.l1, tiny)
 
         def run(lo: int, hi: int) -> None:
             gain = x.owned[lo:hi] * pull.owned[lo:hi]
@@ -107,9 +103,14 @@ class Kl(Model):
         return self.objective
 
     def finish(self, objective: float) -> float:
-        """Settle W, so that it is near what projecting A on H gives."""
+        """Balance the factors, and settle W so that it is near what projecting A on H gives."""
         if self.frozen:
             return objective
+        scales = self.penalty.balancing_scales(self.factors)
+        for f, solved, scale in zip(self.factors, self.solved, scales, strict=True):
+            f.scale_columns(scale)
+            solved.scale_columns(scale)
+        self.objective = self._measure(*self.factors)
         self.frozen = True
         return iterate(self, 50, 1e-7).objective[-1]
 

@@ -30,6 +30,7 @@ class MaskedNmf(Als):
     ) -> None:
         self.l1, self.mean = solver.l1, moments(a)[0]
         super().__init__(a, k, Feedback(False), reg, exponent, solver, seed, earlier)
+        self.is_penalised = reg > 0 or self.l1 > 0
 
     def start_range(self, a: SparseMatrix, k: int) -> tuple[float, float]:
         return 0, 2 * math.sqrt(self.mean / k)

@@ -86,7 +86,7 @@ class Tree(Model):
         if (squared_norm := a.squared_norm()) - self.explained[leaf] <= 1e-6 * squared_norm:
             return None
         w, h = self.halves(a, squared_norm)
-        w.values[:] *= np.sqrt(h.gram().diagonal())
+        w.values[:] *= h.column_norms()
         sides, weights, topics, explained = parts = _settled(a, w)
         if explained[1] > explained[0] * (1 + 1e-6):  # the heavier goes first
             parts = _Parts(1 - sides, weights, topics[:, ::-1], explained[::-1])
