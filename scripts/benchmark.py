@@ -43,6 +43,7 @@ WORKLOADS = TARGETS | {
     "recommend": serving.recommend,
     "update": serving.update,
     "read": reading.speed,
+    "growth": reading.growth,
     "checksums": stored.checksums,
     "memory": reading.memory,
     "largest": reading.largest,

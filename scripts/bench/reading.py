@@ -5,13 +5,14 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from bench import data
-from bench.harness import Bench, Contender, report
+from bench.harness import Bench, Contender, report, table
 from gridfactor.jobs import generate
 from gridfactor.jobs.options import resolve
 from gridfactor.jobs.problem import laid_out, read_source
@@ -66,26 +67,70 @@ def run(*arguments: Any, ranks: int = 1) -> tuple[float, list[int]]:
     return time.perf_counter() - began, peaks
 
 
-def speed(bench: Bench) -> None:
-    csv, converted, small = (bench.folder / name for name in ("timed.csv", "timed.h5", "small.csv"))
-    generate.ratings(None, str(csv), *data.twenty_million(bench.smoke), 20, 0.3)
-    frame = pl.read_csv(csv)
-    frame = frame.with_columns(
+def _ratings(bench: Bench) -> pl.DataFrame:
+    path = bench.folder / "ratings.csv"
+    generate.ratings(None, str(path), *data.twenty_million(bench.smoke), 20, 0.3)
+    frame = pl.read_csv(path)
+    return frame.with_columns(
         pl.col("rating").cast(pl.Float32),
         timestamp=np.random.default_rng(0).integers(9e8, 15e8, len(frame)),
     )
-    frame.write_csv(csv)
-    frame.head(999).write_csv(small)
-    run("convert", csv, "-o", converted)
-    contenders = [
-        Contender("polars' read_csv", bare_polars, {"path": csv}),
-        *bench.ours(to_matrix, " from CSV", path=csv, small=small),
-        *bench.ours(to_matrix, " from the converted file", path=converted, small=small),
-    ]
-    bench.run(contenders[1])  # compile
-    bench.race(contenders)
-    title = f"From a generated CSV of {os.path.getsize(csv) / 1e6:.0f} MB to a matrix ready to fit"
-    report(title, contenders, "Million entries", lambda count: count / 1e6)
+
+
+def _as_text(name: str) -> pl.Expr:
+    """Ids such as `user-` and some 19 digits, in no order."""
+    return (f"{name}-" + pl.col(name).hash(1).cast(pl.String)).alias(name)
+
+
+def speed(bench: Bench) -> None:
+    csv, converted, small = (bench.folder / name for name in ("timed.csv", "timed.h5", "small.csv"))
+    ratings = _ratings(bench)
+    with_text = ratings.with_columns(_as_text("user"), _as_text("item"))
+    for ids, frame in (("integer", ratings), ("text", with_text)):
+        frame.write_csv(csv)
+        frame.head(999).write_csv(small)
+        contenders = [
+            Contender("polars' read_csv", bare_polars, {"path": csv}),
+            *bench.ours(to_matrix, " from CSV", path=csv, small=small),
+        ]
+        if ids == "integer":
+            run("convert", csv, "-o", converted)
+            contenders += bench.ours(
+                to_matrix, " from the converted file", path=converted, small=small
+            )
+        bench.run(contenders[1])  # compile
+        bench.race(contenders)
+        size = f"{os.path.getsize(csv) / 1e6:.0f} MB"
+        title = f"From a generated CSV of {size}, with {ids} ids, to a matrix ready to fit"
+        report(title, contenders, "Million entries", lambda count: count / 1e6)
+
+
+def _measured(*arguments: Any, rounds: int) -> tuple[float, float]:
+    """The median seconds and bytes of a command."""
+    runs = [run(*arguments) for _ in range(rounds)]
+    return median(seconds for seconds, _ in runs), median(peaks[0] for _, peaks in runs)
+
+
+def growth(bench: Bench) -> None:
+    """Whole runs of `convert`, on entries with half as many distinct users; and a wide table."""
+    path, rows = bench.folder / "input.csv", []
+    command = "convert", path, "-o", bench.folder / "output.h5"
+    for ids in ("integer", "text"):
+        figures = []
+        for count in (200, 2000) if bench.smoke else (2 * 10**6, 20 * 10**6):
+            users = np.random.default_rng(bench.seed).permutation(count) // 2
+            frame = pl.DataFrame({"user": users, "item": np.arange(count) % 5000, "rating": 1})
+            (frame.with_columns(_as_text("user")) if ids == "text" else frame).write_csv(path)
+            figures.append(_measured(*command, rounds=bench.rounds))
+        (t0, m0), (t1, m1) = figures
+        times, sizes = f"{t0:.2f}, {t1:.2f}", f"{m0 / 1e9:.2f}, {m1 / 1e9:.2f}"
+        rows.append([ids, times, f"{t1 / t0:.1f}", sizes, f"{m1 / m0:.1f}"])
+    title = "`convert` of 2 M and of 20 M entries, with half as many users in random order."
+    table(title, ["Ids", "Seconds", "Ratio", "Peak GB", "Ratio"], rows)
+    shape = 100, 100 if bench.smoke else 100_000
+    np.savetxt(path, np.random.default_rng(0).random(shape), "%.4f", ",")
+    seconds, _ = _measured(*command, "--layout", "table", rounds=bench.rounds)
+    print(f"\n`convert` of a table of {shape[0]} × {shape[1]:,} takes {seconds:.2f} s.")
 
 
 def memory(bench: Bench, cases: Any = ((10, 1), (100, 1), (100, 4)), convert: bool = False) -> None:

@@ -76,7 +76,7 @@ def test_an_item_that_had_no_entries_is_solved_once_it_has():
     model = ImplicitALS(3).fit(X)
     assert not model.col_factors_[6].any()
     assert model.partial_fit(pd.DataFrame({"user": [0, 1], "item": 6})).col_factors_[6].any()
-    with pytest.raises(InputError, match="at least the model's shape"):
+    with pytest.raises(InputError, match="at least the model's 30 rows"):
         model.partial_fit(np.ones((2, 20)))
 
 
@@ -109,7 +109,7 @@ def test_without_entries_only_new_users_can_be_taken_in():
     model = ImplicitALS(3, keep_entries=False).fit(OLD).partial_fit(NEW[2:5])
     with pytest.raises(InputError, match="only new users"):
         model.partial_fit(NEW)
-    with pytest.raises(InputError, match="only positions"):
+    with pytest.raises(InputError, match="30 rows without labels"):
         model.partial_fit(X)
 
 

@@ -113,8 +113,9 @@ def test_transform_matches_columns_by_id(tmp_path):
 def test_a_loaded_model_still_knows_its_tables_columns(tmp_path):
     table = pd.DataFrame(X.toarray()[:, :3], columns=list("abc"))
     NMF(2).fit(table).save(tmp_path / "m.h5")
-    with pytest.raises(InputError, match="feature names"):
-        load(tmp_path / "m.h5").transform(table[list("cba")])
+    model = load(tmp_path / "m.h5")
+    assert model.feature_names_in_.tolist() == list("abc")
+    assert_allclose(model.transform(table[list("cba")]), model.row_factors_, atol=1e-5)
 
 
 def test_a_failed_fit_leaves_the_estimator_as_it_was():

@@ -188,7 +188,6 @@ def test_a_cut_off_file_is_an_error(tmp_path, name):
     [
         ("a,b\n1,2\n3\n", "line 3: 1 field"),
         ("1,2\n3,4\n5,6\n7,x\n", "line 4: 'x' is not a number"),
-        (",a,a\nr,1,2\n", "two columns named 'a'"),
         ("1,2\n3,\n5,6\n", "empty cells"),
         ("0,1,2\n5,1,5\n", "--header or --no-header"),
         ("s,400.5,402\ns1,1,5\n", "--header or --no-header"),

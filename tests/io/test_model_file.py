@@ -55,7 +55,7 @@ def test_plain_h5py_reads_the_documented_layout(tmp_path):
     ]
     assert [
         attributes[name] for name in ("format_version", "model", "feedback", "reg", "mean")
-    ] == [1, "als", "explicit", 0.5, 1]
+    ] == [2, "als", "explicit", 0.5, 1]
     ExplicitALS(2, keep_entries=False).fit(frame).save(tmp_path / "m.h5")
     assert "entries/data" not in contents(tmp_path / "m.h5")[0]
 

@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from every_model import MODELS, fit, input_for
 from numpy.testing import assert_allclose
@@ -14,6 +15,7 @@ from gridfactor import load
 
 STORED = Path(__file__).parent / "stored"
 ENTRIES = [("ann", 7, 5.0), ("ann", 9, 2.0), ("bo", 7, 4.0), ("cy", 8, 1.5)]
+TABLE = pd.DataFrame([[1, 2, 3], [4, 1, 1]], ["z", "y"], ["c", "a", "b"])
 RESUMED = {
     "implicit": 0,
     "explicit": 3,
@@ -40,6 +42,21 @@ def test_a_model_of_version_1():
     model, (users, items, ratings) = load(STORED / "model-1.h5"), zip(*ENTRIES, strict=True)
     assert_allclose(model.predict(list(users), list(items))["score"], ratings, atol=0.01)
     assert model.recommend("ann")["item"].to_list() == [8]
+
+
+def test_a_frames_names_in_a_model_of_version_1_become_its_ids():
+    model = load(STORED / "model-1-frame.h5")
+    assert model.col_ids_.tolist() == model.feature_names_in_.tolist() == list(TABLE)
+    assert_allclose(model.transform(TABLE[["a", "b", "c"]]), model.row_factors_, atol=1e-5)
+
+
+def test_files_of_version_2_keep_their_order():
+    model = load(STORED / "model-2.h5")
+    assert model.row_ids_.tolist() == list(TABLE.index)
+    assert model.col_ids_.tolist() == list(TABLE)
+    assert_allclose(model.row_factors_ @ model.components_, TABLE, atol=1e-3)
+    cells = [(row, column, value) for (row, column), value in TABLE.stack().items()]
+    assert triples(STORED / "matrix-2.h5") == cells
 
 
 def to_resume(name, path):

@@ -11,7 +11,6 @@ from gridfactor.cli.flags import as_json, checked, reading_flags, side_flag, thr
 from gridfactor.cli.output import print_lines, print_table
 from gridfactor.errors import InputError
 from gridfactor.grid import launch
-from gridfactor.io.files import as_text_files
 from gridfactor.jobs.options import READING, integer, side_number
 
 _model = click.argument("model")
@@ -43,6 +42,12 @@ def opened(
         if output is not None:
             check_output(use.world, output, model, *inputs)
         yield use
+
+
+def _in_encoding(encoding: str | None, *paths: Any) -> list[Any]:
+    from gridfactor.io.files import as_text_files
+
+    return as_text_files(encoding, *paths)
 
 
 def _listed(index: Any, given: tuple[str, ...]) -> list[str]:
@@ -114,7 +119,7 @@ def recommend(
         from gridfactor.analysis import recommend
 
         lists = "allow", "deny", "names"
-        users, *files = as_text_files(how.pop("encoding"), users, *map(how.get, lists))
+        users, *files = _in_encoding(how.pop("encoding"), users, *map(how.get, lists))
         how |= dict(zip(lists, files, strict=True))
         items = _valued(use.fitted.side(1).index, item + more) if item else None
         who = _listed(use.fitted.rows.index, user + more) if user else users
@@ -171,7 +176,7 @@ def similar(
     with opened(model, output, how["names"], threads=threads) as use:
         from gridfactor.analysis import recommend
 
-        (how["names"],) = as_text_files(how.pop("encoding"), how["names"])
+        (how["names"],) = _in_encoding(how.pop("encoding"), how["names"])
         number, ids = 0 if user else side_number(side or "columns"), user + item + more or None
         print_table(
             use.world,
@@ -263,7 +268,7 @@ def clusters(
     Example:
       gridfactor clusters model.h5 -o clusters.csv
     """
-    (names,) = as_text_files(encoding, names)
+    (names,) = _in_encoding(encoding, names)
     with opened(model, output, names) as use:
         from gridfactor.analysis import clusters
 
@@ -306,7 +311,7 @@ def topics(
     Example:
       gridfactor topics model.h5 --side rows --names terms.txt
     """
-    (names,) = as_text_files(encoding, names)
+    (names,) = _in_encoding(encoding, names)
     with opened(model, output, names) as use:
         from gridfactor.analysis import clusters, tree
 
