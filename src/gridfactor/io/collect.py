@@ -58,16 +58,13 @@ class _Dictionary:
         mark(codes, self._is_used)
         return codes
 
-    def take_labels(self, tidy: bool) -> tuple[Array, Array]:
+    def take_labels(self) -> tuple[Array, Words]:
         """The distinct integers and texts, once all batches are in."""
         self._counts = np.array([np.count_nonzero(self._is_used), self._large.size])
         integers = np.concatenate([np.flatnonzero(self._is_used), self._large.words.integers()])
         words = self._text.words
         del self._large, self._text
-        texts = words.texts()
-        if tidy and words.content.max(initial=0) > 127:  # blanks beyond ASCII's
-            return integers, text_array(map(str.strip, texts))
-        return integers, text_array(texts)
+        return integers, words
 
     def tables(self, numbers: Array) -> list[Array]:
         """For each batch, what its codes become, given the number of each label."""
@@ -96,6 +93,18 @@ def without_guards(world: Group, texts: Array, known: Index | None = None) -> Ar
     return texts
 
 
+def _joined(first: Array | Words, second: Array | Words) -> Array | Words:
+    """Two lots of labels as one, which is text if either is."""
+    if not isinstance(first, Words) and not isinstance(second, Words):
+        return np.concatenate([first, second])
+    return Words.of_content(
+        *(
+            (lot if isinstance(lot, Words) else Words.of_texts(map(str, lot.tolist()))).content
+            for lot in (first, second)
+        )
+    )
+
+
 class Collector:
     """Takes a list of entries in batches. Ranks take turns, as `Entries` describes.
 
@@ -122,21 +131,25 @@ class Collector:
         if times is not None:
             self._times.append(times)
 
-    def _labels(self, name: str, side: int, may_be_integers: bool) -> Array:
+    def _labels(self, name: str, side: int, may_be_integers: bool) -> Array | Words:
         """This rank's labels of one side, in the type that all ranks' have. Collective."""
         world, known = self._request.world, self._request.known[side]
-        integers, texts = self._sides[side].take_labels(self._from_text)
-        if not world.any(len(texts)):
+        integers, words = self._sides[side].take_labels()
+        if not world.any(words.size):
             return integers
-        if world.any((texts == "").any()):
+        if self._from_text and words.content.max(initial=0) > 127:  # blanks beyond ASCII's
+            words = Words.of_texts(map(str.strip, words.texts()))
+        initials = set(np.flatnonzero(np.bincount(words.initials)).tolist())
+        if world.any(0 in initials):
             raise InputError(f"{name} has an id that is only blanks")
-        if self._from_text:
-            texts = without_guards(world, texts, known)
+        if self._from_text and world.any(ord("'") in initials):
+            words = Words.of_texts(without_guards(world, text_array(words.texts()), known))
         model_has_text = known is not None and known.ids.dtype == object
-        texts = as_integers(world, texts, may_be_integers and not model_has_text, len(integers) > 0)
-        if texts.dtype == object:
-            integers = text_array(map(str, integers.tolist()))
-        return np.concatenate([integers, texts]) if len(integers) else texts
+        if not world.any(not may_be_integers or model_has_text or initials - set(b"-0123456789")):
+            numbers = as_integers(world, text_array(words.texts()), len(integers) > 0)
+            if numbers.dtype != object:
+                return np.concatenate([integers, numbers])
+        return _joined(integers, words) if len(integers) else words
 
     def entries(
         self, name: str, integers: tuple[bool, bool] = (True, True), **understood: Any
@@ -148,11 +161,9 @@ class Collector:
         request, batches = self._request, self._batches
         labels = [self._labels(name, side, integers[side]) for side in (0, 1)]
         if request.graph:
-            if labels[0].dtype != labels[1].dtype:
-                labels = [text_array(map(str, side.tolist())) for side in labels]
-            row_ids, both = number_ids(request.world, np.concatenate(labels))
+            row_ids, both = number_ids(request.world, _joined(*labels))
             column_ids = row_ids
-            row_numbers, column_numbers = np.split(both, [len(labels[0])])
+            row_numbers, column_numbers = np.split(both, [labels[0].size])
         else:
             row_ids, row_numbers = number_ids(request.world, labels[0])
             column_ids, column_numbers = number_ids(request.world, labels[1])

@@ -143,17 +143,6 @@ def at(_typing: Any, array: Any, i: Any) -> Any:
 
 
 @intrinsic
-def eight_bytes(_typing: Any, array: Any, i: Any) -> Any:
-    """The bytes array[i : i + 8] as one number."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        first = _address(context, builder, signature, args)
-        return builder.load(builder.bitcast(first, ir.IntType(64).as_pointer()), align=1)
-
-    return types.uint64(array, i), generate
-
-
-@intrinsic
 def cell(_typing: Any, array: Any, i: Any, j: Any) -> Any:
     """array[i, j], without the test for a negative index."""
 

@@ -11,8 +11,8 @@ from numba import types
 
 from gridfactor.kernels.arrays import Array
 from gridfactor.kernels.jit import inline, kernel
+from gridfactor.kernels.octets import below, copy, digits, equal, first_flagged, leading, load
 from gridfactor.kernels.simd import at
-from gridfactor.kernels.words import leading_bytes
 
 UNUSED, NUMBER, INTEGER, WORD = range(4)  # what a field is read as
 IRREGULAR = -1
@@ -20,7 +20,8 @@ IRREGULAR = -1
 _TAB, _NEWLINE, _RETURN, _SPACE, _QUOTE, _HASH, _PERCENT = b'\t\n\r "#%'
 _PLUS, _MINUS, _ZERO, _BACKSLASH, _EXPONENT = b"+-0\\e"
 _LOWER_CASE = 32  # the bit that makes a letter so
-_POWERS = np.array([float(10**power) for power in range(23)])  # those that float64 holds exactly
+_POWERS = np.array([float(10**power) for power in range(16)])  # which float64 holds exactly
+_SHIFTS = 10 ** np.arange(9)
 _strtod = types.ExternalFunction("strtod", types.float64(types.voidptr, types.voidptr))
 
 
@@ -53,80 +54,113 @@ def _is_space(byte: int) -> bool:
 @inline
 def _digits(text: Array, i: int, number: int) -> tuple[int, int]:
     """The end of the digits from i, and `number` with them appended."""
-    while np.uint8(at(text, i) - _ZERO) <= 9:
-        number = 10 * number + (at(text, i) - _ZERO)
-        i += 1
+    count = 8
+    while count == 8:
+        count, value = digits(load(text, i))
+        number = number * at(_SHIFTS, count) + value
+        i += count
     return i, number
 
 
 @inline
-def _field(text: Array, i: int, end: int, syntax: Any) -> tuple[int, int, int, bool]:
-    """The first and last byte of a field's content, its end or IRREGULAR, and if it is quoted."""
+def _is_plain_integer(text: Array, first: int, last: int) -> bool:
+    """Whether these digits fit 64 bits, and have no zero in front."""
+    count = last - first
+    return bool((count == 1) | ((count > 1) & (count <= 18) & (at(text, first) != _ZERO)))
+
+
+@inline
+def _next_of(text: Array, i: int, one: int, other: int) -> int:
+    """The place of the next of these two bytes, or of a control character such as a line's end."""
+    count = 8
+    while count == 8:
+        octet = load(text, i)
+        count = first_flagged(equal(octet, one) | equal(octet, other) | below(octet, _SPACE))
+        i += count
+    return i
+
+
+@inline
+def _field(text: Array, i: int, end: int, syntax: Any) -> tuple[int, int, int, bool, bool]:
+    """Where a field's content begins and ends, and where the field does, or IRREGULAR.
+
+    Also whether it is quoted, and whether it is plain: free of escapes and control characters.
+    """
     separator, _, quoted, escaped, _ = syntax
-    first = i = _past_blanks(text, i, separator)
-    quoted = quoted and at(text, i) == _QUOTE
+    first = _past_blanks(text, i, separator)
+    quoted = quoted and at(text, first) == _QUOTE
+    is_plain = True
     if quoted:
-        first = i = i + 1
+        first += 1
+        i = _next_of(text, first, _QUOTE, _BACKSLASH)
         while i < end and (at(text, i) != _QUOTE or at(text, i + 1) == _QUOTE):
+            is_plain = False
             is_pair = at(text, i) == _QUOTE or (escaped and at(text, i) == _BACKSLASH)
-            i += 2 if is_pair else 1
+            i = _next_of(text, min(i + 2 if is_pair else i + 1, end), _QUOTE, _BACKSLASH)
         last = i
         i = i + 1 if i < end and _ends_field(text, i + 1, syntax) else IRREGULAR
     else:
+        i = _next_of(text, first, separator, separator)
         while not _ends_field(text, i, syntax):
-            i += 1
+            is_plain = False
+            i = _next_of(text, i + 1, separator, separator)
         last = i
     while first < last and _is_space(at(text, first)):
         first += 1
     while first < last and _is_space(at(text, last - 1)):
         last -= 1
-    return first, last, i, quoted
+    return first, last, i, quoted, is_plain
+
+
+@inline
+def _decimal(text: Array, first: int, mark: int) -> tuple[int, float]:
+    """The end of a sign and digits with any mark, and their value if it is simple, or else NaN."""
+    sign = at(text, first)
+    start = first + 1 if (sign == _MINUS) | (sign == _PLUS) else first
+    i, mantissa = _digits(text, start, 0)
+    count = i - start
+    places = 0
+    if at(text, i) == mark:
+        point = i + 1
+        i, mantissa = _digits(text, point, mantissa)
+        places = i - point
+    if count + places == 0:
+        return first, np.nan
+    if count + places > 15:
+        return i, np.nan
+    value = mantissa / at(_POWERS, places)  # one rounding, of exact operands (Clinger, 1990)
+    return i, -value if sign == _MINUS else value
 
 
 @inline
 def _number(text: Array, first: int, last: int, mark: int, stop: Array) -> float:
     """The decimal number that fills a field, correctly rounded, or NaN. `stop` is room for C."""
-    sign = at(text, first)
-    start = first + 1 if sign == _MINUS or sign == _PLUS else first  # noqa: SIM109
-    i, mantissa = _digits(text, start, 0)
-    count = i - start
-    power = 0
-    if at(text, i) == mark:
-        point = i + 1
-        i, mantissa = _digits(text, point, mantissa)
-        power = point - i
-        count -= power
-    if count == 0:
-        return np.nan
-    if i == last and count <= 15:  # one rounding, of exact operands (Clinger, 1990)
-        value = mantissa / _POWERS[-power]
-        return float(-value if sign == _MINUS else value)
-    if i < last and at(text, i) | _LOWER_CASE != _EXPONENT:
+    i, value = _decimal(text, first, mark)
+    if i == last and value == value:
+        return value
+    if i == first or (i < last and at(text, i) | _LOWER_CASE != _EXPONENT):
         return np.nan
     value = _strtod(text[first:].ctypes, stop.ctypes)
     return value if stop[0] == text.ctypes.data + np.uint64(last) else np.nan
 
 
 @inline
-def _copy_word(text: Array, first: int, last: int, quoted: bool, out: Array, size: int) -> int:
-    """Append a field and a NUL to out[:size], and return the new size or IRREGULAR."""
+def _copy_unescaped(text: Array, first: int, last: int, quoted: bool, out: Array, size: int) -> int:
+    """Append a field to out[:size], and return the new size or IRREGULAR."""
     while first < last:
         byte = at(text, first)
-        if byte <= _RETURN and byte != _TAB:
-            return IRREGULAR
-        if quoted and byte == _BACKSLASH:
+        if (byte <= _RETURN and byte != _TAB) or (quoted and byte == _BACKSLASH):
             return IRREGULAR
         out[np.uint64(size)] = byte
         size += 1
         first += 2 if quoted and byte == _QUOTE else 1
-    out[np.uint64(size)] = 0
-    return size + 1
+    return size
 
 
 @inline
 def _is_among(text: Array, first: int, last: int, words: Array) -> bool:
     """Whether a field is one of these words, each of which is packed in a number."""
-    packed = leading_bytes(text, first, last - first) if last > first else np.uint64(0)
+    packed = leading(text, first, last - first) if last > first else np.uint64(0)
     found = False
     for word in words:
         found |= word == packed
@@ -135,7 +169,7 @@ def _is_among(text: Array, first: int, last: int, words: Array) -> bool:
 
 @kernel
 def parse(text: Array, end: int, syntax: Any, plan: Any, gaps: Array, out: Any) -> int:
-    """Read the lines of text[:end], which is padded as words are, and return how many records.
+    """Read the whole lines of text[:end], which is padded, and return how many records.
 
     `plan` gives each field's kind, and its place in `out`: (numbers, integers, words, stop). An
     INTEGER goes to integers[place, record], and a WORD to words[place], with its end in
@@ -167,32 +201,44 @@ def parse(text: Array, end: int, syntax: Any, plan: Any, gaps: Array, out: Any) 
                 else:
                     return IRREGULAR
             kind, place = at(kinds, field), at(places, field)
-            first, quoted = i, False
-            last, whole = _digits(text, first, 0)
-            i = digits_end = last
-            if not _ends_field(text, i, syntax):
-                first, last, i, quoted = _field(text, first, end, syntax)
-                if i == IRREGULAR:
-                    return IRREGULAR
-                digits_end = first
-                if kind == INTEGER:
-                    digits_end, whole = _digits(text, first, 0)
-            is_whole = digits_end == last and last > first and last - first <= 18
+            # Most fields are bare numbers, and are read in one pass.
+            if kind == NUMBER:
+                last, value = _decimal(text, i, mark)
+                if value == value and _ends_field(text, last, syntax):
+                    numbers[np.uint64(count), place] = value
+                    i, is_empty = last, False
+                    continue
+            elif kind == INTEGER:
+                last, whole = _digits(text, i, 0)
+                if _is_plain_integer(text, i, last) and _ends_field(text, last, syntax):
+                    integers[place, np.uint64(count)] = whole
+                    i, is_empty = last, False
+                    continue
+            first, last, i, quoted, is_plain = _field(text, i, end, syntax)
+            if i == IRREGULAR:
+                return IRREGULAR
             is_empty &= first == last
-            if kind == INTEGER:
-                if not is_whole or (at(text, first) == _ZERO and last - first > 1):
-                    return IRREGULAR - 1 - field
-                integers[place, np.uint64(count)] = whole
-            elif kind == NUMBER:
-                value = float(whole) if is_whole else _number(text, first, last, mark, stop)
+            if kind == NUMBER:
+                value = _number(text, first, last, mark, stop)
                 if value != value and not _is_among(text, first, last, gaps):
                     return IRREGULAR
                 numbers[np.uint64(count), place] = value
+            elif kind == INTEGER:
+                digits_end, whole = _digits(text, first, 0)
+                if digits_end != last or not _is_plain_integer(text, first, last):
+                    return IRREGULAR - 1 - field
+                integers[place, np.uint64(count)] = whole
             elif kind == WORD:
-                size = _copy_word(text, first, last, quoted, words[place], integers[place, count])
+                size = integers[place, np.uint64(count)]
+                if is_plain:
+                    copy(text, first, last - first, words[place], size)
+                    size += last - first
+                else:
+                    size = _copy_unescaped(text, first, last, quoted, words[place], size)
                 if size == IRREGULAR or first == last:
                     return IRREGULAR
-                integers[place, np.uint64(count + 1)] = size
+                words[place, np.uint64(size)] = 0
+                integers[place, np.uint64(count + 1)] = size + 1
         if separator == _SPACE:
             i = _past_blanks(text, i, separator)
         if not _ends_line(at(text, i)):

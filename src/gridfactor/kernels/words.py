@@ -1,7 +1,7 @@
 """Hashing and ordering byte strings.
 
 `words` is (data, offsets): word e is data[offsets[e]:offsets[e + 1]]. They are read eight bytes at
-a time, so `data` goes on for `PADDING` bytes past the last.
+a time, so `data` goes on for `octets.PADDING` bytes past the last.
 """
 
 from typing import Any
@@ -10,19 +10,12 @@ import numpy as np
 
 from gridfactor.kernels.arrays import Array
 from gridfactor.kernels.jit import inline, kernel
-from gridfactor.kernels.simd import Lanes, at, eight_bytes, prefetch
+from gridfactor.kernels.octets import copy, leading
+from gridfactor.kernels.simd import Lanes, at, prefetch
 
-PADDING = 8
 _HALF = np.uint64(32)
 _LOW_HALF = np.uint64(2**32 - 1)
 _AHEAD = 16  # words whose slots are fetched in advance
-
-
-@inline
-def leading_bytes(data: Array, first: int, count: int) -> Any:
-    """Up to eight of `count` bytes, as a little-endian number."""
-    surplus = np.uint64(8 * (8 - min(count, 8)))
-    return eight_bytes(data, first) << surplus >> surplus
 
 
 @inline
@@ -34,9 +27,7 @@ def _home(slots: Array, entry: Any) -> int:
 @inline
 def _are_equal(data: Array, first: int, other: Array, start: int, length: int) -> bool:
     for i in range(0, length, 8):
-        if leading_bytes(data, first + i, length - i) != leading_bytes(
-            other, start + i, length - i
-        ):
+        if leading(data, first + i, length - i) != leading(other, start + i, length - i):
             return False
     return True
 
@@ -65,7 +56,7 @@ def hash_words(words: Any, out: Array) -> None:
         end = at(offsets, e + 1)
         state = np.uint64(0)
         for i in range(at(offsets, e), end, 8):
-            state = (state ^ leading_bytes(data, i, end - i)) * np.uint64(0x9E3779B97F4A7C15)
+            state = (state ^ leading(data, i, end - i)) * np.uint64(0x9E3779B97F4A7C15)
             state ^= state >> _HALF
         out[e] = state * np.uint64(0xBF58476D1CE4E5B9) & ~_LOW_HALF
 
@@ -89,8 +80,7 @@ def intern(
             codes[e] = np.int64(at(slots, slot) & _LOW_HALF) - 1
         else:
             start = at(known_offsets, count)
-            for i in range(length):
-                known_data[np.uint64(start + i)] = at(data, first + i)
+            copy(data, first, length, known_data, start)
             codes[e] = count
             count += 1
             known_offsets[count] = start + length
@@ -107,6 +97,16 @@ def rehash(old: Array, slots: Array) -> None:
             while at(slots, slot):
                 slot = slot + 1 if slot + 1 < len(slots) else 0
             slots[slot] = entry
+
+
+@kernel
+def take(words: Any, chosen: Array, out: Any) -> None:
+    """Copy the chosen words to `out`, whose offsets are set."""
+    data, offsets = words
+    out_data, out_offsets = out
+    for t in range(len(chosen)):
+        start = at(out_offsets, t)
+        copy(data, at(offsets, chosen[t]), at(out_offsets, t + 1) - start, out_data, start)
 
 
 @kernel

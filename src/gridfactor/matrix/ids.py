@@ -98,8 +98,10 @@ def made_distinct(ids: Array) -> tuple[Array, int]:
 def unique(labels: Array) -> tuple[Array, Array]:
     """The distinct ids in sorted order, and the place of each of `labels` among them."""
     if labels.dtype == object:
-        firsts, places = Words.of_texts(labels.tolist()).unique()
-        return labels[firsts], places
+        distinct, places = Words.of_texts(labels.tolist()).unique()
+        ids = np.empty(distinct.size, object)
+        ids[places] = labels
+        return ids, places
     if _rises(labels):
         return labels, np.arange(len(labels), dtype=np.int32)
     ids, places = np.unique(labels, return_inverse=True)

@@ -1,12 +1,13 @@
 """Many short texts in two arrays: numbering them as they come, and sorting them."""
 
-from collections.abc import Collection
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
 from gridfactor.kernels import words as kernels
-from gridfactor.kernels.arrays import Array
+from gridfactor.kernels.arrays import Array, offsets
+from gridfactor.kernels.octets import PADDING
 from gridfactor.kernels.simd import lanes
 
 
@@ -17,12 +18,9 @@ class Words(NamedTuple):
     offsets: Array
 
     @classmethod
-    def of_texts(cls, texts: Collection[str]) -> Words:
+    def of_texts(cls, texts: Iterable[str]) -> Words:
         """Texts that have no NUL."""
-        encoded = "\0".join([*texts, "\0" * kernels.PADDING]).encode()
-        data = np.frombuffer(bytearray(encoded), np.uint8)
-        ends = np.flatnonzero(data == 0)[: len(texts)] + 1
-        return cls(data, np.concatenate([[0], ends]))
+        return cls.of_content(np.frombuffer("\0".join([*texts, ""]).encode(), np.uint8))
 
     @classmethod
     def of_integers(cls, numbers: Array) -> Words:
@@ -30,10 +28,22 @@ class Words(NamedTuple):
         data = np.append(numbers.astype(np.int64, copy=False), 0).view(np.uint8)
         return cls(data, np.arange(0, len(data), 8))
 
+    @classmethod
+    def of_content(cls, *contents: Array) -> Words:
+        """The texts in the `content` of some words, one after another."""
+        data = np.concatenate([*contents, np.zeros(PADDING, np.uint8)])
+        ends = np.flatnonzero(data[:-PADDING] == 0) + 1
+        return cls(data, np.concatenate([[0], ends]))
+
     @property
     def size(self) -> int:
         """How many words there are."""
         return len(self.offsets) - 1
+
+    @property
+    def initials(self) -> Array:
+        """The first byte of each."""
+        return self.data[self.offsets[:-1]]
 
     @property
     def content(self) -> Array:
@@ -42,14 +52,27 @@ class Words(NamedTuple):
 
     def texts(self) -> list[str]:
         """The words as text."""
-        return split_texts(self.content.data)
+        texts = str(self.content.data, "utf-8").split("\0")
+        texts.pop()
+        return texts
+
+    def text(self, number: int) -> str:
+        """One word as text."""
+        return str(self.data[self.offsets[number] : self.offsets[number + 1] - 1].data, "utf-8")
+
+    def take(self, chosen: Array) -> Words:
+        """The words with these numbers."""
+        ends = offsets(np.diff(self.offsets)[chosen])
+        out = Words(np.empty(ends[-1] + PADDING, np.uint8), ends)
+        kernels.take(tuple(self), chosen, tuple(out))
+        return out
 
     def integers(self) -> Array:
         """The words as integers."""
         return self.content.view(np.int64)
 
-    def unique(self) -> tuple[Array, Array]:
-        """The places of the distinct texts in sorted order, and each word's number among those.
+    def unique(self) -> tuple[Words, Array]:
+        """The distinct texts in sorted order, and each word's number among those.
 
         This is a radix sort from the first byte: each round sorts the runs that are still tied.
         """
@@ -72,14 +95,7 @@ class Words(NamedTuple):
             depth += width
         numbers = np.empty(self.size, np.int32)
         numbers[order] = np.cumsum(starts_run, dtype=np.int32) - 1
-        return order[starts_run], numbers
-
-
-def split_texts(content: bytes | memoryview) -> list[str]:
-    """The texts in the content of some `Words`."""
-    texts = str(content, "utf-8").split("\0")
-    texts.pop()
-    return texts
+        return self.take(order[starts_run]), numbers
 
 
 def _with_room(array: Array, used: int, needed: int) -> Array:
@@ -95,7 +111,7 @@ class Vocabulary:
 
     def __init__(self) -> None:
         self.size = 0
-        self._data = np.zeros(kernels.PADDING, np.uint8)
+        self._data = np.zeros(PADDING, np.uint8)
         self._offsets = np.zeros(1, np.int64)
         self._slots = np.zeros(0, np.uint64)
 
@@ -108,7 +124,7 @@ class Vocabulary:
         """The number of each word."""
         most = self.size + words.size
         used = int(self._offsets[self.size])
-        self._data = _with_room(self._data, used, used + len(words.content) + kernels.PADDING)
+        self._data = _with_room(self._data, used, used + len(words.content) + PADDING)
         self._offsets = _with_room(self._offsets, self.size + 1, most + 1)
         if 3 * most > 2 * len(self._slots):
             old, self._slots = self._slots, np.zeros(min(3 * most, 2**32), np.uint64)

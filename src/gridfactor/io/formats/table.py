@@ -63,7 +63,7 @@ def _layout(path: TextFile, header: bool | None) -> tuple[Dialect, list[str] | N
 def _as_ids(texts: Array, known: Index | None) -> Array:
     """Names as ids: integers if they all are, unless they are for a model whose ids are text."""
     texts = without_guards(Group(), text_array(map(str.strip, texts)), known)
-    return as_integers(Group(), texts, known is None or known.ids.dtype != object)
+    return texts if known and known.ids.dtype == object else as_integers(Group(), texts)
 
 
 def _rows_in_order(request: Request, records: Records) -> tuple[Array, Array]:

@@ -25,7 +25,7 @@ from gridfactor.io.text.columns import THOUSANDS, as_number
 from gridfactor.io.text.dialect import DOUBTFUL, LONGEST_LINE, NOT_UTF8, Dialect, is_comment
 from gridfactor.kernels import text as kernels
 from gridfactor.kernels.arrays import Array
-from gridfactor.kernels.words import PADDING
+from gridfactor.kernels.octets import PADDING
 from gridfactor.matrix.words import Words
 
 CHUNK = 1 << 22  # bytes
@@ -196,13 +196,14 @@ class Records:
             if not isinstance(words, Words):
                 may_repeat = False
                 continue
-            content = b"\0" + words.content.tobytes()
-            try:
-                content.decode()
-            except UnicodeDecodeError:
-                return True
+            if words.content.max(initial=0) > 127:
+                try:
+                    str(words.content.data, "utf-8")
+                except UnicodeDecodeError:
+                    return True
             if header and may_repeat:
-                may_repeat = f"\0{header[field]}\0".encode(errors="surrogateescape") in content
+                name = f"\0{header[field]}\0".encode(errors="surrogateescape")
+                may_repeat = name in b"\0" + words.content.tobytes()
         return may_repeat
 
     def _parse_slowly(self, chunk: _Chunk) -> Fields:
