@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gridfactor.errors import InputError
-from gridfactor.io import arrays
+from gridfactor.io import annotated, arrays
 from gridfactor.io.labelled import labelled_table
 from gridfactor.io.request import Request
 from gridfactor.io.text.columns import are_named_as_entries, is_entry_name
@@ -168,7 +168,9 @@ def _frame(frame: Any, request: Request) -> Entries | Table:
 
 
 def take(data: Any, request: Request) -> Entries | Table:
-    """This rank's share of a matrix or a frame. Collective."""
+    """This rank's share of a matrix, a frame or an AnnData object. Collective."""
+    if is_anndata(data):
+        return annotated.take(data, request)
     if is_frame(data):
         return _frame(data, request)
     if hasattr(data, "tocoo"):

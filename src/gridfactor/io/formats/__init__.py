@@ -3,16 +3,28 @@
 from typing import Protocol
 
 from gridfactor.io.formats import (
+    arrow,
     converted,
     delimited,
+    frostt,
+    h5ad,
     hdf5,
     idx,
+    jsonl,
+    libsvm,
     market,
+    matlab,
+    metis,
+    netflix,
+    networkx,
     npy,
     npz,
     parquet,
     planc,
+    refused,
     table,
+    tenx,
+    uci,
 )
 from gridfactor.io.formats.found import Found
 from gridfactor.io.request import Request
@@ -33,13 +45,25 @@ class Format(Protocol):
 # The first that recognises an input reads it.
 FORMATS: tuple[Format, ...] = (
     planc,
+    refused,
+    tenx,
+    matlab,
     converted,
+    h5ad,
     hdf5,
     npy,
     npz,
     idx,
     parquet,
+    arrow,
     market,
+    jsonl,
     table,
+    libsvm,
+    netflix,
+    networkx,
+    uci,
+    frostt,
+    metis,
     delimited,
 )
