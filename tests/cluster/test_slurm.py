@@ -115,6 +115,9 @@ def test_a_plain_srun_is_refused_with_the_remedy(slurm, either_mpi):
 TYPED = """
 gridfactor doctor --json >typed.json
 srun --overlap -n2 --mpi=pmi2 bash -c 'gridfactor doctor --json; true' >step.json
+(sh -c 'sleep 0.2; gridfactor doctor --json >orphan.json; touch done' &)
+until [ -e done ]; do sleep 0.1; done
+mpiexec -launcher fork -n 2 gridfactor doctor --json >hydra.json
 srun --overlap -n2 --mpi=none gridfactor doctor 2>refused
 sbatch --parsable -n2 --wrap 'gridfactor doctor --json >batch.json' >lone
 sbatch --parsable --nodes=1 --cpus-per-task=1 {root}/slurm/fit.sbatch job.toml >template
@@ -129,7 +132,7 @@ def test_an_interactive_shell_runs_one_process_and_starts_whole_jobs(slurm, shel
         assert "JobState=COMPLETED" in slurm.outcome(job), log(job)
     assert log(job).count("iteration 1/") == 1
     assert load("m.h5").summary_["ranks"] == 2
-    for name, ranks in {"typed": 1, "step": 2, "batch": 1}.items():
+    for name, ranks in {"typed": 1, "orphan": 1, "hydra": 2, "step": 2, "batch": 1}.items():
         assert json.loads(Path(f"{name}.json").read_text())["ranks"] == ranks
     assert Path("refused").read_text().count("each rank would be alone") == 1
 

@@ -57,7 +57,9 @@ def test_what_cannot_be_assigned_is_refused():
         (SymNMF(2).fit(X[:20]), "row_factors_"),
     ):
         with pytest.raises(AttributeError, match="cannot be assigned"):
-            setattr(fitted, name, getattr(fitted, name))
+            setattr(fitted, name, getattr(fitted, name) + 1)
+    with pytest.raises(ValueError, match="read-only"):
+        model.row_ids_[:] += 1
 
 
 FORKED = """

@@ -123,10 +123,8 @@ def test_random_matrices_read_back_on_any_number_of_ranks(comm, shared_path, nam
     convert(str(shared_path / "a"), str(shared_path / "c.h5"), AS_IT_IS | how, comm, 1)
     some = comm.Split(comm.rank == 0)
     for path, ranks, choices in (("a", comm, how), ("a", some, how), ("c.h5", some, {})):
-        assert (
-            sorted(e for e in triples(shared_path / path, ranks, **choices) if e[2])
-            == frame_of(a).rows()
-        )
+        found = triples(shared_path / path, ranks, **choices)
+        assert sorted((int(i), int(j), v) for i, j, v in found if v) == frame_of(a).rows()
     comm.Barrier()
 
 
@@ -135,7 +133,10 @@ def test_random_matrices_read_back_on_any_number_of_ranks(comm, shared_path, nam
 def test_a_transposed_input_is_the_transpose_on_any_grid(comm, grids, shared_path, name):
     a, (write, how) = power_law(9, 7).toarray() + 1, FORMATS[name]
     on_root(comm, write, shared_path / "a", a)
-    truth = NMF(2, dtype="float64", solver="bpp", max_iter=3).fit(a.T)
+    truth = NMF(2, dtype="float64", solver="bpp", max_iter=3)
+    if name == "named table":  # it is written backwards, and keeps that order
+        a = a[::-1, ::-1]
+    truth.fit(a.T)
     for grid in grids:
         model = NMF(
             2,

@@ -61,6 +61,11 @@ def test_the_later_of_two_updates_in_python_is_refused():
         other.partial_fit(new_user(9)).save("m.h5")
     assert load("m.h5").row_ids_.tolist() == [1, 2, 3, 7, 8]
     other.save("other.h5")
+    other.save("third.h5")
+    one.save("third.h5")
+    other.row_factors_ *= 2
+    with pytest.raises(InputError, match="replaced since"):
+        other.save("third.h5")
 
 
 def test_a_checkpoint_that_a_running_fit_has_is_refused_to_another():
@@ -96,6 +101,24 @@ with outputs.claiming("m.h5"):
     with outputs.replacing("m.h5") as temporary:
         temporary.write_text("new")
     assert Path("m.h5").read_text() == "new"
+
+
+def test_a_claim_that_was_never_signed_lapses():
+    Path(".out.lock").touch()
+    with outputs.replacing("out") as temporary:
+        temporary.write_text("new")
+    assert sorted(os.listdir()) == ["out", "parts"]
+
+
+def test_long_names_that_begin_alike_are_claimed_apart():
+    with outputs.replacing("é" * 120 + ".h5"), outputs.replacing("é" * 120 + ".ck"):
+        assert len(list(Path().glob(".*.lock"))) == 2
+
+
+@pytest.mark.parametrize("log", ["2>/dev/full", "2>&-", "2>&1 >/dev/null | true"])
+def test_a_log_that_cannot_be_written_loses_no_fit(log):
+    launch("bash", "-o", "pipefail", "-c", f"gridfactor als parts/a.csv -k 2 -o m.h5 {log}")
+    assert load("m.h5").n_components == 2
 
 
 @pytest.mark.parametrize("overtaken", [False, True])

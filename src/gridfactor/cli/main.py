@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 
 import click
 
-from gridfactor.cli import cluster, convert, fit, generate, info, stdout, tune, update, use
+from gridfactor.cli import cluster, convert, fit, generate, info, streams, tune, update, use
 from gridfactor.errors import GridfactorError, InputError, Stopped
 from gridfactor.grid import launch, ulimit
 from gridfactor.version import VERSION
@@ -113,7 +113,7 @@ def main() -> None:
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # unwind, removing partial files
-    stdout.install()
+    streams.install()
     try:
         if {"-h", "--help", "--version"}.isdisjoint(sys.argv):
             ulimit.prepare(last_words=f"{_OUT_OF_MEMORY}, it seems: a library aborted")
@@ -125,7 +125,7 @@ def main() -> None:
         _fail_together(error.format_message(), 2)
     except GridfactorError as error:
         _fail_together(str(error), error.exit_status)
-    except stdout.StdoutError as error:
+    except streams.StdoutError as error:
         if isinstance(error.__cause__, BrokenPipeError):  # a reader such as `head` has had enough
             launch.abort(1)
             sys.exit(1)

@@ -102,7 +102,8 @@ class Estimator(BaseEstimator):
         found = {f"{name}_": number for name, number in fitted.numbers.items()}
         for prefix, side in (("row", fitted.rows), ("col", fitted.columns)):
             if side is not None:
-                found[f"{prefix}_ids_"] = side.ids[side.held]
+                found[f"{prefix}_ids_"] = ids = side.ids[side.held]
+                ids.flags.writeable = False  # the model would not see a change to this copy
                 for name, array in side.arrays.items():
                     found["labels_" if name == "labels" else f"{prefix}_{name}_"] = array
         return found | {
@@ -126,6 +127,9 @@ class Estimator(BaseEstimator):
         """Factors and biases that are assigned become the model's. The rest cannot be changed."""
         if name not in self._adopted:
             return super().__setattr__(name, value)
+        if isinstance(value, np.ndarray) and value is getattr(self, name):  # as after `*=`
+            self._files = self._files.after_changing()
+            return None
         if name == "components_":
             name, value = "col_factors_", np.transpose(value)
         match = re.fullmatch(r"(row|col)_(factors|biases)_", name)
@@ -139,6 +143,7 @@ class Estimator(BaseEstimator):
         side = getattr(self._fitted, which)
         side = replace(side, arrays=side.arrays | {match[2]: new})
         self._adopt(replace(self._fitted, **{which: side}))
+        self._files = self._files.after_changing()
 
     @classmethod
     def _from_fitted(cls, fitted: Fitted) -> Self:
@@ -202,6 +207,9 @@ class Estimator(BaseEstimator):
         if "_fitted" in state:
             state["_fitted"] = self._whole().gathered()
         return state
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_fitted")
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -110,7 +110,7 @@ class Updatable(Inspectable):
         with self.gather()._use(self.comm) as use:
             X = X if use.fitted.is_recommender else self._checked(X, is_later=True)
             self._adopt(update(use, X, reading, sweeps, Watchers()))
-        self._files = self._files.after_updating(X)
+        self._files = self._files.after_changing(X)
         return self
 
     def _fit_first(self, X: Any, reading: dict[str, Any]) -> Self:

@@ -86,10 +86,13 @@ def _title(pid: int) -> bytes:
 
 def _lineage(task: int) -> Iterator[_Process]:
     """This process and its ancestors up to Slurm's task, as far as they can be seen."""
-    with contextlib.suppress(OSError):
+    try:
         yield (process := _Process.of(os.getpid()))
         while process.pid != task:
             yield (process := _Process.of(process.parent))
+    except OSError:  # a command in the background has lost its parent once that has ended
+        with contextlib.suppress(OSError):
+            yield _Process.of(task)
 
 
 def _of_enclosing_shell() -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 import contextlib
 import glob
+import hashlib
 import os
 import re
 import secrets
@@ -14,6 +15,7 @@ from gridfactor.errors import GridfactorError, InputError, OutputError
 from gridfactor.io.files import PathLike, parts_of, reason
 
 LEASE = 15.0  # seconds without a sign of life after which a writer on another host counts as dead
+_LONGEST_NAME = 150  # bytes, which leave room for the endings of the hidden files
 
 type Stamp = tuple[int, int, int] | None
 
@@ -32,7 +34,10 @@ def _real(path: PathLike) -> Path:
 
 
 def _hidden(target: Path, ending: str) -> Path:
-    return target.with_name(f".{target.name[:100]}.{ending}")
+    name = os.fsencode(target.name)
+    if len(name) > _LONGEST_NAME:
+        name = hashlib.sha256(name).hexdigest().encode()
+    return target.with_name(f".{os.fsdecode(name)}.{ending}")
 
 
 def _create_beside(target: Path) -> Path:
@@ -122,15 +127,22 @@ class _Claim:
 
     def _acquire(self) -> None:
         """Wait for another writer for as long as it takes to tell that it is alive."""
+        lease = self._lease
         with writing(self._path):
+            before = stamp(lease.lock_file)
+            with contextlib.suppress(TimeoutError):
+                lease.acquire(timeout=1.1 * LEASE)
+                return
+            if lease.owner is None and stamp(lease.lock_file) == before:
+                lease.break_lock()  # its writer died before it could sign it
             try:
-                self._lease.acquire(timeout=1.1 * LEASE)
+                lease.acquire(timeout=0)
             except TimeoutError:
-                owner = self._lease.owner
+                owner = lease.owner
                 who = f"process {owner.pid} on {owner.hostname}" if owner else "another process"
                 raise InputError(
-                    f"cannot write {self._path}: {who} is at work on it. Wait for that to end, or "
-                    "name another file"
+                    f"cannot write {self._path}: {who} is at work on it, as {lease.lock_file} "
+                    "shows. Wait for that to end, or name another file"
                 ) from None
 
     def replace_by(self, temporary: Path) -> None:

@@ -16,6 +16,7 @@ _CHANGES = {
 _NOTES = {
     "comments": "comments passed over among the entries: {:,}",
     "repeated": "repeated labels given a suffix: {:,}",
+    "other_features": "features of other types left out: {:,}",
     "totals": "without the totals in {}",
 }
 _SHOWN_ELSEWHERE = {

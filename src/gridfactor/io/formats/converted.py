@@ -7,7 +7,7 @@ from gridfactor.io.formats.found import Found
 from gridfactor.io.formats.hdf5 import dense_table
 from gridfactor.io.request import Request
 from gridfactor.io.store.converted import MARK, VERSION
-from gridfactor.io.store.hdf5 import StoredFile, open_any, read_ids
+from gridfactor.io.store.hdf5 import StoredFile, left_open, read_ids
 from gridfactor.matrix.source import Entries
 from gridfactor.matrix.table import Table
 
@@ -20,8 +20,12 @@ def read(found: Found, request: Request) -> Entries | Table:
     """Check the file, and read this rank's part."""
     name, path = found.name, found.parts[0]
     stored = StoredFile(path, "matrix", "restore it from a copy, or convert it again")
-    with stored.open(request.world), request.world.agree(), stored.parsing():
-        file = open_any(path)  # a dense matrix is read later, so it stays open
+    with (
+        stored.open(request.world),
+        request.world.agree(),
+        stored.parsing(),
+        left_open(path) as file,
+    ):
         if (version := file.attrs[MARK]) > VERSION:
             raise InputError(f"{name} has format version {version}: it needs a newer gridfactor")
         request.allow("a converted file", "missing", timed="times" in file)

@@ -11,7 +11,7 @@ from gridfactor.io.arrays import as_table
 from gridfactor.io.formats import hdf5
 from gridfactor.io.formats.found import Found
 from gridfactor.io.request import Request
-from gridfactor.io.store.hdf5 import open_any
+from gridfactor.io.store.hdf5 import left_open, open_any
 from gridfactor.kernels.arrays import Array
 from gridfactor.matrix.ids import as_text
 from gridfactor.matrix.source import Entries
@@ -114,9 +114,8 @@ def recognises(found: Found) -> bool:
 def read(found: Found, request: Request) -> Entries | Table:
     """Each rank reads all the names, and its own entries or block."""
     name = found.name
-    with request.reading(name):
+    with request.reading(name), left_open(found.parts[0]) as file:
         request.allow("an AnnData file", "dataset", "missing")
-        file = open_any(found.parts[0])  # a dense matrix is read later, so it stays open
         matrices = _matrices(file)
         key = annotated.choose(name, matrices, request.dataset)
         source, own = _read_matrix(name, matrices[key], request)

@@ -9,7 +9,7 @@ from gridfactor.io.arrays import add_compressed, as_table, no_entries
 from gridfactor.io.files import reading
 from gridfactor.io.formats.found import Found
 from gridfactor.io.request import Request
-from gridfactor.io.store.hdf5 import open_any
+from gridfactor.io.store.hdf5 import left_open
 from gridfactor.matrix.source import Entries
 from gridfactor.matrix.table import Table
 
@@ -93,9 +93,8 @@ def recognises(found: Found) -> bool:
 
 
 def read(found: Found, request: Request) -> Entries | Table:
-    with request.reading(found.name):
+    with request.reading(found.name), left_open(found.parts[0]) as file:
         request.allow("an HDF5 file", "dataset", "missing", tensor=True)
-        file = open_any(found.parts[0])
         if "format_version" in file.attrs and "row_factors" in file and request.dataset is None:
             raise InputError(f"{found.name} is a model, not a matrix")
         node = find_matrix(found.name, file, request.dataset, request.tensor)

@@ -1,5 +1,6 @@
 """MATLAB's .mat: version 5 (also written by -v6 and -v7), and 7.3, which is HDF5."""
 
+import contextlib
 import math
 import re
 from collections.abc import Iterator
@@ -14,7 +15,7 @@ from gridfactor.io.arrays import add_compressed, as_table, no_entries
 from gridfactor.io.files import reading
 from gridfactor.io.formats.found import Found
 from gridfactor.io.request import Request
-from gridfactor.io.store.hdf5 import open_any
+from gridfactor.io.store.hdf5 import left_open
 from gridfactor.matrix.ids import as_text
 from gridfactor.matrix.source import Entries
 from gridfactor.matrix.table import Table
@@ -110,14 +111,14 @@ def recognises(found: Found) -> bool:
 def read(found: Found, request: Request) -> Entries | Table:
     """Each rank loads all of version 5, and only its block or entries of version 7.3."""
     name = found.name
-    with request.reading(name):
+    with request.reading(name), contextlib.ExitStack() as stack:
         request.allow("a MATLAB file", "dataset", "missing", tensor=True)
         path = found.binary_file("a MATLAB file")
         if len(found.start) < _VERSION.stop:
             raise InputError(f"cannot read {name}: it is cut short")
         wanted = request.dataset and request.dataset.replace(".", "/").removeprefix("/")
         if found.start[_VERSION] in _VERSION_7_3:
-            variables = dict(_variables_7(name, open_any(path)))
+            variables = dict(_variables_7(name, stack.enter_context(left_open(path))))
         else:
             variables = dict(_variables_5(path, wanted))
         matrix = _choose(name, variables, wanted, request.tensor)

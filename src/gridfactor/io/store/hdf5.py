@@ -98,6 +98,17 @@ def open_any(path: PathLike) -> h5py.File:
     return h5py.File(path, "r", locking=True)
 
 
+@contextlib.contextmanager
+def left_open(path: PathLike) -> Iterator[h5py.File]:
+    """`open_any`, for datasets that are read later. It is closed with those, or on an error."""
+    file = open_any(path)
+    try:
+        yield file
+    except BaseException:
+        file.close()
+        raise
+
+
 class StoredFile:
     """One of our files, opened once so that it stays the same one if it is replaced meanwhile.
 
