@@ -23,7 +23,7 @@ from gridfactor.grid.team import Team
 from gridfactor.io.store.fitted import Fitted, Known, Side
 from gridfactor.io.tables import Table, series, to_root
 from gridfactor.io.text.columns import as_number
-from gridfactor.io.text.lists import goes_by_id, read_ids, read_texts
+from gridfactor.io.text.lists import is_mapping, read_ids, read_texts
 from gridfactor.kernels.arrays import Array
 from gridfactor.matrix.block import Block
 from gridfactor.matrix.ids import Index, like
@@ -83,7 +83,7 @@ def _new_user(fitted: Fitted, items: Any) -> Block:
     """The entries of a user who has these items, as a list or with their values as a mapping."""
     given = (
         dict(items.items())
-        if goes_by_id(items)
+        if is_mapping(items)
         else dict.fromkeys(read_ids(items, fitted.side(1).index))
     )
     if not given:

@@ -9,7 +9,8 @@ from sklearn.utils import Tags, check_array
 
 from gridfactor.errors import InputError
 from gridfactor.estimators.methods import Inspectable
-from gridfactor.io.objects import is_anndata, is_frame, is_pandas
+from gridfactor.io.indexes import is_pandas
+from gridfactor.io.objects import is_anndata, is_frame
 from gridfactor.io.read import is_path
 from gridfactor.io.store.fitted import Fitted
 from gridfactor.jobs import options
@@ -56,7 +57,7 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Inspectable
         import pandas as pd
 
         has_its_rows = is_pandas(X) and len(X) == len(w) and self.columns is None
-        if has_its_rows and not self.transpose and (ids is None or X.index.has_duplicates):
+        if has_its_rows and not self.transpose:
             return pd.DataFrame(w, X.index)
         return pd.DataFrame(w, ids)
 

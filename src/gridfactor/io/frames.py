@@ -2,18 +2,22 @@
 
 import contextlib
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from gridfactor.errors import InputError
+from gridfactor.grid.group import Group
 from gridfactor.io.collect import Coded, Collector, Labels
-from gridfactor.io.labelled import labelled_table
+from gridfactor.io.ids import as_integers
+from gridfactor.io.indexes import UNNAMED, NotedIndex
+from gridfactor.io.labelled import labelled_table, starts_with_row_names
 from gridfactor.io.request import Request
 from gridfactor.io.times import as_times, time_fault
 from gridfactor.kernels.arrays import Array
-from gridfactor.matrix.ids import as_ids, as_text
+from gridfactor.matrix.ids import as_ids, as_text, text_array
 from gridfactor.matrix.source import BATCH, Entries
 from gridfactor.matrix.table import Table
 from gridfactor.matrix.words import Words
@@ -134,32 +138,34 @@ class FrameEntries:
 
 
 def frame_table(
-    name: str, frame: pl.DataFrame, request: Request, kind: str, index: Sequence[str] = ()
+    name: str, frame: pl.DataFrame, request: Request, kind: str, index: NotedIndex
 ) -> Table:
     """The ranks' frames as a table, one under another. Collective.
 
-    The `index` columns name the rows; or else a first column that is not numbers does.
+    The index names the rows; or else the first column may.
     """
+    levels = [column for column in index.columns if column in frame.columns]
+    is_leftover = levels == [UNNAMED] and frame[UNNAMED].dtype.is_integer()
+    rest = frame.drop(levels)
+    if rest.width > 1 and (is_leftover or not levels):
+        first = rest.to_series(0)
+        top = [as_text(value) for value in first.head(SAMPLE).drop_nulls()]
+        if starts_with_row_names(rest.columns, top, request):
+            levels, rest = [first.name], rest.drop(first.name)
     with request.world.agree():
-        first = frame.get_columns()[:1]
-        if (
-            not index
-            and first
-            and not (first[0].dtype.is_numeric() or first[0].dtype == pl.Boolean)
-        ):
-            index = frame.columns[:1]
-        labels = [frame[column].to_list() for column in index]
-        rows = (
-            as_ids(labels[0] if len(labels) == 1 else zip(*labels, strict=True)) if labels else None
-        )
-        columns = [column for column in frame.get_columns() if column.name not in index]
+        labels = [frame[column].to_list() for column in levels]
+        rows = None if index.numbers is None else np.array(index.numbers, np.int64)
+        if labels:
+            rows = as_ids(labels[0] if len(labels) == 1 else zip(*labels, strict=True))
+        columns = rest.get_columns()
         is_narrow = all(column.dtype == pl.Float32 for column in columns)
         cells = np.empty((frame.height, len(columns)), np.float32 if is_narrow else np.float64, "F")
         for j, column in enumerate(columns):
             cells[:, j] = _numbers(name, column)
     names = [column.name for column in columns]
     is_numbered = names == [f"column_{j}" for j in range(len(names))]  # polars' own names
-    return labelled_table(name, cells, rows, None if is_numbered else as_ids(names), request, kind)
+    ids = None if is_numbered else as_integers(Group(), text_array(map(as_text, names)))
+    return labelled_table(name, cells, rows, ids, request, kind)
 
 
 @contextlib.contextmanager
@@ -173,7 +179,7 @@ def scanning(name: str, request: Request) -> Iterator[None]:
 
 
 def scanned_table(
-    name: str, scans: Sequence[pl.LazyFrame], request: Request, kind: str, index: Sequence[str] = ()
+    name: str, scans: Sequence[pl.LazyFrame], request: Request, kind: str, index: NotedIndex
 ) -> Table:
     """The files' rows as one table, of which each rank reads a range. Collective."""
     world = request.world
@@ -183,7 +189,8 @@ def scanned_table(
         count = whole.select(pl.len()).collect().item()
         lo, hi = (count * rank // world.size for rank in (world.rank, world.rank + 1))
         frame = whole.slice(lo, hi - lo).collect()
-    return frame_table(name, frame, request, kind, index)
+    numbers = index.numbers[lo:hi] if index.numbers and len(index.numbers) == count else None
+    return frame_table(name, frame, request, kind, replace(index, numbers=numbers))
 
 
 def scanned_entries(
@@ -196,7 +203,7 @@ def scanned_entries(
         counts = {part: scan.select(pl.len()).collect().item() for part, scan in scans.items()}
         fullest = next((part for part in scans if counts[part]), next(iter(scans)))
         top = scans[fullest].head(SAMPLE).collect()
-        top = top.drop("__index_level_0__", strict=False)  # where pandas keeps its index
+        top = top.drop(UNNAMED, strict=False)
         taker = FrameEntries(name, top.columns, sample_of(top.get_columns()), request)
         request.reserve(name, sum(counts.values()))
         needed = [top.columns[j] for j in taker.needed]

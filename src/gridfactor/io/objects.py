@@ -1,28 +1,22 @@
 """Inputs that are already in memory. Under MPI each rank gives a share."""
 
-import sys
 from typing import Any
 
 import numpy as np
 
 from gridfactor.errors import InputError
 from gridfactor.io import annotated, arrays
-from gridfactor.io.labelled import labelled_table
+from gridfactor.io.indexes import UNNAMED, NotedIndex, axis_ids, has_row_names, is_pandas
+from gridfactor.io.labelled import labelled_table, starts_with_row_names
 from gridfactor.io.request import Request
-from gridfactor.io.text.columns import are_named_as_entries, is_entry_name
-from gridfactor.kernels.arrays import Array
-from gridfactor.matrix.ids import Index, are_positions, as_ids
+from gridfactor.io.text.columns import FEW_COLUMNS, are_named_as_entries, is_entry_name
+from gridfactor.matrix.ids import as_ids, as_text
 from gridfactor.matrix.source import BATCH, Entries
 from gridfactor.matrix.table import Table
 
 UNUSABLE = "an object of type "
 _FRAME = "the data frame"
-
-
-def is_pandas(data: object) -> bool:
-    """Whether `data` is a pandas frame."""
-    pandas = sys.modules.get("pandas")
-    return pandas is not None and isinstance(data, pandas.DataFrame)
+_SAMPLE = 50  # rows
 
 
 def is_frame(data: object) -> bool:
@@ -72,12 +66,16 @@ def _frame_entries(frame: Any, request: Request) -> Entries:
 
     world, from_pandas = request.world, is_pandas(frame)
     series = [column for _, column in frame.items()] if from_pandas else frame.get_columns()
-    names = list(map(str, frame.columns))
+    if from_pandas:
+        levels = [name for name in frame.index.names if is_entry_name(str(name))]
+        ids = [frame.index.get_level_values(n).to_series() for n in levels if n not in frame]
+        series = series + ids if request.columns or request.usual_columns else ids + series
+    names = [str(column.name) for column in series]
     sample = [row for rows in world.share(sample_of(series)) for row in rows]
     with world.agree():
         request.allow("a data frame", "columns")
         is_told = request.columns or request.usual_columns or any(map(is_entry_name, names))
-        if from_pandas and _has_row_names(frame) and not is_told:
+        if from_pandas and has_row_names(frame) and not is_told:
             raise InputError(
                 f"{_FRAME} names its rows, so it may be a table. Give layout='table', or if it "
                 "lists entries, columns=(ROW, COLUMN[, VALUE])"
@@ -92,41 +90,28 @@ def _frame_entries(frame: Any, request: Request) -> Entries:
     return taker.entries((rows, others), format="frame")
 
 
-def _has_row_names(frame: Any) -> bool:
-    """Whether a pandas frame's index is more than what is left of its rows' numbers."""
-    return frame.index.name is not None or (frame.index.dtype.kind not in "iu" and len(frame) > 0)
-
-
 def _is_pivot(frame: Any) -> bool:
     """Whether a pandas frame's columns stand for things, as those of a pivot or a crosstab do."""
     columns = frame.columns
-    are_numbers = columns.dtype.kind in "iuf" and not np.isin(columns, np.arange(4)).all()
-    return bool(columns.names[-1] is not None and frame.index.names[-1] is not None) or are_numbers
-
-
-def _axis_ids(axis: Any, known: Index | None) -> Array | None:
-    """The ids of a pandas index, or None if it only counts from 0.
-
-    Pandas makes such an index of any labels that come out as 0, 1, 2, …, so it does hold labels if
-    they are those of the model in another order.
-    """
-    import pandas as pd
-
-    ids = as_ids(axis.to_numpy() if axis.dtype.kind == "i" else axis)
-    if not (isinstance(axis, pd.RangeIndex) and axis.name is None and are_positions(ids)):
-        return ids
-    is_reordered = known and len(known.ids) == len(ids) and (known.find(ids) >= 0).all()
-    return ids if is_reordered else None
+    if columns.names[-1] is not None and frame.index.names[-1] is not None:
+        return True
+    if columns.dtype.kind not in "iuf" or np.isin(columns, np.arange(4)).all():
+        return False
+    # Entries that were read without a header have numbered columns too.
+    starts_with_ids = all(kind.kind != "f" for kind in frame.dtypes.iloc[:2])
+    return len(columns) > FEW_COLUMNS or has_row_names(frame) or not starts_with_ids
 
 
 def _pandas_table(frame: Any, request: Request) -> Entries | Table:
     import pandas as pd
 
+    if not request.world.any(has_row_names(frame)) and frame.shape[1] > 1:
+        top = [as_text(value) for value in frame.iloc[:_SAMPLE, 0].dropna()]
+        if starts_with_row_names(list(map(str, frame.columns)), top, request):
+            frame = frame.iloc[:, 1:].set_axis(pd.Index(frame.iloc[:, 0], name="id"))
     with request.reading(_FRAME):
-        rows = _axis_ids(frame.index, request.known[0] if request.triples else None)
-        if rows is None and frame.size > len(frame) > 0 and isinstance(frame.iat[0, 0], str):
-            rows, frame = as_ids(frame.iloc[:, 0]), frame.iloc[:, 1:]
-        columns = _axis_ids(frame.columns, request.known[1])
+        rows = axis_ids(frame.index, request.known[0] if request.triples else None)
+        columns = axis_ids(frame.columns, request.known[1])
         kinds = frame.dtypes.tolist()
         is_sparse = bool(kinds) and all(isinstance(kind, pd.SparseDtype) for kind in kinds)
         if is_sparse and request.world.size == 1 and all(kind.fill_value == 0 for kind in kinds):
@@ -142,13 +127,16 @@ def _pandas_table(frame: Any, request: Request) -> Entries | Table:
 
 def _frame(frame: Any, request: Request) -> Entries | Table:
     from_pandas = is_pandas(frame)
+    index = NotedIndex()
     if not from_pandas:
         import polars as pl
 
+        metadata = getattr(frame.schema, "metadata", None) if hasattr(frame, "schema") else None
+        index = NotedIndex.of(metadata.get(b"pandas") if isinstance(metadata, dict) else None)
         frame = frame if isinstance(frame, pl.DataFrame) else pl.DataFrame(frame)
     if request.columns:
         is_table = False
-    elif request.layout == "table" or (from_pandas and _is_pivot(frame)):
+    elif request.layout == "table" or index.is_pivot or (from_pandas and _is_pivot(frame)):
         is_table = True
     else:
         is_table = not (request.triples or request.usual_columns)
@@ -158,13 +146,15 @@ def _frame(frame: Any, request: Request) -> Entries | Table:
                 "is a table, give layout='table'"
             )
     if not request.world.any(is_table):
-        return _frame_entries(frame, request)
+        return _frame_entries(frame if from_pandas else frame.drop(UNNAMED, strict=False), request)
     request.allow("a table", "missing", layout="table")
     if from_pandas:
         return _pandas_table(frame, request)
     from gridfactor.io.frames import frame_table
 
-    return frame_table(_FRAME, frame, request, "frame")
+    if index.numbers and len(index.numbers) != len(frame):  # rows were taken out since
+        index = NotedIndex()
+    return frame_table(_FRAME, frame, request, "frame", index)
 
 
 def take(data: Any, request: Request) -> Entries | Table:

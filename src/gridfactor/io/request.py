@@ -1,7 +1,7 @@
 """What a reader is asked for."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from gridfactor.errors import InputError
@@ -9,7 +9,15 @@ from gridfactor.grid import memory
 from gridfactor.grid.group import Group
 from gridfactor.grid.team import Team
 from gridfactor.io.files import PathLike, reading
-from gridfactor.io.text.columns import Choice, Names, Sample, choose_columns, time_column
+from gridfactor.io.text.columns import (
+    Choice,
+    Names,
+    Sample,
+    choose_columns,
+    is_word,
+    names_the_rows,
+    time_column,
+)
 from gridfactor.matrix.ids import Index
 from gridfactor.matrix.source import BATCH, Batch, Tally, ValueRule
 
@@ -88,6 +96,13 @@ class Request:
     def runs(self, count: int) -> list[tuple[int, int]]:
         """This rank's runs of a file's entries, which the ranks take in turn."""
         return runs_of(count, self.world.rank, self.world.size)
+
+    def takes_as_row_names(self, names: Sequence[str], column: Sequence[str]) -> bool:
+        """Whether a table's first column, of which these are the first fields, names its rows."""
+        is_fitted = self.known[1] is not None and self.known[1].find(names[:1])[0] >= 0
+        if is_fitted and not any(map(is_word, column)):
+            return False
+        return names_the_rows(names, column)
 
     def choose(self, source: str, names: Names, sample: Sample) -> tuple[list[int], int | None]:
         """The positions of the ids and any value in a list of entries, and that of the time."""

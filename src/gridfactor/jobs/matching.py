@@ -1,9 +1,11 @@
 """Matching later input to a model: by label where it has labels, and otherwise by position."""
 
+import numpy as np
+
 from gridfactor.errors import InputError
 from gridfactor.io.store.fitted import Fitted
 from gridfactor.kernels.arrays import Array
-from gridfactor.matrix.ids import are_positions, is_no_match, no_match
+from gridfactor.matrix.ids import LEAST_SHARE, are_positions, is_no_match, like, no_match
 from gridfactor.matrix.source import Source
 
 NOUNS = "rows", "columns"
@@ -16,8 +18,13 @@ def goes_by_position(fitted: Fitted, source: Source, side: int) -> bool:
         return False
     if labels is None:
         return True
+    if fitted.is_recommender and labels.dtype != object:
+        return False  # users and items may well be known by their positions
+    is_unknown = known.index.find(labels) < 0
     model_has_none = not fitted.is_listed and are_positions(known.ids)
-    return model_has_none and labels.dtype == object and bool((known.index.find(labels) < 0).any())
+    if model_has_none:
+        return bool(is_unknown.any())
+    return bool(is_unknown.all()) and are_positions(like(np.arange(0), labels))
 
 
 def adopt_ids(fitted: Fitted, source: Source, side: int) -> None:
@@ -42,6 +49,8 @@ def places_in(fitted: Fitted, source: Source, side: int) -> Array:
 def mismatch(fitted: Fitted, source: Source, side: int, places: Array) -> InputError | None:
     """The refusal of a side of which next to nothing is in the model, if that is so."""
     ids, matched = fitted.side(side).ids, int((places >= 0).sum())
-    if is_no_match(matched, len(places), len(ids)):
+    needs_its_columns = side == 1 and not source.listed and not fitted.is_recommender
+    lacks_columns = needs_its_columns and matched < LEAST_SHARE * len(ids)
+    if lacks_columns or is_no_match(matched, len(places), len(ids)):
         return no_match(source.name, NOUNS[side], source.labels(side), ids, matched)
     return None

@@ -8,6 +8,7 @@ import numpy as np
 from gridfactor.errors import InputError
 from gridfactor.grid.axis import Axis
 from gridfactor.grid.grid import Grid
+from gridfactor.io.indexes import has_row_names, is_pandas
 from gridfactor.io.store.fitted import Fitted, Known, Side
 from gridfactor.jobs.fit import Watchers, fit_source
 from gridfactor.jobs.matching import NOUNS, mismatch, places_in
@@ -17,6 +18,7 @@ from gridfactor.jobs.use import Use
 from gridfactor.kernels.arrays import Array
 from gridfactor.matrix.block import Block
 from gridfactor.matrix.factor import Factor
+from gridfactor.matrix.ids import as_integer
 from gridfactor.matrix.lowrank import LowRank
 from gridfactor.matrix.source import Batch, Entries
 from gridfactor.matrix.sparse import SparseMatrix, distribute
@@ -166,9 +168,10 @@ def _check_and_label(fitted: Fitted, new: Entries) -> None:
     """Number unlabelled rows after an NMF model's own, and refuse what does not match."""
     ids = fitted.rows.ids
     if new.ids[0] is None and not fitted.is_recommender:
-        if ids.dtype == object:
-            raise InputError(f"the model's rows have labels, so those of {new.name} need them too")
-        new.ids = ids.max() + 1 + np.arange(new.shape[0]), new.ids[1]
+        numbers = (
+            [len(ids) - 1, *filter(None, map(as_integer, ids))] if ids.dtype == object else ids
+        )
+        new.ids = np.max(numbers) + 1 + np.arange(new.shape[0]), new.ids[1]
     for side, noun in enumerate(NOUNS):
         if new.ids[side] is None and new.shape[side] < fitted.shape[side]:
             raise InputError(
@@ -178,6 +181,17 @@ def _check_and_label(fitted: Fitted, new: Entries) -> None:
     rows, columns = (mismatch(fitted, new, side, places_in(fitted, new, side)) for side in (0, 1))
     if columns and (rows or not fitted.is_recommender):
         raise columns
+
+
+def _check_index(use: Use, frame: Any, new: Entries) -> None:
+    """Refuse a pandas table whose index may be the model's ids, or what a filter has left."""
+    is_by_index = new.ids[0] is not None and not new.listed and new.shape[1] == frame.shape[1]
+    is_doubtful = is_by_index and not has_row_names(frame)
+    if use.world.any(is_doubtful and (use.fitted.rows.index.find(frame.index) >= 0).any()):
+        raise InputError(
+            "the frame's index has no name, and has numbers that are ids of the model. To add to "
+            "those rows, name it, as with rename_axis('id'); for new rows, reset_index(drop=True)"
+        )
 
 
 def _swept(use: Use, fitted: Fitted, new: Entries, options: Options, watchers: Watchers) -> Fitted:
@@ -198,6 +212,8 @@ def update(use: Use, data: Any, reading: Options, sweeps: int, watchers: Watcher
     if sweeps and old.is_recommender and old.known is None:
         raise InputError("sweeps need the training entries, and the model was saved without")
     new = use.entries(data, options)
+    if is_pandas(data) and not old.is_recommender:
+        _check_index(use, data, new)
     _check_and_label(old, new)
     count = new.count(world)
     with Grid.open(world, use.team, (world.size, 1)) as grid:

@@ -18,8 +18,12 @@ from gridfactor.matrix.words import Words
 PLAIN = r"0|-?[1-9][0-9]{0,18}"
 SCIENTIFIC = r"-?[1-9](?:\.[0-9]{1,5})?e\+(?:0[5-9]|1[0-4])"
 _INTEGER = re.compile(rf"({PLAIN})(?:\.0)?|{SCIENTIFIC}")
+_TAILS = (
+    (re.compile(rf"({PLAIN})(?:\.0)?"), ".0"),
+    (re.compile(r"(\d{4}-\d\d-\d\d)(?: 00:00:00)?"), " 00:00:00"),
+)
 
-_LEAST_SHARE = 0.05  # of the labels, under which a match is taken for an accident
+LEAST_SHARE = 0.05  # of the labels, under which a match is taken for an accident
 _MANY = 20  # labels, from which that share says something
 
 
@@ -112,6 +116,14 @@ def _rises(ids: Array) -> bool:
     return bool((ids[1:] > ids[:-1]).all())
 
 
+def _other_spelling(label: str) -> str:
+    """A whole number or a date with its tail of zeros if it has none, and else without it."""
+    for pattern, tail in _TAILS:
+        if match := pattern.fullmatch(label):
+            return label + tail if match[1] == label else match[1]
+    return label
+
+
 def are_positions(ids: Array) -> bool:
     """Whether the ids are 0, 1, 2, …"""
     return ids.dtype != object and np.array_equal(ids, np.arange(len(ids)))
@@ -138,7 +150,7 @@ class Index:
         return np.where(ordered[found] == wanted, at, -1).astype(np.int32)
 
     def find(self, labels: Any) -> Array:
-        """The place of each label, or −1. The number 7 is the text `7`, or failing that `7.0`."""
+        """The place of each label, or −1. Failing the text `7`, `7.0` will do, and so on."""
         labels = labels if isinstance(labels, np.ndarray) else list(labels)
         wanted = like(self.ids, labels)
         if wanted.dtype != self.ids.dtype:
@@ -148,8 +160,8 @@ class Index:
             return places
         places = self._search(wanted)
         if self.ids.dtype == object:
-            lost = [e for e in np.flatnonzero(places < 0) if isinstance(labels[e], numbers.Real)]
-            places[lost] = self._search(wanted[lost] + ".0")
+            lost = np.flatnonzero(places < 0)
+            places[lost] = self._search(text_array(map(_other_spelling, wanted[lost])))
         return places
 
     def with_others(self, others: Array, sort: bool) -> tuple[Array, Array, Array]:
@@ -167,12 +179,12 @@ class Index:
 
 def is_no_match(matched: int, *sizes: int) -> bool:
     """Whether so few of many labels match that they must be of another kind than the ids."""
-    return min(sizes) >= _MANY and matched < _LEAST_SHARE * min(sizes)
+    return min(sizes) >= _MANY and matched < LEAST_SHARE * min(sizes)
 
 
 def no_match(name: str, what: str, labels: Array, ids: Array, matched: int) -> InputError:
     """The refusal of labels that are not the model's."""
     return InputError(
         f"the model knows {matched or 'none'} of the {len(labels):,} {what} of {name}. Those are "
-        f"such as {str(labels[-1])!r}, and the model's such as {str(ids[-1])!r}"
+        f"such as {str(labels[-1])!r}, and the model's {len(ids):,} such as {str(ids[-1])!r}"
     )

@@ -8,7 +8,7 @@ from gridfactor.errors import InputError
 from gridfactor.io.files import is_packed, partition_of
 from gridfactor.io.forks import require_polars
 from gridfactor.io.formats.found import Found
-from gridfactor.io.formats.parquet import pandas_axes
+from gridfactor.io.indexes import NotedIndex
 from gridfactor.io.request import Request
 from gridfactor.matrix.source import Entries
 from gridfactor.matrix.table import Table
@@ -62,7 +62,7 @@ def read(found: Found, request: Request) -> Entries | Table:
                 pl.lit(value, pl.String).alias(key)
                 for key, value in partition_of(part, found.name).items()
             )
-        index, is_pivot = pandas_axes(_pandas_metadata(found.parts[0]))
-    if request.layout == "table" or (is_pivot and not request.columns):
+        index = NotedIndex.of(_pandas_metadata(found.parts[0]))
+    if request.layout == "table" or (index.is_pivot and not request.columns):
         return frames.scanned_table(found.name, list(scans.values()), request, "arrow", index)
     return frames.scanned_entries(found.name, scans, request, "arrow")

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from gridfactor.io.files import is_packed, open_bytes, partition_of
 from gridfactor.io.forks import require_polars
 from gridfactor.io.formats.found import Found
+from gridfactor.io.indexes import NotedIndex
 from gridfactor.io.request import Request
 from gridfactor.matrix.source import Entries
 from gridfactor.matrix.table import Table
@@ -62,5 +63,7 @@ def read(found: Found, request: Request) -> Entries | Table:
             for part in filter(_start, found.parts)
         }
     if is_table:
-        return frames.scanned_table(found.name, list(scans.values()), request, "json-lines")
+        return frames.scanned_table(
+            found.name, list(scans.values()), request, "json-lines", NotedIndex()
+        )
     return frames.scanned_entries(found.name, scans, request, "json-lines")

@@ -12,9 +12,9 @@ from gridfactor.io.formats.found import Found
 from gridfactor.io.ids import allgather_ids, as_integers
 from gridfactor.io.labelled import labelled_table
 from gridfactor.io.request import Request
-from gridfactor.io.text.columns import INDEX, as_number, is_column_name
+from gridfactor.io.text.columns import as_number, is_word
 from gridfactor.io.text.dialect import SEPARATORS, Dialect
-from gridfactor.io.text.records import GAPS, Records, with_either_quoting
+from gridfactor.io.text.records import Records, with_either_quoting
 from gridfactor.io.text.sniff import sniff_table, with_decimal_mark
 from gridfactor.kernels.arrays import Array, offsets
 from gridfactor.matrix.ids import Index, text_array
@@ -22,21 +22,18 @@ from gridfactor.matrix.table import Table
 from gridfactor.matrix.words import Words
 
 
-def _is_word(field: str) -> bool:
-    return field not in GAPS and as_number(field) is None
-
-
-def _layout(path: TextFile, header: bool | None) -> tuple[Dialect, list[str] | None, range]:
+def _layout(path: TextFile, request: Request) -> tuple[Dialect, list[str] | None, range]:
     """The dialect, the columns' names if there are any, and which fields hold numbers."""
     dialect, rows = sniff_table(path)
+    header = request.header
     (_, first), body = rows[0], [row for _, row in rows[1:]] or [rows[0][1]]
     if header is None:
         unnamed_corner = first[0] == "" and all(row[0] for row in body)
-        header = len(first) < dialect.fields or unnamed_corner or any(map(_is_word, first[1:]))
-        header |= _is_word(first[0]) and not any(_is_word(row[0]) for row in body)
+        header = len(first) < dialect.fields or unnamed_corner or any(map(is_word, first[1:]))
+        header |= is_word(first[0]) and not any(is_word(row[0]) for row in body)
         # Rising numbers may be years or wavelengths, and 0, 1, 2, … are a data frame's columns.
         numbers = [as_number(field) or 0 for field in first[1:]]
-        rising = len(numbers) > 1 and (np.diff(numbers) > 0).all() and _is_word(first[0])
+        rising = len(numbers) > 1 and (np.diff(numbers) > 0).all() and is_word(first[0])
         if not header and (
             rising or (len(first) > 2 and first == list(map(str, range(len(first)))))
         ):
@@ -47,12 +44,7 @@ def _layout(path: TextFile, header: bool | None) -> tuple[Dialect, list[str] | N
     if header and len(rows) < 2:
         raise InputError(f"{path} is empty: it has a header and no entries")
     names = [""] * (dialect.fields - len(first)) + first if header else None
-    corner = names is not None and (
-        bool(INDEX.fullmatch(names[0]))
-        or names[0].lower().endswith(("id", "name"))
-        or (_is_word(names[0]) and (is_column_name(names[0]) or not any(map(_is_word, names[1:]))))
-    )
-    skip = int(corner or 2 * sum(_is_word(row[0]) for row in body) > len(body))
+    skip = int(request.takes_as_row_names(names or ["0", "1"], [row[0] for row in body]))
     end = dialect.fields - all(
         row[-1] == "" for row in [first, *body]
     )  # a separator ends each line
@@ -96,7 +88,7 @@ def read(found: Found, request: Request) -> Table:
     with request.reading(found.name):
         request.allow("a table", "header", "encoding", "missing", layout="table")
         path = found.text_file("a table")
-        dialect, names, fields = _layout(path, request.header)
+        dialect, names, fields = _layout(path, request)
 
     def parse(dialect: Dialect, readers: list[Records]) -> tuple[Array, Array]:
         readers.append(Records(path, dialect, range(fields.start), fields, gaps=True))

@@ -32,8 +32,9 @@ _TIME = re.compile(
 )
 INDEX = re.compile(r"|index|Unnamed: 0(\.\d+)?")
 _WIDEST = 1000  # columns among which those of a list of entries are sought
-_FEW = 8  # columns, past which such names may be words that a table counts
+FEW_COLUMNS = 8  # as a list of entries has; past that, such names may be words that a table counts
 _TELLING = 10  # rows, among which an id of a list of entries is likely to repeat
+GAPS = ("", "NA", "N/A", "n/a", "?", "nan", "NaN")  # ways to leave a cell of a table empty
 THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
 
@@ -49,7 +50,7 @@ def is_column_name(text: str) -> bool:
 
 def are_named_as_entries(names: Sequence[str]) -> bool:
     """Whether a few columns are named as those of a list of entries are, one of ids among them."""
-    if len(names) > _FEW:
+    if len(names) > FEW_COLUMNS:
         return False
     has_ids = any(kind.fullmatch(name) for name in names for kind in (_ROW, _COLUMN))
     return has_ids and sum(map(is_column_name, names)) > 1
@@ -61,6 +62,11 @@ def as_number(text: str) -> float | None:
         return None if "_" in text else float(text.replace(",", "."))
     except ValueError:
         return None
+
+
+def is_word(field: str) -> bool:
+    """Whether a field is neither a number nor a gap."""
+    return field not in GAPS and as_number(field) is None
 
 
 def _position(source: str, wanted: str | int, names: Names, count: int) -> int:
@@ -123,6 +129,25 @@ def choose_columns(
 
 def _is_named_as_id(name: str) -> bool:
     return bool(re.search(r"(\b|_)(?i:id)$|[a-z]I[dD]$", name))
+
+
+def names_the_rows(names: Sequence[str], column: Sequence[str]) -> bool:
+    """Whether a table's first column holds ids, given the columns' names and its first fields."""
+    corner, numbers = names[0], [as_number(field) for field in column]
+    if 2 * sum(map(is_word, column)) > len(column):
+        return True
+    if INDEX.fullmatch(corner) or _is_named_as_id(corner):
+        return True
+    if is_word(corner) and len(names) > 1 and not any(map(is_word, names[1:])):
+        return True
+    if len(set(column)) < len(column):
+        return False
+    if _TIME.fullmatch(corner):
+        known = [number for number in numbers if number is not None]
+        return known == sorted(known)
+    is_named = corner.lower().endswith(("id", "name"))
+    is_named |= any(kind.fullmatch(corner) for kind in (_ROW, _COLUMN))
+    return is_named and all(number is None or number.is_integer() for number in numbers)
 
 
 class _Guess:

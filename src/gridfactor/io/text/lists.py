@@ -15,6 +15,7 @@ from gridfactor.io.collect import without_guards
 from gridfactor.io.files import PathLike, reading
 from gridfactor.io.formats import idx
 from gridfactor.io.guard import unguarded
+from gridfactor.io.indexes import axis_ids, has_row_names, is_pandas, is_series
 from gridfactor.io.store.fitted import Fitted
 from gridfactor.io.text.columns import INDEX, is_column_name
 from gridfactor.io.text.dialect import SEPARATORS, Dialect, all_lines
@@ -31,9 +32,15 @@ _TEXT_COLUMN = {
 }
 
 
-def goes_by_id(given: Any) -> bool:
-    """Whether `given` is a mapping, or a pandas Series with an index of its own."""
-    return hasattr(given, "items") and type(getattr(given, "index", None)).__name__ != "RangeIndex"
+_NUMBER_FIRST = re.compile(r'"?[-+]?\d[-+\d.eE]*"?[,;\t|]')
+
+
+def is_mapping(given: Any) -> bool:
+    """Whether `given` has values by id, and is not a list of ids such as a frame's column."""
+    if not is_series(given):
+        return hasattr(given, "items") and not is_pandas(given)
+    is_column = isinstance(given.name, str) or axis_ids(given.index, None) is None
+    return has_row_names(given) or not is_column
 
 
 def _lines(path: PathLike) -> list[str]:
@@ -150,11 +157,16 @@ def _given(given: Any, index: Index, what: str) -> tuple[str, list[Any] | None, 
         if keyed := _keyed(lines, index):
             keys, texts = _pairs(name, *keyed, index, what)
             return name, _unguarded(keys, index), texts
+        if len(lines) > 2 and all(map(_NUMBER_FIRST.match, lines[1:])):
+            raise InputError(f"{name} has a column of numbers, but they are not the model's ids")
         return (
             name,
             None,
             [line.split("\t")[0].strip() for line in lines[len(lines) == len(index.ids) + 1 :]],
         )
+    if is_pandas(given) and has_row_names(given) and given.index.name not in given:
+        name_of_ids = given.index.name or "_id"
+        given = given.set_axis(given.index.to_flat_index()).reset_index(names=name_of_ids)
     if hasattr(given, "columns"):
         rows = [
             list(map(str, given.columns)),
@@ -163,7 +175,10 @@ def _given(given: Any, index: Index, what: str) -> tuple[str, list[Any] | None, 
         if (column := _id_column(rows, index)) is None:
             raise InputError(f"{name} has no column of the model's ids")
         return name, *_pairs(name, rows, column, index, what)
-    if goes_by_id(given):
+    if is_series(given):
+        ids = axis_ids(given.index, index)
+        return name, None if ids is None else ids.tolist(), list(given)
+    if hasattr(given, "items"):
         return name, [key for key, _ in given.items()], [text for _, text in given.items()]
     return name, None, list(given)
 

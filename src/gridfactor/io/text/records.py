@@ -21,7 +21,7 @@ from gridfactor.errors import InputError
 from gridfactor.grid.group import Group
 from gridfactor.grid.team import Team
 from gridfactor.io.files import PathLike, is_packed, open_bytes, reading, skip
-from gridfactor.io.text.columns import THOUSANDS, as_number
+from gridfactor.io.text.columns import GAPS, THOUSANDS, as_number
 from gridfactor.io.text.dialect import DOUBTFUL, LONGEST_LINE, NOT_UTF8, Dialect, is_comment
 from gridfactor.kernels import text as kernels
 from gridfactor.kernels.arrays import Array
@@ -29,7 +29,6 @@ from gridfactor.kernels.octets import PADDING
 from gridfactor.matrix.words import Words
 
 CHUNK = 1 << 22  # bytes
-GAPS = ("", "NA", "N/A", "n/a", "?", "nan", "NaN")  # ways to leave a cell of a table empty
 
 _RUN_ON = re.compile(r"\t.*\n.*\t")
 

@@ -147,6 +147,10 @@ def sniff_table(path: PathLike) -> tuple[Dialect, list[tuple[int, list[str]]]]:
     head = Head.of(path, 50)
     dialect = _best_split(path, head.lines)
     rows = [(head.start_of(n), row) for n, row in dialect.records(head.lines) if row]
+    for number, line in enumerate(head.lines):
+        is_leading = len(rows) < 2 or head.start_of(number) < rows[1][0]
+        if is_leading and COMMENT.match(line) and dialect.is_doubtful(line):
+            raise InputError(f"{path}, line {number + 1}: {DOUBTFUL}")
     while len(rows) > 1 and not any(rows[0][1][1:]) and as_number(rows[0][1][0]) is None:
         del rows[0]
     return dialect, rows
