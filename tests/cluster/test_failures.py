@@ -143,7 +143,8 @@ def test_a_rank_that_raises_or_runs_out_of_memory_ends_the_job(either_mpi, fault
     done = launch(*after(text), *FIT, ranks=3, env=either_mpi, status=None, timeout=90)
     assert done.returncode == 1
     assert message in done.stderr
-    assert sorted(os.listdir()) == ["pids", "x.npz"]
+    # An abort may kill the holder of the claim, which the next run then takes over.
+    assert set(os.listdir()) - {".m.h5.lock"} == {"pids", "x.npz"}
 
 
 def test_a_full_disk_leaves_the_last_checkpoint_and_model_whole(tmp_path):

@@ -98,14 +98,14 @@ def test_random_numbers_follow_the_row_and_look_uniform():
 
 
 @pytest.mark.parametrize(
-    ("text", "end", "regular"),
+    ("text", "end"),
     [
-        (b'a,"b\nc"\nd', 8, True), (b'a\n"b""\n', 2, True), (b'5" disk,a\nb\n', 12, False),
-        (b'"a"b,c\n', 7, False), (b'a, "b\nc"\n', 9, False), (b'"a","b"\r\n', 9, True),
+        (b'a,"b\nc"\nd', 8), (b'a\n"b""\n', 2), (b'5" disk,a\nb\n', 12), (b'"a"b,c\n', 7),
+        (b'a, "b\nc"\n', 9), (b'"a","b"\r\n', 9),
     ],
 )  # fmt: skip
-def test_records_end_outside_quotes(text, end, regular):
-    assert whole_records(np.frombuffer(text, np.uint8), ord(",")) == (end, regular)
+def test_records_end_outside_quotes(text, end):
+    assert whole_records(np.frombuffer(text, np.uint8), ord(","), False) == end
 
 
 @pytest.mark.slow

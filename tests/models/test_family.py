@@ -168,7 +168,7 @@ def test_a_planc_tensor_that_its_info_does_not_describe_is_refused(tmp_path, inf
     ("data", "message"),
     [
         (np.ones((3, 3)), "3 or more modes"),
-        (scipy.sparse.eye_array(3), "3 or more modes"),
+        (scipy.sparse.eye_array(3), "needs a dense tensor"),
         (np.ones((3, 0, 2)), "is empty"),
         (
             np.asfortranarray(1 - 2 * (np.arange(24).reshape(2, 3, 4) == 14)),

@@ -95,7 +95,7 @@ def test_masked_nmf_tells_a_fit_of_zeros_from_no_fit():
     model = NMF(3, masked=np.True_).fit(table)
     assert model.predict(2, 0)["score"][0] == 0
     assert not model.transform(np.full((2, 35), np.nan)).any()
-    with pytest.raises(InputError, match="lists entries"):
+    with pytest.raises(InputError, match="seems to list entries"):
         model.fit(pd.DataFrame({"user": [1], "item": [1], "rating": [1]}))
 
 
