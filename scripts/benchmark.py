@@ -13,6 +13,7 @@ from bench import (
     ceilings,
     commands,
     graphs,
+    hosts,
     leads,
     nmf,
     planning,
@@ -36,6 +37,8 @@ TARGETS = {
     "ceilings": ceilings.ceilings,
 }
 WORKLOADS = TARGETS | {
+    "hosts": hosts.speed,
+    "traffic": hosts.traffic,
     "solvers": nmf.solvers,
     "kl": nmf.counts,
     "compress": graphs.compression,

@@ -5,6 +5,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
+import numpy as np
 import pytest
 from support import OPEN_MPI
 
@@ -76,6 +77,15 @@ def comm():
 def grids(comm):
     """Every grid of the ranks."""
     return [(r, comm.size // r) for r in range(1, comm.size + 1) if comm.size % r == 0]
+
+
+@pytest.fixture
+def hosts(monkeypatch):
+    """Any group's ranks take themselves to be on hosts of two, and send many small messages."""
+    monkeypatch.setattr(
+        "gridfactor.grid.group.Group.hosts", lambda group: np.arange(group.size) // 2 * 2
+    )
+    monkeypatch.setattr("gridfactor.grid.group.MESSAGE", 400)
 
 
 @pytest.fixture

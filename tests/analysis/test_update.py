@@ -141,7 +141,7 @@ def test_a_warm_start_matches_rows_by_id(model, tmp_path):
 
 
 def test_a_warm_start_carries_on_as_if_unbroken():
-    first = precise(MODELS[1], max_iter=2, tol=0).fit(OLD)
+    first = precise(MODELS[1], max_iter=2, tol=0, cg_steps=3).fit(OLD)
     resumed, unbroken = (
         clone(first).set_params(init=first).fit(OLD),
         clone(first).set_params(max_iter=4).fit(OLD),

@@ -205,7 +205,7 @@ def test_the_mpi_wheel_is_only_an_extra():
 def test_a_fit_spans_two_hosts_over_tcp(programs):
     programs("ip", "unshare", root=True)
     scipy.sparse.save_npz("x.npz", power_law(900, 700))
-    command = ROOT / "scripts/two-hosts.sh", "gridfactor"
+    command = ROOT / "scripts/hosts.sh", "gridfactor"
     assert "4 on 2 hosts" in launch(*command, "doctor").stdout
     done = launch(*command, *FIT, "--dtype", "float64", "--grid", "2x2")
     assert int(done.stderr.split()[-3]) > 15 * 350 * 64  # at least the other host's rows of Y

@@ -21,7 +21,7 @@ CASES = [
     ("svd", {}),
     ("symnmf", {}),
     ("symnmf", {"solver": "gauss-newton", "max_iter": 9}),  # its first steps are tried twice
-    ("als", {}),
+    ("als", {"max_iter": 5, "tol": 0}),  # its first two iterations take more steps
     ("als", {"feedback": "explicit", "solver": "cholesky"}),
 ]
 FITS = """
@@ -58,12 +58,11 @@ def test_counted_bytes_follow_the_plan_and_blocks_are_even(ranks):
     for (model, given), fit in zip(CASES, fits, strict=True):
         made = projected(model, "x.npz", ranks, k=8, **given)
         assert (made["grid"], made["entries"]) == (fit["grid"], fit["entries"])
-        assert fit["bytes_per_iteration"] == pytest.approx(
-            [made["bytes_per_iteration"]] * ranks, 0.1
-        )
+        counted = np.mean(fit["bytes_per_iteration"])
+        assert counted == pytest.approx(made["bytes_per_iteration"], 0.1)
         assert max(fit["block_entries"]) <= 1.1 * np.mean(fit["block_entries"])
     bound = 4 * n * 64 * (math.sqrt(ranks) - 1) / ranks
-    assert fits[0]["bytes_per_iteration"] == pytest.approx([bound] * ranks, 0.03)
+    assert max(fits[0]["bytes_per_iteration"]) < bound  # which whole panels would take
 
 
 def test_a_file_is_planned_as_its_shape_and_entries():
@@ -73,8 +72,9 @@ def test_a_file_is_planned_as_its_shape_and_entries():
     scipy.io.mmwrite("x.mtx", x)
     np.savetxt("x.csv", np.c_[x.row, x.col, x.data], "%d", ",")
     gridfactor("convert", "x.csv", "-o", "x.h5")
-    expected = projected("als", (x.shape, x.nnz), 6)
-    for name in ("x.npz", "x.mtx", "x.csv", "x.h5"):
+    expected, stated = (projected("als", matrix, 6) for matrix in ("x.npz", (x.shape, x.nnz)))
+    assert all(expected[key] == stated[key] for key in ("shape", "entries", "grid", "block_bytes"))
+    for name in ("x.mtx", "x.csv", "x.h5"):
         assert projected("als", name, 6) == expected
     np.save("x.npy", x.toarray())
     assert projected("nmf", "x.npy", 6) == projected("nmf", (x.shape, None), 6)

@@ -55,7 +55,9 @@ def test_sparse_product_equals_scipys(k):
     panel = padded(np.random.default_rng(0).normal(size=(70, k)), np.float32)
     out = arrays.zeros(50, k, np.float32)
     block = a.indptr.astype(np.int64), a.indices, a.data
-    sparse.product(block, panel, out, 0, 50, lanes(out.shape[1]))
+    sparse.product(
+        (block[0][:-1], block[0][1:], *block[1:]), panel, out, False, 0, 50, lanes(out.shape[1])
+    )
     assert_allclose(out, a @ panel, atol=1e-5)
 
 

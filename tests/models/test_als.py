@@ -115,6 +115,22 @@ def test_two_cg_steps_are_the_textbooks():
         assert_allclose(after.row_factors_[i], x, atol=1e-9)
 
 
+@pytest.mark.parametrize("transpose", [False, True])
+def test_by_default_the_longer_rows_soon_take_one_step(transpose):
+    """Which side that is shows in a half-step of the columns, the last of an iteration."""
+    r, settings = R.T if transpose else R, {"alpha": 30, "reg": 0.5, "reg_exponent": 1, **EXACT}
+    before, after = (
+        ImplicitALS(6, max_iter=n, **settings).fit(X.T if transpose else X) for n in (2, 3)
+    )
+    c, x = reference.confidence(r, 30).T, after.row_factors_
+    for j in np.flatnonzero(r.any(axis=0)):
+        ridge, start = 0.5 * np.count_nonzero(r[:, j]) * np.eye(6), before.col_factors_[j]
+        system, typical = x.T @ (c[j, :, None] * x) + ridge, c[j].mean() * x.T @ x + ridge
+        steps, right = 3 if transpose else 1, x.T @ (c[j] * (r[:, j] > 0))
+        y = reference.conjugate_gradients(system, right, start, typical, steps)
+        assert_allclose(after.col_factors_[j], start + 1.2 * (y - start), atol=1e-9)
+
+
 @pytest.mark.parametrize(("iteration", "reach"), [(3, 1.2), (4, 1.4), (9, 1.6)])
 def test_later_cg_steps_send_the_rows_past_their_solutions(iteration, reach):
     settings = {"alpha": 3, "reg": 0.2, "reg_exponent": 1, "cg_steps": 80, **EXACT}

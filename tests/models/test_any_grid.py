@@ -32,7 +32,24 @@ def test_every_grid_gives_the_factors_of_one_process(
 
 
 @pytest.mark.mpi
-@pytest.mark.parametrize("model", [MODELS[0], MODELS[3], NMF(masked=True)], ids=repr)
+@pytest.mark.parametrize("model", [m for m in MODELS if not isinstance(m, NTF)], ids=repr)
+def test_several_hosts_give_the_factors_of_one_process(comm, grids, hosts, model, monkeypatch):
+    def uneven_parts(world, team, edges, weights, parts):
+        """Rank 0 owns nothing."""
+        return np.random.default_rng(0).integers(1, parts, len(weights), np.int32)
+
+    monkeypatch.setattr("gridfactor.matrix.locality.partition", uneven_parts)
+    monkeypatch.setattr("gridfactor.matrix.sampled._LEAST", 3)
+    x = input_for(model)
+    model = clone(model).set_params(n_components=5, dtype="float64", max_iter=4, tol=0)
+    truth = fit(clone(model), x)
+    for grid in grids:
+        spread = fit(clone(model).set_params(comm=comm, grid=grid), x, comm)
+        assert_same_fit(spread.gather(), truth)
+
+
+@pytest.mark.mpi
+@pytest.mark.parametrize("model", [MODELS[1], MODELS[3], NMF(masked=True)], ids=repr)
 def test_one_row_or_column_of_ranks_without_room_for_whole_rows(comm, model, monkeypatch):
     x, model = (
         input_for(model),

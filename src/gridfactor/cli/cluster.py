@@ -90,6 +90,7 @@ def _print_plan(made: dict[str, Any]) -> None:
         "its block": size(made["block_bytes"]),
         "its panels": ", and ".join(panels),
         "exchanged": f"{size(made['bytes_per_iteration'])} a rank in each iteration",
+        "between hosts": f"{size(made['bytes_between_hosts'])} in all, in each iteration",
         "iteration": (seconds + ", with {exchange_seconds:.2g} s of exchanges").format(**made),
     }
     for other in made["larger"]:

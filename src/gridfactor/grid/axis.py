@@ -3,6 +3,7 @@
 import heapq
 import math
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 
 import numpy as np
 
@@ -57,7 +58,7 @@ class Axis:
         self.group = (grid.along_row, grid.along_column)[side]
         ranks = np.arange(grid.world.size).reshape(grid.shape)
         self._bands = ranks.T if side else ranks
-        self._side = side
+        self.side = side
         self.owned = pieces[grid.world.rank]
         self.counts = np.array([len(piece) for piece in self.band(grid.world.rank)])
         self.panel = np.concatenate(self.band(grid.world.rank))
@@ -65,18 +66,27 @@ class Axis:
 
     def band(self, rank: int) -> list[Array]:
         """The pieces that make up the panel of `rank`."""
-        band = divmod(rank, self.grid.shape[1])[self._side]
+        band = divmod(rank, self.grid.shape[1])[self.side]
         return [self.pieces[member] for member in self._bands[band]]
 
-    def only(self, chosen: Array) -> Axis:
-        """The rows that are true in `chosen`, with the numbers and owners that they have here."""
-        return Axis(self.grid, self._side, [piece[chosen[piece]] for piece in self.pieces])
+    @property
+    def is_owned_first(self) -> bool:
+        """Whether the panel begins with the owned rows, so that `fetching` and `summing` apply."""
+        return self.group.size == 1
+
+    def only(self, chosen: Array) -> tuple[Axis, Array]:
+        """The rows that are true in `chosen`, with the numbers and owners that they have here.
+
+        Also the place in this panel of each row of the new one, or −1 if it is not here.
+        """
+        axis = Axis(self.grid, self.side, [piece[chosen[piece]] for piece in self.pieces])
+        return axis, np.flatnonzero(chosen[self.panel])
 
     def flipped(self) -> Axis:
         """The same pieces on the p × 1 grid in place of the 1 × p grid, or the other way round."""
         grid = self.grid
         other = Grid(grid.shape[::-1], grid.world, grid.along_column, grid.along_row, grid.team)
-        return Axis(other, self._side, self.pieces)
+        return Axis(other, self.side, self.pieces)
 
     def directory(self) -> tuple[Array, Array]:
         """For each canonical row, its band and its place in that band."""
@@ -96,6 +106,19 @@ class Axis:
         if (self._buffer.shape[1], self._buffer.dtype) != (owned.shape[1], owned.dtype):
             self._buffer = arrays.zeros(len(self.panel), owned.shape[1], owned.dtype)
         return self._buffer
+
+    def fetching(self, owned: Array, panel: Array) -> AbstractContextManager[None]:
+        """Fill the panel past the owned rows while the block runs. Collective."""
+        assert self.is_owned_first
+        return nullcontext()
+
+    def summing(self, partial: Array, owned: Array) -> AbstractContextManager[None]:
+        """Send off `partial` past the owned rows while the block runs. Collective.
+
+        What the other ranks have sent is then added to `owned`, which the block may have written.
+        """
+        assert self.is_owned_first
+        return nullcontext()
 
     def allgather(self, owned: Array) -> Array:
         """Owned rows → panel. Collective; receives the panel less the owned rows."""

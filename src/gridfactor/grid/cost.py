@@ -1,15 +1,19 @@
 """What a fit costs on a grid: the one model behind the default grid, `plan` and refusals."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 from gridfactor.grid.grid import Shape
-from gridfactor.kernels.arrays import LINE
+from gridfactor.kernels.arrays import LINE, Array
 
 # What one core does in a second, fitted to the benchmark's workload `plan`.
 _MULTIPLY_ADDS = 6e10  # in float32
 _STREAMED = 1.5e10  # bytes read in order
 _NEAR, _FAR = 1.7e9, 1.3e9  # cache lines of factor rows gathered from the cache, and from memory
+_WITHIN_HOST = 3e9  # bytes exchanged with ranks of the same host
 _CACHE = 3e7  # bytes
 _SPARE = 2.5e8  # bytes that any rank has to spare for a whole factor
 _PROGRAM = 2.2e8  # bytes that Python, its libraries and the readers' buffers take
@@ -17,10 +21,14 @@ _PROGRAM = 2.2e8  # bytes that Python, its libraries and the readers' buffers ta
 
 @dataclass(frozen=True)
 class Network:
-    """The bytes that a rank exchanges in a second, and the seconds of the least allreduce."""
+    """The bytes that a rank exchanges in a second, and the seconds of the least allreduce.
 
-    bandwidth: float = 3e9
+    Where there are several hosts, each with `ranks_on_host`, those are the figures between them.
+    """
+
+    bandwidth: float = _WITHIN_HOST
     latency: float = 1e-5
+    ranks_on_host: int = 1
 
 
 @dataclass(frozen=True)
@@ -31,6 +39,7 @@ class Demand:
     `split_copies` more of one whose rows are split over ranks. `fixed` rows are exchanged for each
     row of the fixed factor's panel, and `updated` for each row of the other. There are `passes`
     over the entries, and multiply-adds besides, `for_entry` and `for_row`.
+    The side with the longer rows asks `of_long_rows` in its place, if that is given.
     """
 
     width: int
@@ -42,18 +51,25 @@ class Demand:
     passes: float = 1
     for_entry: float = 0
     split_copies: float = 0
+    is_direct: bool = False  # whether it forms each row's matrix, for which panels are whole bands
     value_copies: int = 0  # of the values, beside those of the block and its transpose
+    of_long_rows: Demand | None = None
 
 
 @dataclass(frozen=True)
 class Cost:
-    """The cost to one rank of fitting a matrix, which is dense if `entries` is None."""
+    """The cost to one rank of fitting a matrix, which is dense if `entries` is None.
+
+    Owners are taken to be chosen at random. `lengths[side][d]` is how many rows or columns have d
+    entries; without it the lengths are taken to be geometric.
+    """
 
     shape: Shape
     entries: int | None
     itemsize: int
     demand: Demand
     graph: bool = False  # whether there is only one factor
+    lengths: tuple[Array, Array] | None = None
 
     @property
     def row(self) -> int:
@@ -71,7 +87,7 @@ class Cost:
 
         That suits a solver with a system for each row, if a rank has room for both whole factors.
         """
-        if not self.demand.split_copies or (grid[0] == 1) == (grid[1] == 1):
+        if not self.demand.is_direct or (grid[0] == 1) == (grid[1] == 1):
             return False
         whole, split = self.shape[:: 1 if grid[1] == 1 else -1]
         roomy = whole * self.row <= max(_SPARE, self.block(math.prod(grid)))
@@ -81,26 +97,77 @@ class Cost:
         """For each side's half-step, the bands of its own factor and of the fixed one."""
         return [(math.prod(grid), 1)] * 2 if self.regroups(grid) else [grid, grid[::-1]]
 
+    def _demand_of(self, side: int) -> Demand:
+        is_long = side == (self.shape[0] >= self.shape[1])
+        return (self.demand.of_long_rows if is_long else None) or self.demand
+
+    def _touched(self, side: int, parts: float) -> float:
+        """The share of a side's rows that is needed by one of `parts` that have their entries."""
+        if self.entries is None or self.demand.is_direct:
+            return 1
+        missed = 1 - 1 / parts
+        if self.lengths is not None:
+            counts = self.lengths[side]
+            return float(counts @ (1 - missed ** np.arange(len(counts)))) / self.shape[side]
+        mean = self.entries / self.shape[side]
+        return mean / parts if mean <= 1 else 1 - missed / (mean - (mean - 1) * missed)
+
+    def _ghosts(self, side: int, bands: int, parts: float) -> float:
+        """How many rows of one of a side's bands one of its `parts` needs from the others."""
+        return self.shape[side] / bands * (1 - 1 / parts) * self._touched(side, parts)
+
+    def _panel_rows(self, side: int, bands: int, parts: int) -> float:
+        return self.shape[side] / (bands * parts) + self._ghosts(side, bands, parts)
+
     def panels(self, grid: Shape) -> list[float]:
         """The bytes of each factor's panel."""
         bands = self._bands(grid)
-        return [self.shape[side] * self.row / bands[1 - side][1] for side in (0, 1)]
+        return [self.row * self._panel_rows(side, *bands[1 - side][::-1]) for side in (0, 1)]
+
+    def _trips(self, grid: Shape) -> Iterator[tuple[int, int, int, float]]:
+        """Each panel's side, its bands, the ranks that share one, and how often it travels."""
+        for side, (own, other) in enumerate(self._bands(grid)):
+            demand = self._demand_of(side)
+            yield side, own, other, demand.updated
+            yield 1 - side, other, own, demand.fixed
+
+    def _grams(self, ranks: float) -> float:
+        return 2 * self.demand.grams * 16 * self.demand.width**2 * (1 - 1 / ranks)
 
     def exchanged(self, grid: Shape) -> float:
         """The bytes that an iteration exchanges."""
-        demand, ranks, rows = self.demand, math.prod(grid), 0.0
-        for side, (own, other) in enumerate(self._bands(grid)):
-            rows += demand.updated * self.shape[side] * (other - 1) / ranks
-            rows += demand.fixed * self.shape[1 - side] * (own - 1) / ranks
-        return rows * self.row + 2 * demand.grams * 16 * demand.width**2 * (1 - 1 / ranks)
+        rows = sum(times * self._ghosts(*panel) for *panel, times in self._trips(grid))
+        return rows * self.row + self._grams(math.prod(grid))
+
+    def from_other_hosts(self, grid: Shape, ranks_on_host: int) -> float:
+        """A rank's part of the bytes that come to its host. A halo's row comes there once."""
+        ranks, rows = math.prod(grid), 0.0
+        if ranks <= ranks_on_host:
+            return 0
+        has_halos = self.entries is not None and not self.demand.is_direct
+        for side, bands, parts, times in self._trips(grid):
+            # Neighbouring ranks share a band of rows, and every grid[1]-th a band of columns.
+            stride = grid[1] if side and parts < ranks else 1
+            here = min(parts, max(1, ranks_on_host / stride))
+            rows += times * self._ghosts(side, bands, parts / here) / (here if has_halos else 1)
+        return rows * self.row + self._grams(ranks) / ranks_on_host
 
     def memory(self, grid: Shape) -> float:
         """The most bytes in use at once."""
         ranks, demand, factors = math.prod(grid), self.demand, 0.0
+        panels, packed = self.panels(grid), 0.0
         for side, (own, other) in enumerate(self._bands(grid)):
-            copies = (demand.copies + demand.split_copies * (other > 1)) / (1 + self.graph)
-            factors += self.shape[side] * self.row * copies / ranks
-            factors += self.panels(grid)[1 - side] * (own > 1)
+            owned = self.shape[side] * self.row / ranks
+            factors += owned * demand.copies / (1 + self.graph)
+            if own > 1:
+                factors += panels[1 - side]
+            if other > 1 and demand.is_direct:
+                factors += owned * demand.split_copies
+            elif other > 1:  # the further copies have ghosts
+                factors += panels[side] * demand.split_copies
+                packed = max(packed, panels[side] - owned)
+        if self.entries is not None:  # a halo packs the rows that it sends
+            factors += packed
         loading = (self.entries or 0) * (12 + (2 + self.regroups(grid)) * self.itemsize) / ranks
         lists = (20 if self.entries is None else 28) * sum(self.shape)  # ids, and their owners
         layouts = 1.5 if self.regroups(grid) and grid[0] == 1 else 1  # the split block stays too
@@ -113,11 +180,13 @@ class Cost:
 
     def computing(self, grid: Shape, threads: int) -> float:
         """The seconds of an iteration outside its exchanges."""
-        demand, lines, total = self.demand, self.row / LINE, 0.0
+        lines, total = self.row / LINE, 0.0
         rate = _MULTIPLY_ADDS * 4 / self.itemsize
-        for side, (_, parts) in enumerate(self._bands(grid)):
+        for side, (bands, parts) in enumerate(self._bands(grid)):
+            demand = self._demand_of(side)
             # Each pass over split rows reads and writes a whole panel on every rank.
-            sweeps = 4 + 2 * demand.passes * (parts > 1) * parts
+            copies = self._panel_rows(side, bands, parts) * bands * parts / self.shape[side]
+            sweeps = 4 + 2 * demand.passes * (parts > 1) * copies
             total += self.shape[side] * (demand.for_row / rate + sweeps * self.row / _STREAMED)
             if self.entries is None:
                 cell = max(self.itemsize / _STREAMED, self.row / self.itemsize / rate)
@@ -134,10 +203,15 @@ class Cost:
     def exchanging(self, grid: Shape, network: Network) -> float:
         """The seconds of an iteration's exchanges."""
         calls = (grid != (1, 1)) * 2 * (self.demand.grams + 2 * self.demand.passes + 1)
-        return self.exchanged(grid) / network.bandwidth + calls * network.latency
+        crossing = self.from_other_hosts(grid, network.ranks_on_host)
+        if crossing == 0:
+            return self.exchanged(grid) / network.bandwidth + calls * network.latency
+        within = max(0, self.exchanged(grid) - crossing)
+        return crossing / network.bandwidth + within / _WITHIN_HOST + calls * network.latency
 
     def cheapest_grid(self, ranks: int, threads: int) -> Shape:
-        """The quickest grid of `ranks` ranks; of equals, the tallest."""
+        """The quickest grid of `ranks` ranks, by the sizes alone; of equals, the tallest."""
+        cost = replace(self, lengths=None)
         few = [c for c in range(1, math.isqrt(ranks) + 1) if ranks % c == 0]
         grids = [(ranks // c, c) for c in few] + [(r, ranks // r) for r in reversed(few)]
-        return min(grids, key=lambda g: self.computing(g, threads) + self.exchanging(g, Network()))
+        return min(grids, key=lambda g: cost.computing(g, threads) + cost.exchanging(g, Network()))

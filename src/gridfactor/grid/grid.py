@@ -2,12 +2,16 @@
 
 import contextlib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+
+from numpy.typing import DTypeLike
 
 from gridfactor.errors import InputError
 from gridfactor.grid.clock import Clock
 from gridfactor.grid.group import Group
 from gridfactor.grid.team import Team
+from gridfactor.kernels import arrays
+from gridfactor.kernels.arrays import Array
 
 Shape = tuple[int, int]
 
@@ -29,6 +33,7 @@ class Grid:
     along_row: Group
     along_column: Group
     team: Team
+    _packed: dict[tuple[int, DTypeLike], Array] = field(default_factory=dict)
 
     @classmethod
     @contextlib.contextmanager
@@ -38,6 +43,14 @@ class Grid:
         i, j = divmod(world.rank, shape[1])
         with world.split(i) as along_row, world.split(j) as along_column:
             yield cls(shape, world, along_row, along_column, team)
+
+    def room_for_message(self, count: int, like: Array) -> Array:
+        """Room for `count` rows like those given. All exchanges share it, so one runs at a time."""
+        kind = like.shape[1], like.dtype
+        if kind not in self._packed or len(self._packed[kind]) < count:
+            self._packed.clear()
+            self._packed[kind] = arrays.zeros(count, *kind)
+        return self._packed[kind][:count]
 
     @property
     def clock(self) -> Clock:

@@ -3,7 +3,7 @@
 import contextlib
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, Literal, SupportsFloat, SupportsInt
 
 import numpy as np
@@ -15,6 +15,8 @@ from gridfactor.kernels.arrays import Array, offsets
 
 # The most bytes in one call. Libraries refuse counts past 2³¹, and copy what they sum or sort.
 PIECE, GATHERED = 1 << 25, 1 << 30
+_POLLS = 4  # at a time, since each moves a message on by only one step of its protocol
+MESSAGE = 1 << 20  # the same, between two ranks
 
 type Operation = Literal["sum", "max", "min"]
 
@@ -84,6 +86,7 @@ class Group:
         self.rank: int = 0 if comm is None else comm.Get_rank()
         self.size: int = 1 if comm is None else comm.Get_size()
         self.clock = clock or Clock()
+        self._hosts: Array | None = None
 
     @contextlib.contextmanager
     def split(self, colour: int | None) -> Iterator[Group]:
@@ -102,6 +105,13 @@ class Group:
             comm.Free()
             raise
         comm.Free()
+
+    def hosts(self) -> Array:
+        """For each rank, the lowest rank on its host."""
+        if self._hosts is None:
+            with self.split(None) as host:
+                self._hosts = self.counts(int(host.min(self.rank)))
+        return self._hosts
 
     @contextlib.contextmanager
     def _exchanging(self, volume: float) -> Iterator[None]:
@@ -203,6 +213,42 @@ class Group:
                 with _filling(_windows(out, incoming, top, step)) as room:
                     self.comm.Alltoallv(_joined(_windows(parts, counts, top, step)), room)
         return out
+
+    @contextlib.contextmanager
+    def swapping(
+        self, sent: Array, sent_counts: Array, received: Array, received_counts: Array
+    ) -> Iterator[Callable[[], object]]:
+        """Send a run of rows to each rank and receive one from it, while the block runs.
+
+        MPI moves data only within its calls, so the block calls what this yields now and then.
+        """
+        mpi, requests = _mpi(), []
+        step = max(1, MESSAGE // _row_bytes(sent))
+        with self._exchanging(max(sent.nbytes, received.nbytes)):
+            for start, array, counts in (
+                (self.comm.Irecv, received, received_counts),
+                (self.comm.Isend, sent, sent_counts),
+            ):
+                ends = offsets(counts).tolist()
+                ranks = np.flatnonzero(counts)
+                # Beginning with the next rank keeps all from sending to the same one at once.
+                for rank in np.roll(ranks, -np.searchsorted(ranks, self.rank)).tolist():
+                    run = array[ends[rank] : ends[rank + 1]]
+                    requests += [
+                        start(run[lo : lo + step], rank) for lo in range(0, len(run), step)
+                    ]
+
+        def progress() -> None:
+            for _ in range(_POLLS):
+                mpi.Request.Testsome(requests)
+
+        yield progress
+        with self.clock("exchange"):
+            mpi.Request.Waitall(requests)
+
+    def in_common_type(self, array: Array) -> Array:
+        """The array in the type that holds every rank's."""
+        return array.astype(_common_type(self.counts(_type_code(array))), copy=False)
 
     def gather(self, part: Array) -> Array:
         """Every rank's rows on rank 0, in rank order, and no rows elsewhere."""

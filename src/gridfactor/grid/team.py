@@ -4,6 +4,7 @@ import contextlib
 import functools
 import math
 import os
+import threading
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -66,6 +67,7 @@ class Team:
     def __init__(self, size: int = 1, memory: float = math.inf) -> None:
         self.size, self.memory = size, memory
         self._pool = ThreadPoolExecutor(max(1, size - 1))
+        self._chore: tuple[int, Callable[[], object]] | None = None
 
     @classmethod
     @contextlib.contextmanager
@@ -74,6 +76,20 @@ class Team:
         team = cls(size, memory)
         with _blas().limit(limits=1, user_api="blas"), team._pool:
             yield team
+
+    @contextlib.contextmanager
+    def attending(self, chore: Callable[[], object]) -> Iterator[None]:
+        """In this block, this thread does `chore` after each of its tasks, and on `attend`."""
+        self._chore = threading.get_ident(), chore
+        try:
+            yield
+        finally:
+            self._chore = None
+
+    def attend(self) -> None:
+        """Do any chore that this thread has."""
+        if self._chore and self._chore[0] == threading.get_ident():
+            self._chore[1]()
 
     def map[T](self, task: Callable[..., T], jobs: Sequence[tuple[Any, ...]]) -> list[T]:
         """[task(*job) for job in jobs], each thread taking the next job when it is free.
@@ -89,6 +105,7 @@ class Team:
                 with np.errstate(all="ignore"):  # what is not finite shows in the objective
                     for number in waiting:
                         results[number] = task(*jobs[number])
+                        self.attend()
             except Exception as error:
                 failures[number] = error
             finally:
@@ -129,10 +146,13 @@ class Team:
         def work_before(row: int) -> int:
             return ends[row] + by_row * row
 
-        work = work_before(rows[-1])
+        before = work_before(0)
+        work = work_before(rows[-1]) - before
         # More runs than threads even out the work, but only long ones repay their hand-over.
         worth = work * cost // (4 * _LEAST_WORK)
         count = min(max(worth // 4, min(worth, self.size), 1), each * self.size)
         count -= count % self.size * (count > self.size)
-        cuts = {bisect_left(rows, work * n / count, key=work_before) for n in range(count + 1)}
+        cuts = {
+            bisect_left(rows, before + work * n / count, key=work_before) for n in range(count + 1)
+        }
         return list(pairwise(sorted(cuts)))

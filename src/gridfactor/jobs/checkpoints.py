@@ -42,7 +42,9 @@ class Checkpoints:
         self._about: dict[str, Any] = {"given": {"model": variant_of(model, options)} | fixed}
         self.found = checkpoint.load(world, self.path)
         for name, theirs in self.found["given"].items() if self.found is not None else ():
-            if (ours := self._about["given"].get(name)) != theirs:
+            ours = self._about["given"].get(name)
+            # Release 0.2.0 stored its default like a choice. The fit goes on with that many steps.
+            if ours != theirs and (name, theirs, ours) != ("cg_steps", 3, None):
                 theirs, ours = ("left to its default" if v is None else v for v in (theirs, ours))
                 raise self._refusal(f"another fit: its {name} is {theirs}, and here it is {ours}")
         if world.rank == 0:

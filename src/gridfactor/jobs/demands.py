@@ -1,5 +1,8 @@
 """What each model and solver asks of the ranks, in the terms of `grid.cost`."""
 
+from dataclasses import replace
+from typing import Any
+
 import numpy as np
 
 from gridfactor.grid.cost import Cost, Demand
@@ -7,6 +10,21 @@ from gridfactor.grid.grid import Shape
 from gridfactor.jobs.options import KL, NTF, RECOMMENDERS, SVD, SYMNMF, TREE, Options
 from gridfactor.kernels.arrays import per_line
 from gridfactor.models.svd import basis_width
+from gridfactor.solvers.rows import USUAL_STEPS
+
+
+def _conjugate_gradients(steps: int, shared: dict[str, Any]) -> Demand:
+    """The ghosts follow their rows, so no fixed panel travels; nor do the last step's products."""
+    passes = steps + 1
+    return Demand(
+        **shared,
+        for_row=(3 + passes / 8) * shared["width"] ** 2,
+        fixed=0,
+        updated=2 * steps,
+        passes=passes,
+        for_entry=3 * passes * shared["width"],
+        split_copies=3,
+    )
 
 
 def _demand(variant: str, options: Options) -> Demand:
@@ -20,11 +38,9 @@ def _demand(variant: str, options: Options) -> Demand:
             "value_copies": 2 * bool(options.get("epsilon")),
         }
         if solver == "cg":
-            passes = options["cg_steps"] + 1
-            for_row = (3 + passes / 8) * k * k
-            return Demand(
-                **shared, for_row=for_row, updated=2 * passes, passes=passes, split_copies=2
-            )
+            steps = options["cg_steps"]
+            demand = _conjugate_gradients(steps or USUAL_STEPS, shared)
+            return replace(demand, of_long_rows=_conjugate_gradients(steps or 1, shared))
         updated = 2 + k + -k % per_line(options["dtype"])
         return Demand(
             **shared,
@@ -33,6 +49,7 @@ def _demand(variant: str, options: Options) -> Demand:
             for_entry=k * k / 2,
             passes=2,
             split_copies=1,
+            is_direct=True,
         )
     if variant == KL:
         return Demand(k, copies=5, for_row=200 * k, updated=2, grams=0, for_entry=200)

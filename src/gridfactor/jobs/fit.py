@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from gridfactor.errors import InputError
+from gridfactor.grid.axis import Axis
 from gridfactor.grid.group import Group
 from gridfactor.grid.team import Team
 from gridfactor.io.files import PathLike
@@ -231,7 +232,8 @@ def fit_source(
             _add_counts(a, solution, recipe)
         if stopper and isinstance(source, Entries):
             # The users have still seen what was held out, so the model remembers all of it.
-            a, _ = distribute(a.grid, source, recipe.merge(options), axes=(a.rows, a.columns))
+            axes = Axis(a.grid, 0, a.rows.pieces), Axis(a.grid, 1, a.columns.pieces)
+            a, _ = distribute(a.grid, source, recipe.merge(options), axes=axes)
             summary["holdout"] = stopper.rewind(history) | {
                 "entries": a.count() - summary["entries"]
             }

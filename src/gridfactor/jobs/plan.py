@@ -1,7 +1,7 @@
 """Projecting what a fit will need on a cluster, without running it."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from gridfactor.errors import InputError
@@ -32,17 +32,18 @@ class Cluster:
     ranks_per_node: int | None = None
 
 
-def _measured(path: str, recipe: Recipe, options: Options) -> tuple[Shape, int | None]:
-    """A file's shape and stored entries, from one pass that keeps only the ids."""
+def _measured(path: str, recipe: Recipe, options: Options) -> Cost:
+    """The cost of fitting a file, from one pass that keeps only the ids and their counts."""
     with session(None, None) as (world, team):
         asked = {"graph": recipe.graph, "ratings": recipe.ratings, "count_only": True}
         source = read_any(world, team, path, options | {"transpose": False}, **asked)
-    shape = source.shape
-    if not isinstance(source, Table):
-        batches = source.batches
-        count = batches.entries if isinstance(batches, Tally) else sum(len(b.rows) for b in batches)
-        return shape, stored_entries(source, count, recipe)
-    return shape, None
+    shape = source.shape[::-1] if options["transpose"] else source.shape
+    if isinstance(source, Table):
+        return cost_of(recipe.variant, options, shape, math.prod(shape) if recipe.entries else None)
+    tally = source.batches if isinstance(source.batches, Tally) else Tally(source.batches)
+    cost = cost_of(recipe.variant, options, shape, stored_entries(source, tally.entries, recipe))
+    tally = tally.transposed() if options["transpose"] else tally
+    return replace(cost, lengths=tally.lengths(recipe.graph and source.listed))
 
 
 def _stated(shape: Shape, entries: int | None, recipe: Recipe) -> int | None:
@@ -63,7 +64,8 @@ def _layout(
     threads = options["threads"] or max(1, cluster.cores // each)
     grid = pair(options["grid"]) if options["grid"] else cost.cheapest_grid(ranks, threads)
     computing = cost.computing(grid, 1) / min(threads, cluster.cores / each)
-    memory, exchanging = cost.memory(grid), cost.exchanging(grid, cluster.network)
+    memory = cost.memory(grid)
+    exchanging = cost.exchanging(grid, replace(cluster.network, ranks_on_host=each))
     return {
         "nodes": -(-ranks // each),
         "ranks": ranks,
@@ -74,6 +76,7 @@ def _layout(
         "panel_bytes": list(map(round, cost.panels(grid))),
         "fits": _MARGIN * each * memory <= cluster.memory,
         "bytes_per_iteration": round(cost.exchanged(grid)),
+        "bytes_between_hosts": round(ranks * cost.from_other_hosts(grid, each)),
         "seconds_per_iteration": computing + exchanging,
         "exchange_seconds": exchanging,
     }
@@ -101,14 +104,13 @@ def plan(
     """
     recipe, (ranks, each) = recipe_for(model, options), _ranks(cluster, options)
     if isinstance(matrix, str):
-        shape, entries = _measured(matrix, recipe, options)
-        entries = math.prod(shape) if entries is None and recipe.entries else entries
+        cost = _measured(matrix, recipe, options)
     else:
-        shape, entries = matrix[0], _stated(*matrix, recipe)
-    shape = shape[::-1] if options["transpose"] else shape
+        shape = matrix[0][::-1] if options["transpose"] else matrix[0]
+        cost = cost_of(recipe.variant, options, shape, _stated(*matrix, recipe))
+    shape, entries, free = cost.shape, cost.entries, options | {"grid": None}
     if recipe.graph and shape[0] != shape[1]:
         raise InputError("a graph's matrix must be square, and this is {} × {}".format(*shape))
-    cost, free = cost_of(recipe.variant, options, shape, entries), options | {"grid": None}
     layouts = (_layout(cost, cluster, n * each, each, free) for n in range(1, _MOST_NODES + 1))
     fewest = next((layout for layout in layouts if layout["fits"]), None)
     chosen = _layout(cost, cluster, ranks, each, options) if ranks else fewest

@@ -20,6 +20,7 @@ from gridfactor.jobs.options import NTF, READING, Options, pair, resolve
 from gridfactor.jobs.recipes import Recipe, recipe_for
 from gridfactor.matrix.dense import DenseMatrix
 from gridfactor.matrix.graph import Linked, as_graph, undirected
+from gridfactor.matrix.locality import local_axes
 from gridfactor.matrix.operator import StoredMatrix
 from gridfactor.matrix.source import Entries, ValueRule
 from gridfactor.matrix.sparse import distribute
@@ -160,13 +161,18 @@ def laid_out(
             if isinstance(source, Linked):
                 matrix, more["links"], changes = source.distribute(grid, recipe.merge(options))
             elif recipe.graph:
-                matrix, changes = undirected(grid, source, options["min_value"])
+                matrix, changes = undirected(grid, source, options["min_value"], k)
             elif isinstance(source, Table):
                 matrix, changes = DenseMatrix.from_table(grid, source), {}
-            else:
+            elif cost.demand.is_direct:
                 matrix, changes = distribute(grid, source, recipe.merge(options))
                 if cost.regroups(shape):
                     matrix.regroup()
+            else:
+                axes = local_axes(grid, source, False, k)
+                matrix, changes = distribute(
+                    grid, source, recipe.merge(options), axes=axes, halos=True
+                )
         yield Problem(matrix, source, {name: n for name, n in changes.items() if n}, more)
 
 

@@ -91,24 +91,43 @@ def row_diagonal(diagonal: Any, i: int, width: Lanes) -> Any:
 
 
 @inline
-def _advance(
-    x: Any, r: Any, p: Any, q: Any, d: Any, inverse: Any, stop: float, eps: float, reach: float
-) -> Any:
-    """One step along p, given the entries' part q of its product. Returns x, r, p and the gain.
+def _entry_curvature(entries: Any, i: int, panel: Array, p: Any, width: Lanes) -> Any:
+    """pᵀ · the entries' part of row i's matrix · p."""
+    indptr, indices = entries[:2]
+    total = 0.0
+    for e in range(indptr[i], indptr[i + 1]):
+        fit = dot(p, gathered(panel, indices, e, width))
+        total += entry_weight(entries, e) * fit * fit
+    return panel.dtype.type(total)
 
-    x moves `reach` times the step, and r as if it had not. The directions being conjugate, the
-    moves add up to `reach` times the whole, and lower the loss if that is under 2.
-    """
-    q += d * p
-    rz, curvature = dot(r, inverse * r), dot(p, q)
+
+@inline
+def _step_length(rz: Any, curvature: Any, stop: float, eps: float) -> Any:
+    """The step that minimises the loss along a direction."""
     # Past convergence, or along a direction that the data do not constrain, a step is only noise.
-    if not (rz > stop and curvature > eps * rz):
-        return x, r, p * 0, 0.0
-    step = rz / curvature
+    return rz / curvature if rz > stop and curvature > eps * rz else rz - rz
+
+
+@inline
+def _gain(step: Any, rz: Any, reach: float) -> float:
+    """The fall in the loss from moving `reach` times a step."""
+    return float(np.float64(step * rz) * reach * (2 - reach))
+
+
+@inline
+def _advance(r: Any, p: Any, q: Any, inverse: Any, stop: float, eps: float) -> Any:
+    """Given q, the row's matrix times p: the step along p, its rᵀz, and the next r and p.
+
+    x may move any multiple of the step under 2. The directions being conjugate, the moves then add
+    up to that multiple of the whole, and lower the loss.
+    """
+    rz = dot(r, inverse * r)
+    step = _step_length(rz, dot(p, q), stop, eps)
+    if step == 0:
+        return step, rz, r, p * 0
     r -= step * q
     z = inverse * r
-    gain = np.float64(step * rz) * reach * (2 - reach)
-    return x + (reach * step) * p, r, z + (dot(r, z) / rz) * p, gain
+    return step, rz, r, z + (dot(r, z) / rz) * p
 
 
 @inline
@@ -140,12 +159,20 @@ def solve(
         r, loss = entry_residual(entries, i, panel, x, width)
         r, p, stop, quadratic = _begin(x, r, d, inverse, eps)
         total += loss + quadratic
-        for _ in range(steps):
-            q = _entry_product(entries, i, panel, p, width)
-            x, r, p, gain = _advance(x, r, p, q, d, inverse, stop, eps, reach)
-            total -= gain
-            if gain == 0:
+        for _ in range(steps - 1):
+            q = _entry_product(entries, i, panel, p, width) + d * p
+            step, rz, r, following = _advance(r, p, q, inverse, stop, eps)
+            x += (reach * step) * p
+            p = following
+            total -= _gain(step, rz, reach)
+            if step == 0:
                 break
+        else:  # the last step needs only its length
+            rz = dot(r, inverse * r)
+            curvature = _entry_curvature(entries, i, panel, p, width) + dot(p, d * p)
+            step = _step_length(rz, curvature, stop, eps)
+            x += (reach * step) * p
+            total -= _gain(step, rz, reach)
         store(xs, i, 0, x)
     return total
 
@@ -174,6 +201,16 @@ def products(
 
 
 @kernel
+def curvatures(
+    entries: Any, panel: Array, ps: Array, out: Array, lo: int, hi: int, width: Lanes
+) -> float:
+    """Write the entries' part of the curvature along each row's direction."""
+    for i in range(lo, hi):
+        out[i] = _entry_curvature(entries, i, panel, load(ps, i, 0, width), width)
+    return 0.0
+
+
+@kernel
 def begin(diagonal: Any, state: Any, eps: float, lo: int, hi: int, width: Lanes) -> float:
     """Complete the residuals in `state` and set the first directions. Returns Σ xᵀDx."""
     xs, rs, ps, stops = state
@@ -190,17 +227,60 @@ def begin(diagonal: Any, state: Any, eps: float, lo: int, hi: int, width: Lanes)
 
 @kernel
 def advance(
-    diagonal: Any, state: Any, qs: Array, reach: float, eps: float, lo: int, hi: int, width: Lanes
+    diagonal: Any,
+    state: Any,
+    qs: Array,
+    moves: Array,
+    reach: float,
+    eps: float,
+    lo: int,
+    hi: int,
+    width: Lanes,
 ) -> float:
-    """Take one step on each row, and return the fall in the loss."""
+    """Take one step on each row, and write how far it moved. Returns the fall in the loss."""
     xs, rs, ps, stops = state
     total = 0.0
     for i in range(lo, hi):
         d, inverse = row_diagonal(diagonal, i, width)
-        x, r, p = load(xs, i, 0, width), load(rs, i, 0, width), load(ps, i, 0, width)
-        x, r, p, gain = _advance(x, r, p, load(qs, i, 0, width), d, inverse, stops[i], eps, reach)
-        store(xs, i, 0, x)
+        p = load(ps, i, 0, width)
+        q = load(qs, i, 0, width) + d * p
+        step, rz, r, following = _advance(load(rs, i, 0, width), p, q, inverse, stops[i], eps)
+        moves[i] = reach * step
+        store(xs, i, 0, load(xs, i, 0, width) + moves[i] * p)
         store(rs, i, 0, r)
-        store(ps, i, 0, p)
-        total += gain
+        store(ps, i, 0, following)
+        total += _gain(step, rz, reach)
     return total
+
+
+@kernel
+def conclude(
+    diagonal: Any,
+    state: Any,
+    curvatures: Array,
+    moves: Array,
+    reach: float,
+    eps: float,
+    lo: int,
+    hi: int,
+    width: Lanes,
+) -> float:
+    """`advance` for the last step, given the entries' part of each curvature."""
+    xs, rs, ps, stops = state
+    total = 0.0
+    for i in range(lo, hi):
+        d, inverse = row_diagonal(diagonal, i, width)
+        r, p = load(rs, i, 0, width), load(ps, i, 0, width)
+        rz = dot(r, inverse * r)
+        step = _step_length(rz, curvatures[i] + dot(p, d * p), stops[i], eps)
+        moves[i] = reach * step
+        store(xs, i, 0, load(xs, i, 0, width) + moves[i] * p)
+        total += _gain(step, rz, reach)
+    return total
+
+
+@kernel
+def follow(xs: Array, ps: Array, moves: Array, lo: int, hi: int, width: Lanes) -> None:
+    """Move copies of rows as their owners have moved them."""
+    for i in range(lo, hi):
+        store(xs, i, 0, load(xs, i, 0, width) + moves[i] * load(ps, i, 0, width))

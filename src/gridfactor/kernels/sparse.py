@@ -9,36 +9,66 @@ from gridfactor.kernels.jit import inline, kernel
 from gridfactor.kernels.simd import Lanes, at, dot, full, load, prefetch, store
 
 SUM, LAST, LARGEST = range(3)  # what becomes of a repeated pair
+_AHEAD = 24  # entries
+
+
+@inline
+def _end(starts: Array, ends: Array | None, i: int) -> int:
+    return at(starts, i + 1) if ends is None else at(ends, i)
+
+
+@inline
+def _ahead(starts: Array, ends: Array | None, i: int, e: int) -> int:
+    """Roughly the entry that comes `_AHEAD` after entry `e` of row `i`, among those of a part."""
+    later = e + _AHEAD
+    if ends is not None:
+        last = len(starts) - 1
+        for row in (i, min(i + 1, last)):
+            skipped = at(starts, min(row + 1, last)) - at(ends, row)
+            later += max(skipped, 0) if later >= at(ends, row) else 0
+    return later
+
+
+@inline
+def _fetched(panel: Array, indices: Array, e: int, later: int, width: Lanes) -> Any:
+    prefetch(panel, at(indices, min(later, len(indices) - 1)), 0, width)
+    return load(panel, at(indices, e), 0, width)
 
 
 @inline
 def gathered(panel: Array, indices: Array, e: int, width: Lanes) -> Any:
     """The panel row of entry `e`. Also starts to fetch the row of a later entry."""
-    prefetch(panel, at(indices, min(e + 24, len(indices) - 1)), 0, width)
-    return load(panel, at(indices, e), 0, width)
+    return _fetched(panel, indices, e, e + _AHEAD, width)
 
 
 @kernel
-def product(block: Any, panel: Array, out: Array, lo: int, hi: int, width: Lanes) -> None:
-    """out[lo:hi] = block[lo:hi] · panel."""
-    indptr, indices, values = block
+def product(part: Any, panel: Array, out: Array, add: bool, lo: int, hi: int, width: Lanes) -> None:
+    """out[lo:hi] = part[lo:hi] · panel, or with `add` that much more.
+
+    `part` is (starts, ends, indices, values): some of the entries of each row of a block. For all
+    of them it is (indptr, None, indices, values), which is quicker.
+    """
+    starts, ends, indices, values = part
     for i in range(lo, hi):
-        total = full(out, 0, width)
-        for e in range(indptr[i], indptr[i + 1]):
-            total += at(values, e) * gathered(panel, indices, e, width)
+        if add and at(starts, i) == _end(starts, ends, i):
+            continue
+        total = load(out, i, 0, width) if add else full(out, 0, width)
+        for e in range(at(starts, i), _end(starts, ends, i)):
+            total += at(values, e) * _fetched(panel, indices, e, _ahead(starts, ends, i, e), width)
         store(out, i, 0, total)
 
 
 @kernel
 def add_transposed_product(
-    block: Any, rows: Array, out: Array, lo: int, hi: int, width: Lanes
+    part: Any, rows: Array, out: Array, lo: int, hi: int, width: Lanes
 ) -> None:
-    """out += block[lo:hi]ᵀ · rows[lo:hi]."""
-    indptr, indices, values = block
+    """out += part[lo:hi]ᵀ · rows[lo:hi]."""
+    starts, ends, indices, values = part
     for i in range(lo, hi):
         row = load(rows, i, 0, width)
-        for e in range(indptr[i], indptr[i + 1]):
-            store(out, at(indices, e), 0, gathered(out, indices, e, width) + at(values, e) * row)
+        for e in range(at(starts, i), _end(starts, ends, i)):
+            total = _fetched(out, indices, e, _ahead(starts, ends, i, e), width)
+            store(out, at(indices, e), 0, total + at(values, e) * row)
 
 
 @kernel
@@ -100,6 +130,17 @@ def squared_overlaps(
             total += sums[column] ** 2
             sums[column] = 0
     return total
+
+
+@kernel
+def find_column(block: Any, column: int, out: Array) -> None:
+    """For each sorted row, the place of its first entry in this column or a later one."""
+    indptr, indices, _ = block
+    for i in range(len(out)):
+        e = indptr[i]
+        while e < indptr[i + 1] and at(indices, e) < column:
+            e += 1
+        out[i] = e
 
 
 @kernel

@@ -112,4 +112,4 @@ class DenseMatrix(StoredMatrix):
     def take_rows(self, chosen: Array) -> DenseMatrix:
         assert self.scales is None
         array = self.array.compress(chosen[self.rows.panel], axis=int(self.flipped))
-        return DenseMatrix(self.rows.only(chosen), self.columns, array, self.flipped)
+        return DenseMatrix(self.rows.only(chosen)[0], self.columns, array, self.flipped)

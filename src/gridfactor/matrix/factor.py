@@ -15,11 +15,17 @@ Update = Callable[[int, int], None]
 
 
 class Factor:
-    """`owned` is this rank's rows, in the order of `axis.owned`, padded with zeros past `k`."""
+    """`owned` is this rank's rows, in the order of `axis.owned`, padded with zeros past `k`.
 
-    def __init__(self, axis: Axis, k: int, dtype: DTypeLike) -> None:
+    With `ghosts`, they are the start of `panel`, which goes on with copies of other ranks' rows.
+    Only `refresh`, and `times` in place, keep those up to date.
+    """
+
+    def __init__(self, axis: Axis, k: int, dtype: DTypeLike, ghosts: bool = False) -> None:
         self.axis, self.k = axis, k
-        self.owned = arrays.zeros(len(axis.owned), k, dtype)
+        self.panel = arrays.zeros(len(axis.panel if ghosts else axis.owned), k, dtype)
+        self.owned = self.panel[: len(axis.owned)]
+        self._rooms: dict[str, Array] = {}
         self.team, self.world = axis.grid.team, axis.grid.world
         self.spans = self.team.spans(len(self.owned), self.owned.shape[1], multiple=64)
 
@@ -37,6 +43,17 @@ class Factor:
         twin = self.blank()
         twin.owned[:] = self.owned
         return twin
+
+    def room(self, purpose: str) -> Array:
+        """An array like `panel`, which is the same one each time that this purpose asks."""
+        if purpose not in self._rooms:
+            self._rooms[purpose] = arrays.zeros(len(self.panel), self.k, self.panel.dtype)
+        return self._rooms[purpose]
+
+    def refresh(self) -> None:
+        """Fetch the ghosts from their owners. Collective."""
+        with self.axis.fetching(self.owned, self.panel):
+            pass
 
     def randomise(self, seed: tuple[int, ...], low: float, high: float, k: int = 0) -> Factor:
         """Fill all columns, or the first `k`, with uniform numbers, the same on any grid."""
@@ -120,8 +137,9 @@ class Factor:
         padded[:, : result.k] = small
 
         def run(lo: int, hi: int) -> None:
-            rows = self.owned[lo:hi]
+            rows = self.panel[lo:hi]
             dense.multiply(rows, padded, rows if result is self else result.owned[lo:hi], result.k)
 
-        self.team.map(run, self.spans)
+        count = len(self.panel if result is self else self.owned)
+        self.team.map(run, self.team.spans(count, self.owned.shape[1], multiple=64))
         return result

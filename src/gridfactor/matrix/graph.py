@@ -15,6 +15,7 @@ from gridfactor.matrix.dense import DenseMatrix
 from gridfactor.matrix.factor import Factor
 from gridfactor.matrix.hypergraph import Hypergraph
 from gridfactor.matrix.ids import Index, are_positions, is_no_match
+from gridfactor.matrix.locality import local_axes
 from gridfactor.matrix.operator import Operator, StoredMatrix
 from gridfactor.matrix.source import Entries
 from gridfactor.matrix.sparse import Merge, SparseMatrix, degrees, distribute
@@ -90,14 +91,18 @@ class Linked(Entries):
         by_row, by_column = degrees(grid, self)
         rows = Axis(grid, 0, deal(by_row + sum(degrees(grid, self.graph)), grid))
         x, changes = distribute(
-            grid, self, merge, axes=(rows, Axis(grid, 1, deal(by_column, grid)))
+            grid, self, merge, axes=(rows, Axis(grid, 1, deal(by_column, grid))), halos=True
         )
-        s, more = undirected(grid, self.graph, None, (rows, Axis(grid, 1, rows.pieces)))
+        s, more = undirected(grid, self.graph, None, 0, (rows, Axis(grid, 1, rows.pieces)))
         return x, s, changes | {f"graph_{name}": n for name, n in more.items()} | self.unmatched
 
 
 def undirected(
-    grid: Grid, source: Entries | Table, floor: float | None, axes: tuple[Axis, Axis] | None = None
+    grid: Grid,
+    source: Entries | Table,
+    floor: float | None,
+    k: int,
+    axes: tuple[Axis, Axis] | None = None,
 ) -> tuple[StoredMatrix, dict[str, Any]]:
     """The symmetric matrix of `source`, and what was changed to get it. Collective.
 
@@ -108,16 +113,17 @@ def undirected(
         dense = DenseMatrix.from_table(grid, source)
         return (dense, {}) if _is_symmetric(dense) else _symmetrised(dense, source)
     if source.listed:
-        return _from_edges(grid, source, floor, axes)
-    a, dropped = distribute(grid, source, Merge(floor=floor), True, axes)
+        return _from_edges(grid, source, floor, k, axes)
+    axes = axes or local_axes(grid, source, True, k)
+    a, dropped = distribute(grid, source, Merge(floor=floor), True, axes, halos=True)
     if _is_symmetric(a):
         return a, dropped
-    a, changes = _from_edges(grid, dataclasses.replace(source, batches=[a.batch()]), None, axes)
+    a, changes = _from_edges(grid, dataclasses.replace(source, batches=[a.batch()]), None, k, axes)
     return a, dropped | {"symmetrised": True, "loops": changes["loops"]}
 
 
 def _from_edges(
-    grid: Grid, edges: Entries, floor: float | None, axes: tuple[Axis, Axis] | None
+    grid: Grid, edges: Entries, floor: float | None, k: int, axes: tuple[Axis, Axis] | None
 ) -> tuple[SparseMatrix, dict[str, int]]:
     batches, loops = [], 0
     while edges.batches:
@@ -127,7 +133,8 @@ def _from_edges(
         batch = batch if proper.all() else batch.where(proper)
         batches += [batch, batch.mirrored()]
     both_ways = dataclasses.replace(edges, batches=batches)
-    a, dropped = distribute(grid, both_ways, Merge(LARGEST, floor), True, axes)
+    axes = axes or local_axes(grid, both_ways, True, k)
+    a, dropped = distribute(grid, both_ways, Merge(LARGEST, floor), True, axes, halos=True)
     changes = {name: count // 2 for name, count in dropped.items()}
     return a, changes | {"loops": grid.world.count(loops)}
 

@@ -1,5 +1,6 @@
 """A matrix as it is read, before it is laid out on a grid."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -8,10 +9,12 @@ import numpy as np
 from gridfactor.errors import InputError
 from gridfactor.grid.group import Group
 from gridfactor.kernels.arrays import Array
+from gridfactor.kernels.sparse import tally
 from gridfactor.matrix.ids import Index, as_ids, made_distinct
 from gridfactor.matrix.tensor import Unfolding
 
 MOST_ROWS = 2**31 - 1
+_LONGEST = 1 << 14  # entries of a row, which then touches every rank
 BATCH = 1 << 21  # entries handled at a time
 
 
@@ -65,12 +68,35 @@ class Batch(NamedTuple):
 
 
 class Tally(list[Batch]):
-    """Stands in for a list of batches, and only counts their entries."""
+    """Stands in for a list of batches, and only counts their entries, by row and by column."""
 
-    entries = 0
+    def __init__(self, batches: Iterable[Batch] = ()) -> None:
+        super().__init__()
+        self.entries = 0
+        self._counts: list[Array] = [np.zeros(0, np.int32), np.zeros(0, np.int32)]
+        for batch in batches:
+            self.append(batch)
 
     def append(self, batch: Batch) -> None:
         self.entries += len(batch.rows)
+        for side, counts in enumerate(self._counts):
+            if (size := int(batch[side].max(initial=0)) + 1) > len(counts):
+                self._counts[side] = np.pad(counts, (0, 2 * size - len(counts)))
+            tally(batch[side], self._counts[side])
+
+    def transposed(self) -> Tally:
+        """The same counts, with rows and columns swapped."""
+        other = Tally()
+        other.entries, other._counts = self.entries, self._counts[::-1]
+        return other
+
+    def lengths(self, both_ways: bool) -> tuple[Array, Array]:
+        """How many rows have 0, 1, 2, … entries, and how many columns. Very long ones are alike."""
+        rows, columns = self._counts
+        if both_ways:
+            size = max(len(rows), len(columns))
+            rows = columns = np.add(*(np.pad(c, (0, size - len(c))) for c in self._counts))
+        return np.bincount(rows.clip(max=_LONGEST)), np.bincount(columns.clip(max=_LONGEST))
 
 
 @dataclass(kw_only=True)

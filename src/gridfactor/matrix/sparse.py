@@ -1,5 +1,6 @@
 """A sparse matrix on the grid, and how entries get to their ranks."""
 
+import functools
 import math
 from dataclasses import dataclass
 
@@ -9,11 +10,13 @@ from numpy.typing import DTypeLike
 from gridfactor.grid import memory
 from gridfactor.grid.axis import Axis, deal
 from gridfactor.grid.grid import Grid
-from gridfactor.grid.team import Span, Team
+from gridfactor.grid.halo import Halo
+from gridfactor.grid.team import Span
 from gridfactor.kernels import arrays, dense, sparse
 from gridfactor.kernels.arrays import Array
 from gridfactor.kernels.simd import lanes
-from gridfactor.matrix.block import Block, look_up
+from gridfactor.matrix.block import Block, look_up, spans_within
+from gridfactor.matrix.factor import Factor
 from gridfactor.matrix.operator import StoredMatrix
 from gridfactor.matrix.source import Batch, Entries
 
@@ -21,23 +24,36 @@ _GATHER_COST = 6  # dense multiply-adds that take as long as one sparse one
 _CACHED = 1 << 22  # bytes of a panel whose rows are quick to reach in any order
 
 
-def _scatter(team: Team, block: Block, rows: Array, out: Array) -> None:
-    """out = blockᵀ · rows, with a sum of its own for each thread."""
-    width = out.shape[1]
-    shares = team.shares(team.spans_by_entries(block.indptr, width))
-    sums = [out, *(arrays.zeros(len(out), width, out.dtype) for _ in shares[1:])]
+_OWNED, _GHOSTS, _ALL = range(3)  # the parts of a panel that begins with the owned rows
 
-    def spread(total: Array, spans: tuple[Span, ...]) -> None:
-        total[:] = 0
-        for span in spans:
-            sparse.add_transposed_product(tuple(block), rows, total, *span, lanes(width))
 
-    def add_up(lo: int, hi: int) -> None:
-        for total in sums[1:]:
-            out[lo:hi] += total[lo:hi]
+def _rows_of(axis: Axis, part: int) -> slice:
+    count = len(axis.owned)
+    return (slice(0, count), slice(count, len(axis.panel)), slice(0, len(axis.panel)))[part]
 
-    team.map(spread, list(zip(sums, shares, strict=True)))
-    team.map(add_up, team.spans(len(out), width * len(sums)))
+
+class _Layout:
+    """A block by its sorted rows. Each row's entries in owned columns come before the others."""
+
+    def __init__(self, block: Block, columns: Axis) -> None:
+        self.block = block
+        self._columns = columns
+
+    @functools.cached_property
+    def _middles(self) -> Array:
+        middles = np.empty(len(self.block.indptr) - 1, np.int64)
+        sparse.find_column(tuple(self.block), len(self._columns.owned), middles)
+        return middles
+
+    def entries_in(self, part: int) -> tuple[Array, Array | None, Array, Array]:
+        """The entries in this part of the columns, as the kernels take them."""
+        indptr, indices, values = self.block
+        has_ghosts = len(self._columns.panel) > len(self._columns.owned)
+        if part == _ALL or (part == _OWNED and not has_ghosts):
+            return indptr, None, indices, values
+        starts = self._middles if part == _GHOSTS else indptr[:-1]
+        ends = self._middles if part == _OWNED else indptr[1:]
+        return starts, ends, indices, values
 
 
 class SparseMatrix(StoredMatrix):
@@ -46,7 +62,8 @@ class SparseMatrix(StoredMatrix):
     def __init__(self, rows: Axis, columns: Axis, block: Block) -> None:
         super().__init__(rows, columns, block.values.dtype)
         self.block = block
-        self._transposed: Block | None = None
+        self._by_rows = _Layout(block, columns)
+        self._by_columns: _Layout | None = None
         self._whole: dict[int, SparseMatrix] = {}
 
     @property
@@ -54,11 +71,13 @@ class SparseMatrix(StoredMatrix):
         return self.block.values
 
     def transposed(self) -> SparseMatrix:
-        if self._transposed is None:
+        if self._by_columns is None:
             with self.grid.clock("distribute"):
-                self._transposed = self.block.transposed(self.grid.team, len(self.columns.panel))
-        other = SparseMatrix(self.columns, self.rows, self._transposed)
-        other._transposed = self.block
+                block = self.block.transposed(self.grid.team, len(self.columns.panel))
+            self._by_columns = _Layout(block, self.rows)
+        other = SparseMatrix(self.columns, self.rows, self._by_columns.block)
+        other._by_rows = self._by_columns
+        other._by_columns = self._by_rows
         return other
 
     def by_side(self, side: int) -> SparseMatrix:
@@ -74,7 +93,7 @@ class SparseMatrix(StoredMatrix):
         split = self.by_side(side)
         rows, columns, (indptr, indices, values) = split.rows, split.columns.flipped(), split.block
         del split
-        self._transposed = None if side else self._transposed
+        self._by_columns = None if side else self._by_columns
         counts = np.diff(indptr[arrays.offsets(rows.counts)])
         lengths = world.alltoall(np.diff(indptr), rows.counts).reshape(world.size, len(rows.owned))
         indices = world.alltoall(indices, counts)
@@ -91,15 +110,66 @@ class SparseMatrix(StoredMatrix):
     def work(self) -> float:
         return _GATHER_COST * self.count()
 
+    def _gather(self, rows: int, columns: int, panel: Array, out: Array, add: bool) -> None:
+        """Set or add to a part of `out` the product of some parts of the block and the panel."""
+        team, width = self.grid.team, panel.shape[1]
+        arguments = self._by_rows.entries_in(columns), panel, out, add
+        spans = spans_within(team, self.block.indptr, _rows_of(self.rows, rows), width)
+        team.map(sparse.product, [(*arguments, *span, lanes(width)) for span in spans])
+
+    def _scatter(self, rows: int, columns: int, panel: Array, out: Array, add: bool) -> None:
+        """`_gather`, through the block's columns, with a sum of its own for each thread."""
+        assert self._by_columns is not None
+        team, width, written = self.grid.team, panel.shape[1], _rows_of(self.rows, rows)
+        entries, indptr = self._by_columns.entries_in(rows), self._by_columns.block.indptr
+        shares = team.shares(spans_within(team, indptr, _rows_of(self.columns, columns), width))
+        sums = [out, *(arrays.zeros(len(out), width, out.dtype) for _ in shares[1:])]
+        if not add:
+            out[written] = 0
+
+        def spread(total: Array, spans: tuple[Span, ...]) -> None:
+            for span in spans:
+                sparse.add_transposed_product(entries, panel, total, *span, lanes(width))
+                team.attend()
+
+        def add_up(lo: int, hi: int) -> None:
+            for total in sums[1:]:
+                out[written][lo:hi] += total[written][lo:hi]
+
+        team.map(spread, list(zip(sums, shares, strict=True)))
+        team.map(add_up, team.spans(len(out[written]), width * len(sums)))
+
+    def _multiply_part(self, rows: int, columns: int, panel: Array, out: Array, add: bool) -> None:
+        """Of the two panels, the one that is visited at random had better be the smaller."""
+        row = panel.shape[1] * panel.itemsize
+        read, written = len(self.columns.panel) * row, len(self.rows.panel) * row
+        scatters = self._by_columns and read > max(_CACHED, max(2, self.grid.team.size) * written)
+        with self.grid.clock("product"):
+            (self._scatter if scatters else self._gather)(rows, columns, panel, out, add)
+
     def _multiply_block(self, panel: Array, out: Array, k: int) -> None:
-        """Of the panel and `out`, the one that is visited at random had better be the smaller."""
-        team, width, other = self.grid.team, panel.shape[1], self._transposed
-        if other and panel.nbytes > max(_CACHED, max(2, team.size) * out.nbytes):
-            _scatter(team, other, panel, out)
-        else:
-            spans = team.spans_by_entries(self.block.indptr, width)
-            runs = [(tuple(self.block), panel, out, *span, lanes(width)) for span in spans]
-            team.map(sparse.product, runs)
+        self._multiply_part(_ALL, _ALL, panel, out, add=False)
+
+    def multiply(self, f: Factor, out: Factor) -> Factor:
+        """out = A·F. Collective; works on the owned rows while the ghosts are on their way."""
+        rows, columns = self.rows, self.columns
+        if not (rows.is_owned_first and columns.is_owned_first):
+            return super().multiply(f, out)
+        panel, partial = columns.panel_for(f.owned), rows.panel_for(out.owned)
+        fetches, sums = columns.group.size > 1, rows.group.size > 1
+        with columns.fetching(f.owned, panel):
+            if sums:
+                self._multiply_part(_GHOSTS, _OWNED, f.owned, partial, add=False)
+            if fetches:
+                self._multiply_part(_OWNED, _OWNED, f.owned, out.owned, add=False)
+        if fetches and sums:
+            self._multiply_part(_GHOSTS, _GHOSTS, panel, partial, add=True)
+        with rows.summing(partial, out.owned):
+            if fetches:
+                self._multiply_part(_OWNED, _GHOSTS, panel, out.owned, add=True)
+            else:
+                self._multiply_part(_OWNED, _OWNED, f.owned, out.owned, add=False)
+        return out
 
     def multiply_columns(self, places: Array, rows: Array, out: Array) -> None:
         block, team, width = tuple(self.transposed().block), self.grid.team, rows.shape[1]
@@ -121,7 +191,7 @@ class SparseMatrix(StoredMatrix):
         team, self.known_row_sums = self.grid.team, None
         for block, scales in (
             (self.block, (by_row, by_column)),
-            (self._transposed, (by_column, by_row)),
+            (self._by_columns and self._by_columns.block, (by_column, by_row)),
         ):
             if block:
                 team.map(
@@ -142,8 +212,8 @@ class SparseMatrix(StoredMatrix):
 
     def take_rows(self, chosen: Array) -> SparseMatrix:
         columns = np.arange(len(self.columns.panel), dtype=np.int32)
-        block = self.block.take(self.grid.team, np.flatnonzero(chosen[self.rows.panel]), columns)
-        return SparseMatrix(self.rows.only(chosen), self.columns, block)
+        rows, places = self.rows.only(chosen)
+        return SparseMatrix(rows, self.columns, self.block.take(self.grid.team, places, columns))
 
     def sum_by_row(self, partial: Array, dtype: DTypeLike) -> Array:
         """Add up a number for each row of the block into one for each owned row. Collective."""
@@ -198,10 +268,12 @@ def distribute(
     merge: Merge,
     graph: bool = False,
     axes: tuple[Axis, Axis] | None = None,
+    halos: bool = False,
 ) -> tuple[SparseMatrix, dict[str, int]]:
     """Send the entries to their ranks, emptying `entries`. Also returns what was left out.
 
-    Rows and columns are dealt, alike for a `graph`, unless `axes` has done that already.
+    Rows and columns are dealt, alike for a `graph`, unless `axes` has done that already. With
+    `halos`, the panels have only the rows that the block touches.
     Collective; each entry travels once.
     """
     entries.level(grid.world)
@@ -213,6 +285,8 @@ def distribute(
         axes = rows, Axis(grid, 1, rows.pieces if graph else deal(by_column, grid))
     rows, columns = axes
     _route(batches, rows, columns)
+    if halos:
+        rows, columns = _halo(rows, batches, 0), _halo(columns, batches, 1)
     # Files mostly list a row's entries together, which makes the first of these sorts cheap.
     block = Block.from_batches(team, batches, len(rows.panel))
     batches.clear()
@@ -225,6 +299,19 @@ def distribute(
     counts = grid.world.allreduce(left_out, np.int64).tolist()
     names = "merged", "below_min_value", "zeros"
     return SparseMatrix(columns, rows, block).transposed(), dict(zip(names, counts, strict=True))
+
+
+def _halo(band: Axis, batches: list[Batch], side: int) -> Axis:
+    """The part of a band that the entries touch, along which they are then numbered. Collective."""
+    if band.group.size == 1:
+        return band
+    touched = np.zeros(len(band.panel), np.bool_)
+    for batch in batches:
+        sparse.mark(batch[side], touched)
+    halo = Halo(band, touched)
+    places = halo.places()
+    band.grid.team.map(look_up, [(places, batch[side], batch[side]) for batch in batches])
+    return halo
 
 
 def _route(batches: list[Batch], rows: Axis, columns: Axis) -> None:

@@ -17,7 +17,9 @@ from gridfactor.matrix.sparse import SparseMatrix
 from gridfactor.models.basis import Basis
 from gridfactor.models.loop import Model, Solution
 from gridfactor.models.start import Earlier, lean_to_pattern
-from gridfactor.solvers.rows import RowProblems, RowSolver
+from gridfactor.solvers.rows import ConjugateGradients, RowProblems, RowSolver
+
+_SETTLING = 2  # iterations with large moves
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,14 @@ class Side:
     kept = ("factor",)
 
     def __init__(
-        self, a: SparseMatrix, k: int, side: int, feedback: Feedback, reg: float, exponent: float
+        self,
+        a: SparseMatrix,
+        k: int,
+        side: int,
+        feedback: Feedback,
+        reg: float,
+        exponent: float,
+        ghosts: bool,
     ) -> None:
         team, (indptr, indices, values) = a.grid.team, a.block
         if feedback.epsilon is not None:
@@ -76,7 +85,7 @@ class Side:
         self.weight = (weight / a.shape[1]).astype(a.dtype)
         self.ridge = (reg * self.counts.astype(np.float64) ** exponent).astype(a.dtype)
         self.across = a.columns
-        self.factor = Factor(a.rows, k + 2 * feedback.biases, a.dtype)
+        self.factor = Factor(a.rows, k + 2 * feedback.biases, a.dtype, ghosts)
         self.free = np.arange(k)
         if feedback.biases:
             self.free = np.append(self.free, k + side)
@@ -117,8 +126,12 @@ class Als(Model):
         earlier: Earlier | None = None,
     ) -> None:
         self.feedback, self.solver, self.iteration = feedback, solver, 0
-        self.rows = Side(a.by_side(0), k, 0, feedback, reg, exponent)
-        self.columns = Side(a.by_side(1), k, 1, feedback, reg, exponent)
+        # Conjugate gradients keep each rank's copies of a factor's rows up to date as they go.
+        self.has_ghosts = isinstance(solver, ConjugateGradients)
+        self._are_ghosts_stale = True
+        self.rows = Side(a.by_side(0), k, 0, feedback, reg, exponent, self.has_ghosts)
+        self.columns = Side(a.by_side(1), k, 1, feedback, reg, exponent, self.has_ghosts)
+        self.long_side = self.columns if a.shape[0] >= a.shape[1] else self.rows
         self.basis = Basis(self.rows.factor.k)
         # Balancing could raise a penalty that weighs rows unequally, unless rounding swamps that.
         is_negligible = reg * max(a.shape) ** exponent < float(np.finfo(a.dtype).eps)
@@ -154,18 +167,23 @@ class Als(Model):
             floored,
             1,
         )
-        diagonal, panel = (
-            (spectrum, updated.ridge, updated.weight),
-            updated.across.allgather(y.owned),
-        )
+        diagonal = spectrum, updated.ridge, updated.weight
+        panel = y.panel if self.has_ghosts else updated.across.allgather(y.owned)
+        is_long, is_settled = updated is self.long_side, self.iteration > _SETTLING
         reach = 1.0
-        if self.feedback.implicit and updated is self.rows and self.iteration > 2:
+        if self.feedback.implicit and is_settled and not is_long:
             # After the first large moves the rows keep to one direction, so they are sent further.
-            reach = min(1 + 0.2 * (self.iteration - 2), 1.6)
+            reach = min(1 + 0.2 * (self.iteration - _SETTLING), 1.6)
         with x.world.clock("solve"):
-            return self.solver(RowProblems(updated.entries, panel, diagonal, x, n, reach))
+            return self.solver(
+                RowProblems(updated.entries, panel, diagonal, x, n, reach, is_long and is_settled)
+            )
 
     def step(self) -> float:
+        if self.has_ghosts and self._are_ghosts_stale:  # after the start, or a checkpoint
+            self.rows.factor.refresh()
+            self.columns.factor.refresh()
+            self._are_ghosts_stale = False
         self.iteration += 1
         self.half_step(self.rows, self.columns)
         loss = self.half_step(self.columns, self.rows)

@@ -16,8 +16,10 @@ from gridfactor.kernels import arrays, cg, cholesky
 from gridfactor.kernels.arrays import Array
 from gridfactor.kernels.dense import band_tile
 from gridfactor.kernels.simd import lanes
+from gridfactor.matrix.block import spans_within
 from gridfactor.matrix.factor import Factor
 
+USUAL_STEPS = 3
 _BATCH_BYTES = 1 << 24  # of normal equations that are exchanged at a time
 
 
@@ -27,6 +29,7 @@ class RowProblems:
 
     `x` holds the starting points and receives the solutions; its first `unknowns` columns change.
     Conjugate gradients move each row `reach` times as far as they otherwise would.
+    `is_settled` says that the rows are long and near their solutions.
     """
 
     entries: tuple[Array, Array, Array, bool, Any]
@@ -35,6 +38,7 @@ class RowProblems:
     x: Factor
     unknowns: int
     reach: float = 1.0
+    is_settled: bool = False
 
     def __post_init__(self) -> None:
         self.axis, self.team = self.x.axis, self.x.team
@@ -42,20 +46,18 @@ class RowProblems:
         self.eps = float(np.finfo(self.panel.dtype).eps)
         self.tile = band_tile(self.panel.dtype)
 
-    def spans(self, passes: int, by_row: int = 8) -> list[Span]:
+    def spans(self, passes: int, by_row: int = 8, rows: slice = slice(0, None)) -> list[Span]:
         """Runs of rows, for about that many passes over the entries and `by_row` more for a row."""
         cost = passes * (16 + self.panel.shape[1])
-        return self.team.spans_by_entries(self.entries[0], cost, by_row=by_row)
+        return spans_within(self.team, self.entries[0], rows, cost, by_row)
 
-    def over_entries(self, kernel: Callable[..., float], given: Factor, out: Factor) -> float:
-        """Run a kernel that sums over each row's entries. Collective; exchanges a panel twice."""
-        arguments = self.entries, self.panel, self.axis.allgather(given.owned)
-        partial = self.axis.panel_for(out.owned)  # the same room: a row is read, then written
-        parts = self.team.map(
-            lambda *span: kernel(*arguments, partial, *span, self.width), self.spans(1)
-        )
-        self.axis.reduce_scatter(partial, out.owned)
-        return float(sum(parts))
+    def over_entries(
+        self, kernel: Callable[..., float], given: Array, out: Array, rows: slice
+    ) -> float:
+        """Run a kernel that sums over this block's entries in some rows of the panel."""
+        arguments = self.entries, self.panel, given, out
+        runs = [(*arguments, *span, self.width) for span in self.spans(1, rows=rows)]
+        return float(sum(self.team.map(kernel, runs)))
 
     def over_rows(self, kernel: Callable[..., float], *arguments: Any) -> float:
         """Run a kernel on the owned rows."""
@@ -65,12 +67,6 @@ class RowProblems:
 
         return float(sum(self.team.map(run, self.x.spans)))
 
-    def begin(self, r: Factor, p: Factor) -> tuple[float, tuple[Array, ...]]:
-        """Set the residuals and first directions. Returns the loss and the kernels' state."""
-        state = self.x.owned, r.owned, p.owned, np.empty(len(r.owned))
-        loss = self.over_entries(cg.residuals, self.x, r)
-        return loss + self.over_rows(cg.begin, state), state
-
 
 RowSolver = Callable[[RowProblems], float]
 """Improves `x`, and returns this rank's part of the loss after that. Collective."""
@@ -78,22 +74,55 @@ RowSolver = Callable[[RowProblems], float]
 
 @dataclass(frozen=True)
 class ConjugateGradients:
-    """A few preconditioned steps from the last solution."""
+    """Preconditioned steps from the last solution: `steps`, or by default three or one.
 
-    steps: int
+    The preconditioner is what a row's matrix would be if its entries fell at random. For a long row
+    that is so near the truth that one step does almost what three do.
+    """
+
+    steps: int | None = None
 
     def __call__(self, rows: RowProblems) -> float:
-        x = rows.x
+        x, steps = rows.x, self.steps or USUAL_STEPS
+        if self.steps is None and rows.is_settled:
+            steps = 1
+            rows.reach = 1.2  # a single step falls short
         if rows.axis.group.size == 1:
             problem = rows.entries, rows.panel, rows.diagonal, x.owned
-            how = self.steps, rows.reach, 16 * rows.eps
-            runs = [(*problem, *how, *span, rows.width) for span in rows.spans(self.steps + 1)]
+            how = steps, rows.reach, 16 * rows.eps
+            runs = [(*problem, *how, *span, rows.width) for span in rows.spans(steps + 1)]
             return sum(rows.team.map(cg.solve, runs))
-        p, q = x.blank(), x.blank()
-        loss, state = rows.begin(x.blank(), p)
-        for _ in range(self.steps):
-            rows.over_entries(cg.products, p, q)
-            loss -= rows.over_rows(cg.advance, state, q.owned, rows.reach)
+        return self._on_split_rows(rows, steps)
+
+    def _on_split_rows(self, rows: RowProblems, steps: int) -> float:
+        """Each step exchanges a panel twice, and work on the owned rows goes on meanwhile.
+
+        `x` has ghosts. They follow their rows from the directions and the steps' lengths.
+        """
+        axis, x = rows.axis, rows.x
+        owned, ghosts = slice(0, len(x.owned)), slice(len(x.owned), len(x.panel))
+        r, p = x.room("residuals"), x.room("directions")
+        loss = rows.over_entries(cg.residuals, x.panel, r, ghosts)
+        with axis.summing(r, r):
+            loss += rows.over_entries(cg.residuals, x.panel, r, owned)
+        state = x.owned, r, p, np.empty(len(x.owned))
+        loss += rows.over_rows(cg.begin, state)
+        moves = np.empty(len(x.panel), x.panel.dtype)
+        for step in range(1, steps + 1):
+            if step < steps:
+                measure, move, sums = cg.products, cg.advance, x.room("products")
+            else:
+                measure, move, sums = cg.curvatures, cg.conclude, np.empty_like(moves)
+            with axis.fetching(p, p):
+                rows.over_entries(measure, p, sums, owned)
+            rows.over_entries(measure, p, sums, ghosts)
+            axis.reduce_scatter(sums, sums[owned])
+            loss -= rows.over_rows(move, state, sums, moves, rows.reach)
+            with axis.fetching(moves, moves):
+                pass
+            copies = x.panel[ghosts], p[ghosts], moves[ghosts]
+            spans = rows.team.spans(len(copies[0]), x.panel.shape[1])
+            rows.team.map(cg.follow, [(*copies, *span, rows.width) for span in spans])
         return loss
 
 
@@ -108,7 +137,13 @@ class Direct(ABC):
         x, n = rows.x, rows.unknowns
         width, dtype, tile = x.owned.shape[1], x.owned.dtype, rows.tile
         residuals = x.blank()
-        loss, _ = rows.begin(residuals, x.blank())
+        partial = rows.axis.panel_for(residuals.owned)  # the same room: a row is read, then written
+        loss = rows.over_entries(
+            cg.residuals, rows.axis.allgather(x.owned), partial, slice(0, None)
+        )
+        rows.axis.reduce_scatter(partial, residuals.owned)
+        state = x.owned, residuals.owned, x.blank().owned, np.empty(len(x.owned))
+        loss += rows.over_rows(cg.begin, state)
 
         def room(count: int) -> Array:
             return arrays.zeros(count * width, width, dtype).reshape(count, width, width)

@@ -19,7 +19,7 @@ from gridfactor.io.request import Request
 from gridfactor.io.store.hdf5 import open_any
 from gridfactor.io.text.dialect import all_lines
 from gridfactor.matrix.ids import as_text
-from gridfactor.matrix.source import Entries
+from gridfactor.matrix.source import Entries, Tally
 
 _GENES = "Gene Expression"
 _MATRIX = re.compile(r"matrix\.mtx(\.gz)?$")
@@ -123,7 +123,9 @@ def _read_folder(found: Found, request: Request) -> Entries:
         names = [fields[:2][-1] for fields in features]
         kinds = [fields[2] if len(fields) > 2 else _GENES for fields in features]
         _label(entries, [fields[0] for fields in barcodes], names, kinds, kind)
-    return replace(entries, batches=stored.batches) if request.count_only else entries
+    if isinstance(stored.batches, Tally):
+        return replace(entries, batches=stored.batches.transposed())
+    return entries
 
 
 def _is_folder(found: Found) -> bool:

@@ -1,0 +1,167 @@
+"""A panel of only the rows that a block touches (Kaya, Kannan and Ballard, 2018)."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from gridfactor.grid.axis import Axis
+from gridfactor.grid.group import Group
+from gridfactor.kernels import arrays, rows
+from gridfactor.kernels.arrays import Array, offsets
+from gridfactor.kernels.simd import lanes
+
+
+@dataclass(frozen=True)
+class _Stage:
+    """One exchange: which rows go to each rank, and the run of the panel that comes from each."""
+
+    sent: Array
+    sent_counts: Array
+    received: slice
+    received_counts: Array
+
+    @classmethod
+    def asking(cls, group: Group, wanted: Array, ranks: Array, first: int) -> _Stage:
+        """Ask these rising ranks for these rows, to go in the panel from `first`. Collective."""
+        counts = np.bincount(ranks, minlength=group.size)
+        return cls(
+            sent=group.alltoall(wanted.astype(np.int32), counts),
+            sent_counts=group.alltoall(counts, np.ones(group.size, np.int64)),
+            received=slice(first, first + len(wanted)),
+            received_counts=counts,
+        )
+
+
+def _relays(group: Group) -> Array:
+    """For each owner, the rank of this host that fetches its rows; or itself, if it is here."""
+    hosts = group.hosts()
+    here = np.flatnonzero(hosts == hosts[group.rank])
+    by_host = np.argsort(hosts, kind="stable")
+    relays = np.empty(group.size, np.int64)
+    relays[by_host] = here[np.arange(group.size) % len(here)]
+    relays[here] = here
+    return relays
+
+
+class Halo(Axis):
+    """The owned rows, followed by the ghosts: copies of the others' rows that are needed here.
+
+    A row crosses the network once for a host. There one rank, its relay, takes it from the owner,
+    and in a second stage passes it on. Sums go the other way. Every method is collective.
+    """
+
+    def __init__(self, band: Axis, touched: Array) -> None:
+        """`touched` marks the rows of the whole band that this rank needs."""
+        super().__init__(band.grid, band.side, band.pieces)
+        group, starts, count = self.group, offsets(band.counts), len(self.owned)
+
+        def owners_of(places: Array) -> Array:
+            return np.searchsorted(starts, places, side="right") - 1
+
+        needed = np.flatnonzero(touched)
+        needed = needed[owners_of(needed) != group.rank]
+        owners = owners_of(needed)
+        relays = _relays(group)[owners]
+        is_relayed = (relays != owners) & (relays != group.rank)
+        by_relay = np.argsort(relays[is_relayed], kind="stable")
+        relayed = needed[is_relayed][by_relay]
+        second = _Stage.asking(group, relayed, relays[is_relayed][by_relay], 0)
+        fetched = np.union1d(needed[~is_relayed], second.sent)
+        owners = owners_of(fetched)
+        self._first = _Stage.asking(group, fetched - starts[owners], owners, count)
+        self._in_band = np.concatenate([starts[group.rank] + np.arange(count), fetched, relayed])
+        self._second = _Stage(
+            sent=(count + np.searchsorted(fetched, second.sent)).astype(np.int32),
+            sent_counts=second.sent_counts,
+            received=slice(count + len(fetched), len(self._in_band)),
+            received_counts=second.received_counts,
+        )
+        self.panel = band.panel[self._in_band]
+
+    @property
+    def is_owned_first(self) -> bool:
+        return True
+
+    def places(self) -> Array:
+        """For each row of the whole band, its place in the panel or −1."""
+        places = np.full(self.counts.sum(), -1, np.int32)
+        places[self._in_band] = np.arange(len(self._in_band))
+        return places
+
+    def _room(self, stage: _Stage, like: Array) -> Array:
+        """Room for the rows that a stage sends."""
+        if like.ndim == 1:
+            return np.empty(len(stage.sent), like.dtype)
+        return self.grid.room_for_message(len(stage.sent), like)
+
+    @contextlib.contextmanager
+    def _fetching(self, stage: _Stage, source: Array, panel: Array) -> Iterator[None]:
+        team, packed = self.grid.team, self._room(stage, source)
+        with self.grid.clock("exchange"):
+            if source.ndim == 1:
+                packed[:] = source[stage.sent]
+            else:
+                line = lanes(arrays.per_line(source.dtype))
+                spans = team.spans(len(packed), source.shape[1])
+                team.map(
+                    rows.pack, [(source, stage.sent[a:b], packed[a:b], line) for a, b in spans]
+                )
+        runs = packed, stage.sent_counts, panel[stage.received], stage.received_counts
+        with self.group.swapping(*runs) as progress, team.attending(progress):
+            yield
+
+    @contextlib.contextmanager
+    def _summing(self, stage: _Stage, partial: Array, target: Array) -> Iterator[None]:
+        team, packed = self.grid.team, self._room(stage, partial)
+        runs = partial[stage.received], stage.received_counts, packed, stage.sent_counts
+        with self.group.swapping(*runs) as progress, team.attending(progress):
+            yield
+        with self.grid.clock("exchange"):
+            if partial.ndim == 1:
+                np.add.at(target, stage.sent, packed)
+                return
+            line = lanes(arrays.per_line(partial.dtype))
+            ends = offsets(stage.sent_counts)[1:-1]
+            # A rank sends a row once, so threads can share out one rank's rows.
+            for sums, places in zip(
+                np.split(packed, ends), np.split(stage.sent, ends), strict=True
+            ):
+                spans = team.spans(len(sums), partial.shape[1])
+                team.map(rows.add_to, [(sums[a:b], places[a:b], target, line) for a, b in spans])
+
+    @contextlib.contextmanager
+    def fetching(self, owned: Array, panel: Array) -> Iterator[None]:
+        with self._fetching(self._first, owned, panel):
+            yield
+        with self._fetching(self._second, panel, panel):
+            pass
+
+    @contextlib.contextmanager
+    def summing(self, partial: Array, owned: Array) -> Iterator[None]:
+        with self._summing(self._second, partial, partial):
+            pass
+        with self._summing(self._first, partial, owned):
+            yield
+
+    def allgather(self, owned: Array) -> Array:
+        if owned.ndim == 1:
+            owned = self.group.in_common_type(owned)
+            panel = np.empty(len(self.panel), owned.dtype)
+        else:
+            panel = self.panel_for(owned)
+        with self.fetching(owned, panel):
+            panel[: len(owned)] = owned
+        return panel
+
+    def reduce_scatter(self, partial: Array, owned: Array) -> None:
+        with self.summing(partial, owned):
+            owned[:] = partial[: len(owned)]
+
+    def only(self, chosen: Array) -> tuple[Axis, Array]:
+        whole = Axis(self.grid, self.side, self.pieces)
+        band, kept = whole.only(chosen)
+        places = self.places()[kept]
+        halo = Halo(band, places >= 0)
+        return halo, places[halo._in_band]

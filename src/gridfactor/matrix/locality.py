@@ -1,0 +1,214 @@
+"""Choosing owners so that most entries join rows of one rank, by multilevel partitioning.
+
+Label propagation merges the vertices into ever fewer clusters. The coarsest graph is cut into a
+part for each rank, and on the way back label propagation moves the vertices at the parts' borders.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gridfactor.grid.axis import Axis
+from gridfactor.grid.grid import Grid
+from gridfactor.grid.group import Group
+from gridfactor.grid.team import Team
+from gridfactor.kernels import labels as kernels
+from gridfactor.kernels.arrays import Array
+from gridfactor.matrix.block import Block, look_up
+from gridfactor.matrix.source import MOST_ROWS, Batch, Entries, ValueRule
+from gridfactor.matrix.sparse import Merge, degrees, distribute
+
+_LONG = 64  # the mean length of the exchanged rows, past which every rank needs nearly all of them
+_SLACK = 1.02  # the most that a part may weigh, over the mean
+_COARSEST = 48  # clusters for each part
+_GROWTH = 24  # how many times heavier than the mean vertex a cluster may become in one level
+_SMALL = 1 << 17  # entries of a graph that each rank takes whole, to try its own luck
+_TRIES = 4
+_ROUNDS = 3
+_WORTHWHILE = 0.7  # the most that a cut may be of a random one's
+
+
+@dataclass
+class _Graph:
+    """The edges of a range of vertices from `first`, and the weights of all the vertices."""
+
+    world: Group
+    team: Team
+    block: Block
+    first: int
+    weights: Array
+
+    @classmethod
+    def of(cls, world: Group, team: Team, edges: list[Batch], weights: Array) -> _Graph:
+        """From edges that are listed both ways. Those that repeat add up."""
+        cuts = np.searchsorted(
+            weights.cumsum(), np.linspace(0, weights.sum(), world.size + 1)[1:-1]
+        )
+        pieces = np.split(np.arange(len(weights), dtype=np.int32), cuts)
+        shape = len(weights), len(weights)
+        entries = Entries(name="", shape=shape, rule=ValueRule(np.dtype(np.float32)), batches=edges)
+        with Grid.open(world, team, (world.size, 1)) as grid:
+            axes = Axis(grid, 0, pieces), Axis(grid, 1, pieces)
+            block = distribute(grid, entries, Merge(), axes=axes)[0].block
+        return cls(world, team, block, int([0, *cuts][world.rank]), weights)
+
+    @property
+    def own(self) -> slice:
+        return slice(self.first, self.first + len(self.block.indptr) - 1)
+
+    def edges(self, labels: Array) -> Batch:
+        """This rank's edges that join different labels, by those labels."""
+        rows, columns, values = self.block.batch(labels[self.own])
+        columns = look_up(labels, columns)
+        return Batch(rows, columns, values).where(rows != columns)
+
+    def cut(self, labels: Array) -> float:
+        """The weight of the edges between labels."""
+        return self.world.sum(self.edges(labels).values.sum(dtype=np.float64))
+
+    def propagate(self, labels: Array, count: int, limit: float) -> Array:
+        """Improve `count` labels, none of which may come to weigh more than `limit`."""
+        world, lengths = self.world, np.diff(self.block.indptr)
+        order = np.argsort(lengths.clip(max=255).astype(np.uint8), kind="stable")
+        room = np.zeros(count, np.float32), np.empty(count + 1, np.int32)
+        # Neighbours on two ranks that moved at once would swap labels, so they take turns.
+        turns = [order] if world.size == 1 else [order[::2].copy(), order[1::2].copy()]
+        for rows in turns * _ROUNDS:
+            loads = np.bincount(labels, self.weights, count)
+            vertices = labels, self.weights
+            kernels.propagate(
+                tuple(self.block), self.first, rows, vertices, loads, limit, world.size, room
+            )
+            labels = world.allgather(labels[self.own])
+        return labels
+
+    def clusters(self, limit: float) -> Array:
+        """A cluster for each vertex, numbered without gaps."""
+        count = len(self.weights)
+        labels = self.propagate(np.arange(count, dtype=np.int32), count, limit)
+        sizes = np.bincount(labels, minlength=count)
+        if np.count_nonzero(sizes) > count / 2:
+            labels = self._with_leftovers_joined(labels, np.flatnonzero(sizes[labels] == 1), limit)
+        numbers = np.cumsum(np.bincount(labels) > 0, dtype=np.int32) - np.int32(1)
+        return look_up(numbers, labels)
+
+    def _with_leftovers_joined(self, labels: Array, alone: Array, limit: float) -> Array:
+        """Vertices without edges, or whose neighbours' clusters are full, join those like them."""
+        indptr, indices, _ = self.block
+        firsts = np.append(labels[indices], -1)[np.where(np.diff(indptr), indptr[:-1], -1)]
+        neighbour = self.world.allgather(firsts)[alone]
+        order = np.argsort(neighbour, kind="stable")
+        alone, neighbour = alone[order], neighbour[order]
+        lots = self.weights[alone].cumsum() // (limit / 2)
+        is_new = (np.diff(neighbour, prepend=-2) != 0) | (np.diff(lots, prepend=-1) != 0)
+        labels[alone] = labels[alone[is_new]][is_new.cumsum() - 1]
+        return labels
+
+
+def _grown(graph: _Graph, parts: int, rng: np.random.Generator) -> Array:
+    """Parts of a small, whole graph, each grown from a random vertex by what is most tied to it."""
+    weights, block = graph.weights, graph.block
+    labels = np.full(len(weights), -1, np.int32)
+    rows, _, values = block.batch(np.arange(len(weights)))
+    ties = np.bincount(rows, values, len(weights)) + 1e-9  # to the vertices that are still free
+    for part in range(parts - 1):
+        wanted = weights[labels < 0].sum() / (parts - part)
+        inside = 1e-12 * rng.random(len(weights))
+        while (is_free := (labels < 0) & (weights < 2 * wanted)).any():
+            vertex = int(np.argmax(np.where(is_free, inside / (inside + ties), -1)))
+            labels[vertex] = part
+            wanted -= weights[vertex]
+            neighbours, strengths = block.row(vertex)
+            inside[neighbours] += strengths
+            ties[neighbours] -= strengths
+    labels[labels < 0] = parts - 1
+    return labels
+
+
+def _best(world: Group, labels: Array, cut: float) -> Array:
+    """The labels of the rank that has the least cut."""
+    winner = int(np.argmin(world.share(cut)))
+    return world.allgather(labels if world.rank == winner else labels[:0])
+
+
+def _parts(graph: _Graph, parts: int, rng: np.random.Generator) -> Array | None:
+    """A part for each vertex, or None if the graph cannot be made small."""
+    world, weights = graph.world, graph.weights
+    limit = _SLACK * weights.sum() / parts
+    is_coarsest = len(weights) <= 2 * _COARSEST * parts
+    if world.size > 1 and (is_coarsest or world.count(len(graph.block.indices)) <= _SMALL):
+        edges = Batch(*map(world.allgather, graph.edges(np.arange(len(weights), dtype=np.int32))))
+        whole = _Graph.of(Group(), graph.team, [edges], weights)
+        labels = _parts(whole, parts, rng)
+        if world.any(labels is None) or labels is None:
+            return None
+        return _best(world, labels, whole.cut(labels))
+    if not is_coarsest:
+        clusters = graph.clusters(min(_GROWTH * weights.mean(), limit / _COARSEST))
+        is_coarsest = world.size == 1 and clusters.max() > 0.9 * len(weights)
+    if is_coarsest:
+        if len(weights) > 16 * _COARSEST * parts:
+            return None
+        tries = (graph.propagate(_grown(graph, parts, rng), parts, limit) for _ in range(_TRIES))
+        return min(tries, key=graph.cut)
+    if clusters.max() > 0.9 * len(weights):
+        return None
+    coarse = _Graph.of(world, graph.team, [graph.edges(clusters)], np.bincount(clusters, weights))
+    labels = _parts(coarse, parts, rng)
+    return None if labels is None else graph.propagate(look_up(labels, clusters), parts, limit)
+
+
+def partition(
+    world: Group, team: Team, edges: list[Batch], weights: Array, parts: int
+) -> Array | None:
+    """A part for each vertex, so that the parts weigh alike and few edges join two of them.
+
+    The edges are listed both ways, on any ranks. Returns None if that does little better than
+    chance. Collective.
+    """
+    graph = _Graph.of(world, team, edges, weights)
+    labels = _parts(graph, parts, np.random.default_rng(world.rank))
+    if labels is None:
+        return None
+    by_chance = world.sum(graph.block.values.sum(dtype=np.float64)) * (1 - 1 / parts)
+    is_even = np.bincount(labels, weights).max() <= _SLACK**3 * weights.sum() / parts
+    return labels if is_even and graph.cut(labels) <= _WORTHWHILE * by_chance else None
+
+
+def _pieces(labels: Array, lengths: Array, ranks: int) -> list[Array]:
+    """Each rank's rows, longest first."""
+    order = np.lexsort((-lengths, labels)).astype(np.int32)
+    return np.split(order, np.bincount(labels, minlength=ranks).cumsum()[:-1])
+
+
+def local_axes(grid: Grid, entries: Entries, is_graph: bool, k: int) -> tuple[Axis, Axis] | None:
+    """Axes whose owners follow the matrix's structure, where that is likely to pay. Collective.
+
+    A graph's entries are listed both ways.
+    """
+    world, (m, n) = grid.world, entries.shape
+    exchanged = [
+        size for size, group in ((m, grid.along_row), (n, grid.along_column)) if group.size > 1
+    ]
+    if not world.hosts().any() or entries.count(world) > _LONG * max(exchanged):
+        return None
+    by_row, by_column = degrees(grid, entries)
+    per_row = k / 2  # entries that take as long as the work on a factor's row
+    edges = [Batch(i, j, np.ones(len(i), np.float32)) for i, j, _ in entries.batches]
+    if is_graph:
+        weights = by_row + per_row
+    else:
+        edges = [batch._replace(columns=batch.columns + np.int32(m)) for batch in edges]
+        edges += [batch.mirrored() for batch in edges]
+        # An entry is worked on twice, by its row's owner or its column's, as the grid has it.
+        share = (grid.shape[0] - 1) / (sum(grid.shape) - 2)
+        weights = np.concatenate([2 * share * by_row, 2 * (1 - share) * by_column]) + per_row
+    if len(weights) > MOST_ROWS:
+        return None
+    with world.clock("partition"):
+        labels = partition(world, grid.team, edges, weights, world.size)
+    if labels is None:
+        return None
+    rows = _pieces(labels[:m], by_row, world.size)
+    columns = rows if is_graph else _pieces(labels[m:], by_column, world.size)
+    return Axis(grid, 0, rows), Axis(grid, 1, columns)
