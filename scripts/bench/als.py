@@ -41,12 +41,8 @@ def _implicit_case(bench: Bench, name: str, x: Any, k: int, exact: bool) -> Case
         others.append(Contender("irspack", peers.irspack, given | {"exact": exact}))
     if exact and find_spec("cmfrec"):
         others.append(Contender("cmfrec", peers.cmfrec_exact, given))
-    own = {
-        "n_components": k,
-        "max_iter": iterations,
-        "dtype": x.dtype.name,
-        "solver": "cholesky" if exact else "cg",
-    }
+    own = {"n_components": k, "max_iter": iterations, "dtype": x.dtype.name}
+    own |= {"solver": "cholesky"} if exact else {"cg_steps": 3}  # as many as the peers take
     ours = bench.ours(data.ours, path=given["path"], each=True, **SAME, **own)
     bench.race(others, 1)
     for peer in others:  # one that is far behind is not run again

@@ -115,7 +115,9 @@ def ceilings(bench: Bench) -> None:
         )
         yield gathering("Sparse product, k = 32", x, 128, 1, _phase(nmf, x, "product"))
         if not bench.smoke:
-            yield gathering("CG, k = 64", x, 256, 4, _phase(ImplicitALS(64), x, "solve"))
+            yield gathering(
+                "CG, k = 64", x, 256, 4, _phase(ImplicitALS(64, cg_steps=3), x, "solve")
+            )
             work = x.nnz * 64**2 + sum(x.shape) * 64**3 / 6
             yield arithmetic(
                 "Exact solves, k = 64", work, _phase(ImplicitALS(64, solver="cholesky"), x, "solve")
