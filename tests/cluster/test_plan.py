@@ -80,6 +80,14 @@ def test_a_file_is_planned_as_its_shape_and_entries():
     assert projected("nmf", "x.npy", 6) == projected("nmf", (x.shape, None), 6)
 
 
+def test_a_graph_is_planned_alike_whatever_its_ids():
+    rng = np.random.default_rng(0)
+    edges = np.c_[(300 ** rng.random(900)).astype(int), rng.integers(300, 900, 900)]
+    np.savetxt("numbers.csv", edges, "%d", ",")
+    np.savetxt("text.csv", edges, "v%d", ",", header="source,target", comments="")
+    assert projected("symnmf", "text.csv", 16) == projected("symnmf", "numbers.csv", 16)
+
+
 @pytest.mark.parametrize(
     ("model", "shape", "entries"),
     [("als", (100_000_000, 5_000_000), 5 * 10**9), ("symnmf", (37_000_000,) * 2, 10**9)],

@@ -72,11 +72,12 @@ frame.write_csv("pairs.csv")
 frame.write_parquet("pairs.parquet")
 model = ImplicitALS(2).fit("pairs.parquet")
 topics = NMF(2, columns=frame.columns).fit(frame)
+table = pl.DataFrame({"name": ["a", "b", "c"], "x": [1, 2, 3], "y": [3.0, 1.0, 2.0]})
 
 def answers():
     return [
-        table.rows()
-        for table in (
+        result.rows()
+        for result in (
             model.predict(["ann", "cy"], [7, 9]),
             model.predict(frame),
             model.predict("pairs.csv"),
@@ -85,6 +86,7 @@ def answers():
             model.similar(7),
             topics.topics(),
             topics.clusters(),
+            NMF(2).fit(table).clusters(),
             ImplicitALS(2).fit("pairs.csv").partial_fit(frame).recommend(),
         )
     ] + [model.evaluate(frame)]

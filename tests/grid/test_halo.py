@@ -67,6 +67,21 @@ def test_a_graph_without_structure_gets_no_parts():
     assert parts_of(Group(), communities(3000, 1, mixing=1, degree=25), 4) is None
 
 
+def test_a_coarsest_graph_that_is_still_large_is_given_up(monkeypatch):
+    monkeypatch.setattr("gridfactor.matrix.locality._LARGEST", 10)
+    assert parts_of(Group(), communities(6000, 60, mixing=0.05), 2) is None
+
+
+@pytest.mark.mpi
+def test_many_ranks_share_a_part(comm, hosts, monkeypatch):
+    monkeypatch.setattr("gridfactor.matrix.locality._MOST_PARTS", 3)
+    x = communities(600, 12, mixing=0.03).tocsr()
+    model = SymNMF(16, max_iter=3, dtype="float64")
+    spread = clone(model).set_params(comm=comm).fit(share_of(x, comm))
+    assert "partition" in spread.summary_["seconds"]
+    assert_same_fit(spread.gather(), model.fit(x))
+
+
 @pytest.mark.mpi
 @pytest.mark.parametrize("model", [SymNMF(16), ImplicitALS(16)], ids=repr)
 def test_on_several_hosts_less_is_exchanged_for_the_same_fit(comm, model, request, monkeypatch):

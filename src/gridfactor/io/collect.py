@@ -13,7 +13,7 @@ from gridfactor.kernels.arrays import Array
 from gridfactor.kernels.sparse import mark
 from gridfactor.matrix.block import look_up
 from gridfactor.matrix.ids import Index, text_array
-from gridfactor.matrix.source import Batch, Entries
+from gridfactor.matrix.source import Batch, Entries, Tally
 from gridfactor.matrix.words import Vocabulary, Words
 
 _DIRECT = 1 << 25  # integer ids under this are their own codes
@@ -173,6 +173,9 @@ class Collector:
             for side in (0, 1):
                 look_up(tables[side][number], batches[number][side], out=batches[number][side])
 
+        if isinstance(batches, Tally) and batches.entries:
+            for side in (0, 1):
+                batches.renumber(side, tables[side][-1])
         request.team.map(renumber, [(number,) for number in range(len(batches))])
         return Entries(
             name=name,

@@ -144,20 +144,18 @@ def frame_table(
 
     The index names the rows; or else the first column may.
     """
-    levels = [column for column in index.columns if column in frame.columns]
-    is_leftover = levels == [UNNAMED] and frame[UNNAMED].dtype.is_integer()
-    rest = frame.drop(levels)
-    if rest.width > 1 and (is_leftover or not levels):
-        first = rest.to_series(0)
-        top = [as_text(value) for value in first.head(SAMPLE).drop_nulls()]
-        if starts_with_row_names(rest.columns, top, request):
-            levels, rest = [first.name], rest.drop(first.name)
+    # Operations on a whole frame would need polars' threads, which a forked process lacks.
+    levels = [column for column in frame.get_columns() if column.name in index.columns]
+    columns = [column for column in frame.get_columns() if column.name not in index.columns]
+    if len(columns) > 1 and all(one.name == UNNAMED and one.dtype.is_integer() for one in levels):
+        top = [as_text(value) for value in columns[0].head(SAMPLE) if value is not None]
+        if starts_with_row_names([column.name for column in columns], top, request):
+            levels, columns = columns[:1], columns[1:]
     with request.world.agree():
-        labels = [frame[column].to_list() for column in levels]
+        labels = [column.to_list() for column in levels]
         rows = None if index.numbers is None else np.array(index.numbers, np.int64)
         if labels:
             rows = as_ids(labels[0] if len(labels) == 1 else zip(*labels, strict=True))
-        columns = rest.get_columns()
         is_narrow = all(column.dtype == pl.Float32 for column in columns)
         cells = np.empty((frame.height, len(columns)), np.float32 if is_narrow else np.float64, "F")
         for j, column in enumerate(columns):

@@ -70,6 +70,7 @@ def _frame_entries(frame: Any, request: Request) -> Entries:
         levels = [name for name in frame.index.names if is_entry_name(str(name))]
         ids = [frame.index.get_level_values(n).to_series() for n in levels if n not in frame]
         series = series + ids if request.columns or request.usual_columns else ids + series
+    series = [column for column in series if column.name != UNNAMED]
     names = [str(column.name) for column in series]
     sample = [row for rows in world.share(sample_of(series)) for row in rows]
     with world.agree():
@@ -146,7 +147,7 @@ def _frame(frame: Any, request: Request) -> Entries | Table:
                 "is a table, give layout='table'"
             )
     if not request.world.any(is_table):
-        return _frame_entries(frame if from_pandas else frame.drop(UNNAMED, strict=False), request)
+        return _frame_entries(frame, request)
     request.allow("a table", "missing", layout="table")
     if from_pandas:
         return _pandas_table(frame, request)

@@ -112,18 +112,18 @@ def undirected(
     if isinstance(source, Table):
         dense = DenseMatrix.from_table(grid, source)
         return (dense, {}) if _is_symmetric(dense) else _symmetrised(dense, source)
-    if source.listed:
-        return _from_edges(grid, source, floor, k, axes)
     axes = axes or local_axes(grid, source, True, k)
+    if source.listed:
+        return _from_edges(grid, source, floor, axes)
     a, dropped = distribute(grid, source, Merge(floor=floor), True, axes, halos=True)
     if _is_symmetric(a):
         return a, dropped
-    a, changes = _from_edges(grid, dataclasses.replace(source, batches=[a.batch()]), None, k, axes)
+    a, changes = _from_edges(grid, dataclasses.replace(source, batches=[a.batch()]), None, axes)
     return a, dropped | {"symmetrised": True, "loops": changes["loops"]}
 
 
 def _from_edges(
-    grid: Grid, edges: Entries, floor: float | None, k: int, axes: tuple[Axis, Axis] | None
+    grid: Grid, edges: Entries, floor: float | None, axes: tuple[Axis, Axis] | None
 ) -> tuple[SparseMatrix, dict[str, int]]:
     batches, loops = [], 0
     while edges.batches:
@@ -133,7 +133,6 @@ def _from_edges(
         batch = batch if proper.all() else batch.where(proper)
         batches += [batch, batch.mirrored()]
     both_ways = dataclasses.replace(edges, batches=batches)
-    axes = axes or local_axes(grid, both_ways, True, k)
     a, dropped = distribute(grid, both_ways, Merge(LARGEST, floor), True, axes, halos=True)
     changes = {name: count // 2 for name, count in dropped.items()}
     return a, changes | {"loops": grid.world.count(loops)}

@@ -23,6 +23,10 @@ _SLACK = 1.02  # the most that a part may weigh, over the mean
 _COARSEST = 48  # clusters for each part
 _GROWTH = 24  # how many times heavier than the mean vertex a cluster may become in one level
 _SMALL = 1 << 17  # entries of a graph that each rank takes whole, to try its own luck
+_LARGEST = 1 << 21  # entries of a coarsest graph; with more, the matrix has no structure to find
+_MOST_PARTS = 64  # more ranks than this share parts, since the coarsest graph grows with them
+_BYTES = 100  # for each entry, while partitioning
+_RIVALS = 3  # ranks that are likely to add to one small cluster at once
 _TRIES = 4
 _ROUNDS = 3
 _WORTHWHILE = 0.7  # the most that a cut may be of a random one's
@@ -66,8 +70,8 @@ class _Graph:
         """The weight of the edges between labels."""
         return self.world.sum(self.edges(labels).values.sum(dtype=np.float64))
 
-    def propagate(self, labels: Array, count: int, limit: float) -> Array:
-        """Improve `count` labels, none of which may come to weigh more than `limit`."""
+    def propagate(self, labels: Array, count: int, limit: float, rivals: int) -> Array:
+        """Improve `count` labels, up to a weight of `limit` if `rivals` ranks add to one alike."""
         world, lengths = self.world, np.diff(self.block.indptr)
         order = np.argsort(lengths.clip(max=255).astype(np.uint8), kind="stable")
         room = np.zeros(count, np.float32), np.empty(count + 1, np.int32)
@@ -77,15 +81,15 @@ class _Graph:
             loads = np.bincount(labels, self.weights, count)
             vertices = labels, self.weights
             kernels.propagate(
-                tuple(self.block), self.first, rows, vertices, loads, limit, world.size, room
+                tuple(self.block), self.first, rows, vertices, loads, limit, rivals, room
             )
             labels = world.allgather(labels[self.own])
         return labels
 
     def clusters(self, limit: float) -> Array:
         """A cluster for each vertex, numbered without gaps."""
-        count = len(self.weights)
-        labels = self.propagate(np.arange(count, dtype=np.int32), count, limit)
+        count, rivals = len(self.weights), min(self.world.size, _RIVALS)
+        labels = self.propagate(np.arange(count, dtype=np.int32), count, limit, rivals)
         sizes = np.bincount(labels, minlength=count)
         if np.count_nonzero(sizes) > count / 2:
             labels = self._with_leftovers_joined(labels, np.flatnonzero(sizes[labels] == 1), limit)
@@ -136,7 +140,10 @@ def _parts(graph: _Graph, parts: int, rng: np.random.Generator) -> Array | None:
     world, weights = graph.world, graph.weights
     limit = _SLACK * weights.sum() / parts
     is_coarsest = len(weights) <= 2 * _COARSEST * parts
-    if world.size > 1 and (is_coarsest or world.count(len(graph.block.indices)) <= _SMALL):
+    entries = world.count(len(graph.block.indices))
+    if is_coarsest and entries > _LARGEST:
+        return None
+    if world.size > 1 and (is_coarsest or entries <= _SMALL):
         edges = Batch(*map(world.allgather, graph.edges(np.arange(len(weights), dtype=np.int32))))
         whole = _Graph.of(Group(), graph.team, [edges], weights)
         labels = _parts(whole, parts, rng)
@@ -147,15 +154,17 @@ def _parts(graph: _Graph, parts: int, rng: np.random.Generator) -> Array | None:
         clusters = graph.clusters(min(_GROWTH * weights.mean(), limit / _COARSEST))
         is_coarsest = world.size == 1 and clusters.max() > 0.9 * len(weights)
     if is_coarsest:
-        if len(weights) > 16 * _COARSEST * parts:
+        if len(weights) > 4 * _COARSEST * parts:
             return None
-        tries = (graph.propagate(_grown(graph, parts, rng), parts, limit) for _ in range(_TRIES))
+        tries = (graph.propagate(_grown(graph, parts, rng), parts, limit, 1) for _ in range(_TRIES))
         return min(tries, key=graph.cut)
     if clusters.max() > 0.9 * len(weights):
         return None
     coarse = _Graph.of(world, graph.team, [graph.edges(clusters)], np.bincount(clusters, weights))
     labels = _parts(coarse, parts, rng)
-    return None if labels is None else graph.propagate(look_up(labels, clusters), parts, limit)
+    if labels is None:
+        return None
+    return graph.propagate(look_up(labels, clusters), parts, limit, world.size)
 
 
 def partition(
@@ -175,40 +184,46 @@ def partition(
     return labels if is_even and graph.cut(labels) <= _WORTHWHILE * by_chance else None
 
 
-def _pieces(labels: Array, lengths: Array, ranks: int) -> list[Array]:
-    """Each rank's rows, longest first."""
-    order = np.lexsort((-lengths, labels)).astype(np.int32)
-    return np.split(order, np.bincount(labels, minlength=ranks).cumsum()[:-1])
+def _pieces(labels: Array, lengths: Array, parts: int, ranks: int) -> list[Array]:
+    """Each rank's rows, longest first. A part's are dealt to neighbouring ranks."""
+    order, sharing = np.lexsort((-lengths, labels)).astype(np.int32), ranks // parts
+    by_part = np.split(order, np.bincount(labels, minlength=parts).cumsum()[:-1])
+    return [rows[turn::sharing].copy() for rows in by_part for turn in range(sharing)]
+
+
+def _is_worth_trying(grid: Grid, entries: Entries, stored: int) -> bool:
+    """Whether short rows travel between hosts, and the ranks have memory to spare. Collective."""
+    world, groups = grid.world, (grid.along_row, grid.along_column)
+    if not world.hosts().any() or sum(entries.shape) > MOST_ROWS:
+        return False
+    exchanged = max(n for n, group in zip(entries.shape, groups, strict=True) if group.size > 1)
+    needed = _BYTES * (stored / world.size + sum(entries.shape))
+    return stored <= _LONG * exchanged and not world.any(needed > grid.team.memory / 2)
 
 
 def local_axes(grid: Grid, entries: Entries, is_graph: bool, k: int) -> tuple[Axis, Axis] | None:
-    """Axes whose owners follow the matrix's structure, where that is likely to pay. Collective.
-
-    A graph's entries are listed both ways.
-    """
-    world, (m, n) = grid.world, entries.shape
-    exchanged = [
-        size for size, group in ((m, grid.along_row), (n, grid.along_column)) if group.size > 1
-    ]
-    if not world.hosts().any() or entries.count(world) > _LONG * max(exchanged):
+    """Axes whose owners follow the matrix's structure, where that is likely to pay. Collective."""
+    world, m = grid.world, entries.shape[0]
+    times_stored = 2 if is_graph and entries.listed else 1
+    parts = max(count for count in range(1, _MOST_PARTS + 1) if world.size % count == 0)
+    if parts == 1 or not _is_worth_trying(grid, entries, times_stored * entries.count(world)):
         return None
     by_row, by_column = degrees(grid, entries)
     per_row = k / 2  # entries that take as long as the work on a factor's row
     edges = [Batch(i, j, np.ones(len(i), np.float32)) for i, j, _ in entries.batches]
     if is_graph:
-        weights = by_row + per_row
+        by_row = by_row + by_column
+        weights = by_row * times_stored / 2 + per_row
     else:
         edges = [batch._replace(columns=batch.columns + np.int32(m)) for batch in edges]
-        edges += [batch.mirrored() for batch in edges]
         # An entry is worked on twice, by its row's owner or its column's, as the grid has it.
         share = (grid.shape[0] - 1) / (sum(grid.shape) - 2)
         weights = np.concatenate([2 * share * by_row, 2 * (1 - share) * by_column]) + per_row
-    if len(weights) > MOST_ROWS:
-        return None
+    edges += [batch.mirrored() for batch in edges]
     with world.clock("partition"):
-        labels = partition(world, grid.team, edges, weights, world.size)
+        labels = partition(world, grid.team, edges, weights, parts)
     if labels is None:
         return None
-    rows = _pieces(labels[:m], by_row, world.size)
-    columns = rows if is_graph else _pieces(labels[m:], by_column, world.size)
+    rows = _pieces(labels[:m], by_row, parts, world.size)
+    columns = rows if is_graph else _pieces(labels[m:], by_column, parts, world.size)
     return Axis(grid, 0, rows), Axis(grid, 1, columns)

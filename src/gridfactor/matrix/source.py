@@ -84,6 +84,11 @@ class Tally(list[Batch]):
                 self._counts[side] = np.pad(counts, (0, 2 * size - len(counts)))
             tally(batch[side], self._counts[side])
 
+    def renumber(self, side: int, numbers: Array) -> None:
+        """Give row or column i of a side the number numbers[i]."""
+        size = min(len(numbers), len(self._counts[side]))
+        self._counts[side] = np.bincount(numbers[:size], self._counts[side][:size]).astype(np.int32)
+
     def transposed(self) -> Tally:
         """The same counts, with rows and columns swapped."""
         other = Tally()

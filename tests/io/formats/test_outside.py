@@ -174,7 +174,7 @@ CASES = {
     "feather of polars": (lambda path: pl.from_pandas(FRAME).write_ipc(path), PLAIN),
     "feather pivot": (
         lambda path: FRAME.pivot_table("rating", "user", "item").to_feather(path),
-        [(i, str(j), v) for i, j, v in PLAIN],
+        PLAIN,
     ),
     "arrow stream": (arrow_stream, PLAIN),
     "json lines": (lambda path: FRAME.to_json(path, orient="records", lines=True), PLAIN),
