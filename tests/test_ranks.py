@@ -15,6 +15,10 @@ def test_the_parallel_tests_pass_on_real_ranks(either_mpi, ranks):
     pytest_run = "-m", "pytest", "--only-mpi", "-xq", "-p", "no:cacheprovider"
     # Six ranks are slow on few cores, and what they add is the 2x3 and 3x2 grids.
     pytest_run += ("-k", "test_grid.py or False-shape0") * (ranks == 6)
+    # What another library can get wrong is the exchanges, and these use every kind.
+    pytest_run += ("-k", "test_grid.py or test_halo.py or hosts or test_matrices") * bool(
+        either_mpi
+    )
     out = launch(
         sys.executable, "-m", "mpi4py", *pytest_run, ranks=ranks, cwd=ROOT, env=either_mpi
     ).stdout

@@ -1,6 +1,7 @@
 """Tiny and degenerate inputs, which leave ranks without rows, columns or entries."""
 
 import zlib
+from collections import Counter
 
 import numpy as np
 import pandas as pd
@@ -43,12 +44,22 @@ class Recorded:
         self.whole = whole or self
         self.members = tuple(comm.group.Translate_ranks(None, self.whole.comm.group))
         self.calls = {}  # of the whole and its parts, by their members
+        self.sent, self.received = Counter(), Counter()  # by sender, receiver, type and size
 
     def Split(self, *arguments):
         return Recorded(self.comm.Split(*arguments), self.whole)
 
     def Split_type(self, *arguments):
         return Recorded(self.comm.Split_type(*arguments), self.whole)
+
+    def Isend(self, rows, rank):
+        self.whole.sent[self.whole.comm.rank, self.members[rank], rows.dtype.name, rows.size] += 1
+        return self.comm.Isend(rows, rank)
+
+    def Irecv(self, rows, rank):
+        message = self.members[rank], self.whole.comm.rank, rows.dtype.name, rows.size
+        self.whole.received[message] += 1
+        return self.comm.Irecv(rows, rank)
 
     def __getattr__(self, name):
         method = getattr(self.comm, name)
@@ -63,6 +74,7 @@ class Recorded:
         return recorded
 
     def assert_ranks_agree(self):
+        assert self.comm.allreduce(self.sent) == self.comm.allreduce(self.received)
         everyone = self.comm.allgather(self.calls)
         for members, calls in self.calls.items():
             for rank in members:

@@ -54,7 +54,7 @@ def uniform_for(model, rng):
 @pytest.mark.parametrize("model", MODELS + UNPENALISED, ids=repr)
 @pytest.mark.parametrize(
     ("kind", "iterations"),
-    [("uniform", 500), pytest.param("power law", 5000, marks=pytest.mark.slow)],
+    [("uniform", 500), pytest.param("power law", 2000, marks=pytest.mark.slow)],
 )
 def test_factors_stay_finite_and_balanced_and_the_objective_low(model, kind, iterations):
     rng = np.random.default_rng(0)

@@ -201,7 +201,8 @@ def test_a_matrix_that_cannot_be_fitted_is_refused(model, a, message):
 @pytest.mark.parametrize("threads", [1, 3])
 def test_a_sparse_product_that_scatters_gives_the_dense_fit(comm, grids, threads, monkeypatch):
     monkeypatch.setattr(sparse, "_CACHED", 0)
-    monkeypatch.setattr(sparse, "_scatter", scatter := Mock(wraps=sparse._scatter))
+    scatter = Mock(wraps=sparse.sparse.add_transposed_product)
+    monkeypatch.setattr("gridfactor.kernels.sparse.add_transposed_product", scatter)
     monkeypatch.setattr("gridfactor.grid.team._LEAST_WORK", 64)
     settings = {"start": "random", "solver": "bpp", "dtype": "float64", "max_iter": 3, "tol": 0}
     for x in (power_law(203, 11), power_law(3, 150)):
