@@ -24,6 +24,8 @@ def save(_comm: Any, _threads: int, path: str, checked: bool) -> Any:
 
 
 def read(_comm: Any, _threads: int, path: str, checked: bool) -> Any:
+    load(path)  # so that neither the file nor fresh pages of a virtual machine are waited for
+
     def timed() -> Any:
         with patch.object(Checksums, "of", Checksums.of if checked else lambda *_: None):
             model = load(path)
