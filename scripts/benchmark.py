@@ -12,6 +12,7 @@ from bench import (
     als,
     ceilings,
     commands,
+    gpu,
     graphs,
     hosts,
     leads,
@@ -53,6 +54,7 @@ WORKLOADS = TARGETS | {
     "plan": planning.accuracy,
     "quality": quality.real_data,
 }
+ON_REQUEST = {"gpu": gpu.speed, "cores": scaling.many_cores}  # these need a larger machine
 
 
 def publish(page: Path | None, name: str, text: str) -> None:
@@ -69,7 +71,7 @@ def main() -> None:
         "workloads",
         nargs="*",
         metavar="WORKLOAD",
-        help=f"targets (the first {len(TARGETS)}), " + ", ".join(WORKLOADS),
+        help=f"targets (the first {len(TARGETS)}), " + ", ".join(WORKLOADS | ON_REQUEST),
     )
     parser.add_argument("--cores", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=3, help="runs of each contender")
@@ -84,7 +86,7 @@ def main() -> None:
         for given in args.workloads or WORKLOADS
         for name in (TARGETS if given == "targets" else [given])
     ]
-    if unknown := set(names) - set(WORKLOADS):
+    if unknown := set(names) - set(WORKLOADS | ON_REQUEST):
         parser.error(f"no such workload: {', '.join(unknown)}")
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: args.cores])
     found: list[leads.Lead] = []
@@ -94,7 +96,7 @@ def main() -> None:
             tempfile.TemporaryDirectory() as folder,
             contextlib.redirect_stdout(io.StringIO()) as out,
         ):
-            WORKLOADS[name](
+            (WORKLOADS | ON_REQUEST)[name](
                 Bench(
                     Path(folder),
                     args.cores,

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# A Slurm of one node with 4 CPUs, on loopback, with its config, key, state and logs in FOLDER.
+# A Slurm of one node with 4 CPUs and 4 make-believe GPUs, on loopback, with its files in FOLDER.
 # It needs root, and Debian's slurmctld, slurmd, slurm-client and munge.
 #   scripts/local-slurm.sh start FOLDER && export SLURM_CONF=FOLDER/slurm.conf
 #   scripts/local-slurm.sh stop FOLDER
@@ -58,9 +58,12 @@ SelectType=select/cons_tres
 SelectTypeParameters=CR_CPU
 SchedulerParameters=sched_interval=1,batch_sched_delay=0
 SlurmdParameters=config_overrides
-NodeName=$(hostname -s) NodeAddr=127.0.0.1 CPUs=4 RealMemory=65536
+GresTypes=gpu
+NodeName=$(hostname -s) NodeAddr=127.0.0.1 CPUs=4 RealMemory=65536 Gres=gpu:4
 PartitionName=local Nodes=ALL Default=YES
 END
+    touch "$folder"/gpu{0..3}
+    echo "Name=gpu File=$folder/gpu[0-3]" >"$folder/gres.conf"
     slurmctld -c -f "$SLURM_CONF"
     slurmd -c -f "$SLURM_CONF"
     for _ in {1..100}; do

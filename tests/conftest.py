@@ -7,21 +7,29 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import OPEN_MPI
+from support import HAS_GPU, OPEN_MPI
 
 
 def pytest_addoption(parser):
     parser.addoption("--slow", action="store_true", help="also run the tests marked slow")
     parser.addoption("--trials", type=int, default=4, help="how many fits to kill and resume")
+    parser.addoption(
+        "--devices",
+        default="cpu,cuda",
+        help="where the models' own tests run: any of cpu, cuda (if there is a GPU) and stand-in",
+    )
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "slow: installs the package, or runs a large input")
+    config.addinivalue_line("markers", "gpu: runs only where CuPy finds a GPU")
 
 
 def pytest_collection_modifyitems(config, items):
     def wanted(item):
         if bool(item.get_closest_marker("mpi")) != config.getoption("--only-mpi"):
+            return False
+        if item.get_closest_marker("gpu") and not HAS_GPU:
             return False
         return config.getoption("--slow") or not item.get_closest_marker("slow")
 
@@ -32,6 +40,49 @@ def pytest_collection_modifyitems(config, items):
 def pytest_generate_tests(metafunc):
     if "trial" in metafunc.fixturenames:
         metafunc.parametrize("trial", range(metafunc.config.getoption("--trials")))
+    if "each_device" in metafunc.fixturenames:
+        names = metafunc.config.getoption("--devices").split(",")
+        metafunc.parametrize("each_device", list(map(_on_device, names)), indirect=True)
+
+
+def _on_device(name):
+    return pytest.param(name, marks=[pytest.mark.gpu] if name == "cuda" else [])
+
+
+def _stand_in_for_the_gpu(monkeypatch):
+    from stand_in import open_stand_in
+
+    monkeypatch.setattr("gridfactor.grid.placement._open_gpu", open_stand_in)
+
+
+@pytest.fixture(params=[_on_device("stand-in"), _on_device("cuda")])
+def gpu(request, monkeypatch):
+    """The device "cuda" is in turn a stand-in for a GPU, and a real one."""
+    if request.param == "stand-in":
+        _stand_in_for_the_gpu(monkeypatch)
+
+
+@pytest.fixture
+def each_device(request, monkeypatch):
+    """Estimators fit and rank on each device in turn, where that has their solver."""
+    from gridfactor.errors import InputError
+    from gridfactor.estimators import base
+    from gridfactor.jobs.options import resolve
+    from gridfactor.jobs.use import Use
+
+    def resolve_for_gpu(model, given, spell):
+        try:
+            return resolve(model, given | {"device": "cuda"}, spell)
+        except InputError:
+            return resolve(model, given, spell)
+
+    if request.param == "stand-in":
+        _stand_in_for_the_gpu(monkeypatch)
+    if request.param != "cpu":
+        monkeypatch.setattr(base, "resolve", resolve_for_gpu)
+        monkeypatch.setattr(
+            base.Estimator, "_ranking", lambda model: Use.open(model._whole(), None, None, "cuda")
+        )
 
 
 @pytest.fixture(scope="session")

@@ -11,9 +11,9 @@ import numpy as np
 import scipy.sparse
 from numpy.testing import assert_allclose
 
+from gridfactor.devices.team import Team
 from gridfactor.grid.group import Group
 from gridfactor.grid.launch import GIVING_WAY
-from gridfactor.grid.team import Team
 from gridfactor.io.read import read
 from gridfactor.io.request import Request
 from gridfactor.matrix.source import ValueRule
@@ -26,6 +26,16 @@ ENV = (
     | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
 )
 
+
+def _has_gpu():
+    try:
+        import cupy
+    except ImportError:
+        return False
+    return cupy.cuda.is_available()
+
+
+HAS_GPU = _has_gpu()
 
 # With these, mpi4py takes Debian's Open MPI and not the wheel.
 OPEN_MPI = {

@@ -24,6 +24,8 @@ def blocks(page):
 
 def marks(page):
     quick = page.name in ("README.md", "input.md", "model-file.md")
+    if page.name == "gpu.md":
+        return [pytest.mark.gpu]
     return [] if quick else [pytest.mark.slow]
 
 

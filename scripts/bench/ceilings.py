@@ -10,7 +10,7 @@ import numpy as np
 from bench import data
 from bench.harness import Bench, table
 from gridfactor import NMF, ImplicitALS
-from gridfactor.grid.team import Team
+from gridfactor.devices.team import Team
 from gridfactor.kernels import arrays
 from gridfactor.kernels.dense import tile_shape
 from gridfactor.kernels.jit import inline

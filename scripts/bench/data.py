@@ -53,6 +53,13 @@ def drawn(bench: Any, users: int, items: int, entries: int) -> Any:
     return matrix
 
 
+def parts(bench: Any, shape: tuple[int, int]) -> Any:
+    """Noisy sums of sparse nonnegative parts."""
+    rng, (m, n) = np.random.default_rng(bench.seed), (300, 200) if bench.smoke else shape
+    w, h = (rng.random((count, 40), np.float32) ** 4 for count in (m, n))
+    return w @ h.T + rng.random((m, n), np.float32)
+
+
 def saved(bench: Any, matrix: Any, name: str = "input") -> Path:
     """A matrix as a file that the contenders load."""
     if scipy.sparse.issparse(matrix):

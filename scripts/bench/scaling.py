@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from bench import ceilings, data
-from bench.harness import Bench, Contender, table
+from bench.harness import Bench, Contender, machine, table
 from bench.leads import Lead
 
 
@@ -62,4 +62,33 @@ def scaling(bench: Bench) -> None:
         "The median iteration's speed over one core's. The sparse matrix is generated.",
         columns,
         rows(),
+    )
+
+
+def many_cores(bench: Bench) -> None:
+    counts = [count for count in (4, 16, 64) if count < bench.cores] + [bench.cores]
+
+    def row(name: str, x: Any, **own: Any) -> list[str]:
+        given = {"path": data.saved(bench, x), "each": True, "tol": 0} | own
+        runs = [Contender("", data.ours, given, threads=count) for count in (1, *counts)]
+        runs += [Contender("", data.ours, given, count, threads=1) for count in counts]
+        bench.race(runs)
+        one, *others = (run.median for run in runs)
+        name = f"{name}, {data.describe(x, '').strip()}, k = {own['n_components']}"
+        return [name, f"{one:.3g}", *(f"{one / other:.1f}" for other in others)]
+
+    x = data.load(data.twenty_million_ratings(bench))
+    nmf = {"estimator": "NMF", "start": "random", "n_components": 32, "max_iter": 10}
+    table(
+        f"The median iteration's speed over one core's, on {machine(bench.cores)}.",
+        [
+            "",
+            "One core, seconds",
+            *(f"{n} {kind}" for kind in ("threads", "ranks") for n in counts),
+        ],
+        [
+            row("Implicit ALS", x, estimator="ImplicitALS", n_components=64, max_iter=7),
+            row("Sparse NMF", x, **nmf),
+            row("Dense NMF", data.parts(bench, (70_000, 784)), **nmf),
+        ],
     )

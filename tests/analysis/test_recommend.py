@@ -14,6 +14,8 @@ from gridfactor import NMF, ExplicitALS, ImplicitALS, InputError
 from gridfactor.analysis import recommend
 from gridfactor.jobs.use import Use
 
+pytestmark = pytest.mark.usefixtures("each_device")
+
 X = power_law(60, 300)
 R = X.toarray()
 WARM = np.flatnonzero(R.any(axis=1))
@@ -191,7 +193,7 @@ def test_ranks_give_the_tables_and_metrics_of_one_process(comm, estimator, monke
     model, test = fitted(estimator), held_out_entries()
     share = test[comm.rank * 400 : (comm.rank + 1) * 400]
     with Use.open(model._fitted, comm, 1) as use:
-        on = use.world, use.team, use.fitted
+        on = use.world, use.device, use.fitted
         tables = [
             (recommend.recommend(*on, explain=True), model.recommend(explain=True)),
             (recommend.recommend(*on, items=[4, 5]), model.recommend(items=[4, 5])),

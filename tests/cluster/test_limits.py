@@ -8,8 +8,8 @@ from support import after, launch, power_law
 
 from gridfactor import ImplicitALS
 from gridfactor.grid import cgroup, memory
+from gridfactor.grid.cores import fair_share
 from gridfactor.grid.group import Group
-from gridfactor.grid.team import fair_share
 
 V2 = "1 0 0:1 / /cg rw shared:9 - cgroup2 cgroup2 rw"
 V1 = """1 0 0:1 {0} /cpu rw - cgroup cgroup rw,cpu,cpuacct

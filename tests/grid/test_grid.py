@@ -10,10 +10,11 @@ from support import launch, share_of
 from threadpoolctl import threadpool_info
 
 from gridfactor import ImplicitALS, InputError
+from gridfactor.devices.team import Team
 from gridfactor.grid.axis import Axis, deal
+from gridfactor.grid.cores import fair_share
 from gridfactor.grid.grid import Grid
 from gridfactor.grid.group import Group
-from gridfactor.grid.team import Team, fair_share
 from gridfactor.jobs.demands import cost_of
 from gridfactor.jobs.options import resolve, variant_of
 

@@ -8,11 +8,11 @@ from sklearn.base import clone
 from support import assert_same_fit, share_of
 
 from gridfactor import ImplicitALS, SymNMF
+from gridfactor.devices.team import Team
 from gridfactor.grid.axis import Axis, deal
 from gridfactor.grid.grid import Grid
 from gridfactor.grid.group import Group
 from gridfactor.grid.halo import Halo
-from gridfactor.grid.team import Team
 from gridfactor.matrix.locality import partition
 from gridfactor.matrix.source import Batch
 

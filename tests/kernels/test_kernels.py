@@ -7,7 +7,7 @@ import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 from support import launch
 
-from gridfactor.grid.team import Team
+from gridfactor.devices.team import Team
 from gridfactor.kernels import arrays, dense, random, sparse
 from gridfactor.kernels.simd import lanes
 from gridfactor.kernels.text import whole_records

@@ -7,6 +7,8 @@ from support import power_law
 
 from gridfactor import ExplicitALS, ImplicitALS, InputError
 
+pytestmark = pytest.mark.usefixtures("each_device")
+
 X = power_law(40, 30, values=(-1, 6))
 R = X.toarray()
 EXACT = {"dtype": "float64", "tol": 0}

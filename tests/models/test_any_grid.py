@@ -17,7 +17,7 @@ from gridfactor import NMF, NTF, HierNMF
 def test_every_grid_gives_the_factors_of_one_process(
     comm, grids, model, shape, k, dense, monkeypatch
 ):
-    monkeypatch.setattr("gridfactor.solvers.rows._BATCH_BYTES", 8000)
+    monkeypatch.setattr("gridfactor.solvers.direct._BATCH_BYTES", 8000)
     monkeypatch.setattr("gridfactor.matrix.sampled._LEAST", 3)
     x = input_for(model, shape, dense)
     model = clone(model).set_params(
@@ -78,7 +78,7 @@ def test_rounding_does_not_choose_the_start_of_mirrored_data(seed):
 @pytest.mark.parametrize("model", MODELS, ids=repr)
 @pytest.mark.parametrize("dense", [False, True])
 def test_threads_give_the_factors_of_one_thread(model, dense, monkeypatch):
-    monkeypatch.setattr("gridfactor.grid.team._LEAST_WORK", 4000)
+    monkeypatch.setattr("gridfactor.devices.team._LEAST_WORK", 4000)
     x = power_law(500, 500)
     x = x.sign() if getattr(model, "hypergraph", False) else x
     x = x.toarray().reshape(500, 20, 25) if isinstance(model, NTF) else x.toarray() if dense else x

@@ -18,6 +18,8 @@ from gridfactor.analysis import recommend
 from gridfactor.errors import Stopped
 from gridfactor.jobs.use import Use
 
+pytestmark = pytest.mark.usefixtures("each_device")
+
 pytestmark = pytest.mark.mpi
 
 # Which cells have entries, and k.
@@ -171,7 +173,7 @@ def test_recommending_and_evaluating_for_fewer_users_than_ranks(comm, recorded, 
     model = small(model).fit(RATINGS)
     test = pd.DataFrame({"user": [2], "item": [8], "value": [4]})
     with Use.open(model._fitted, recorded, 1) as use:
-        table = pl.concat(recommend.recommend(use.world, use.team, use.fitted))
+        table = pl.concat(recommend.recommend(use.world, use.device, use.fitted))
         metrics = use.evaluate(share(test, comm), {}, 2, False, None)
     recorded.assert_ranks_agree()
     assert comm.rank > 0 or table.equals(model.recommend())

@@ -13,6 +13,8 @@ from sklearn.neighbors import kneighbors_graph
 from gridfactor import NMF, NTF, SVD, ExplicitALS, HierNMF, ImplicitALS, JointNMF, SymNMF
 from gridfactor.models.symnmf import Symmetric
 
+pytestmark = pytest.mark.usefixtures("each_device")
+
 # Without a penalty, nothing in the objective sets the factors' scales.
 UNPENALISED = [
     *(ImplicitALS(reg=0, solver=solver) for solver in ("cg", "cholesky")),

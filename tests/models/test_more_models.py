@@ -12,15 +12,18 @@ from sklearn.metrics import adjusted_rand_score
 from support import power_law
 
 from gridfactor import NMF, SVD, InputError, SymNMF, load
+from gridfactor.devices.cpu import Cpu
+from gridfactor.devices.team import Team
 from gridfactor.grid.grid import Grid
 from gridfactor.grid.group import Group
-from gridfactor.grid.team import Team
 from gridfactor.matrix.dense import DenseMatrix
 from gridfactor.matrix.factor import Factor
 from gridfactor.matrix.sampled import Sampled
 from gridfactor.matrix.source import Batch, Entries, ValueRule
 from gridfactor.matrix.sparse import Merge, distribute
 from gridfactor.matrix.table import Table
+
+pytestmark = pytest.mark.usefixtures("each_device")
 
 X = power_law(60, 35)
 A = X.toarray()
@@ -185,7 +188,7 @@ def test_compressed_nmf_ends_on_the_true_matrix(max_iter):
 def test_sampled_equations_are_unbiased_and_always_hold_the_heavy_rows(dense, monkeypatch):
     monkeypatch.setattr("gridfactor.matrix.sampled._LEAST", 4)
     grid, rule, entries = (
-        Grid((1, 1), Group(), Group(), Group(), Team()),
+        Grid((1, 1), Group(), Group(), Group(), Team(), Cpu(Team())),
         ValueRule(A.dtype),
         X.tocoo(),
     )

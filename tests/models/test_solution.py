@@ -8,6 +8,8 @@ from support import assert_same_fit
 
 from gridfactor.models import loop
 
+pytestmark = pytest.mark.usefixtures("each_device")
+
 
 @pytest.mark.parametrize("model", MODELS, ids=repr)
 @pytest.mark.parametrize("dense", [False, True])

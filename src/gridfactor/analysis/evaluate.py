@@ -8,10 +8,10 @@ import numpy as np
 
 from gridfactor.analysis.ranking import Ranker, run_length, scores_of
 from gridfactor.analysis.recommend import seen_by
+from gridfactor.devices.device import Device
 from gridfactor.errors import InputError
 from gridfactor.grid.grid import Grid
 from gridfactor.grid.group import Group
-from gridfactor.grid.team import Team
 from gridfactor.io.store.fitted import Fitted
 from gridfactor.kernels.arrays import Array
 from gridfactor.matrix.block import Block
@@ -26,21 +26,21 @@ class Truth:
     """This rank's test users, each with all their entries, and the ids of the block's axes."""
 
     world: Group
-    team: Team
+    device: Device
     block: Block
     users: Array
     items: Array
 
     @classmethod
-    def spread(cls, world: Group, team: Team, entries: Entries, merge: Merge) -> Truth:
+    def spread(cls, world: Group, device: Device, entries: Entries, merge: Merge) -> Truth:
         """Merge the entries as training entries are, and deal out the users. Collective."""
-        with Grid.open(world, team, (world.size, 1)) as grid:
+        with Grid.open(world, device.host_team, (world.size, 1)) as grid:
             a, _ = distribute(grid, entries, merge)
             if a.count() == 0:
                 raise InputError(f"{entries.name} has no entries to test on")
         return cls(
             world,
-            team,
+            device,
             a.block,
             entries.labels(0)[a.rows.panel],
             entries.labels(1)[a.columns.panel],
@@ -67,7 +67,7 @@ class Truth:
         """RMSE and MAE. Collective."""
         rows, columns = self.places(fitted)
         i, j, ratings = self.block.batch(rows)
-        misses = np.abs(scores_of(fitted, self.team, i, columns[j]) - ratings)
+        misses = np.abs(scores_of(fitted, self.device.host_team, i, columns[j]) - ratings)
         count, squares, total = self.world.allreduce(
             np.array([len(i), misses @ misses, misses.sum()]), np.float64
         )
@@ -79,23 +79,21 @@ class Truth:
         """The metrics of the model's top-n lists, or of the most popular items. Collective."""
         (rows, columns), ranker, items = (
             self.places(fitted),
-            Ranker(fitted, self.team),
+            Ranker(fitted, self.device),
             fitted.shape[1],
         )
         sums, listed = np.zeros(len(_RANKING) + 1), np.zeros(items + 1, np.int32)
         discounts = 1 / np.log2(np.arange(2, min(n, max(items, len(columns))) + 2))
-        step = run_length(fitted, n)
+        step, team = run_length(fitted, n), self.device.host_team
         with self.world.agree():
             for lo in range(0, len(rows), step):
                 these = rows[lo : lo + step]
                 who, wanted, values = self.block.take(
-                    self.team, np.arange(lo, lo + len(these)), columns
+                    team, np.arange(lo, lo + len(these)), columns
                 ).batch(np.arange(len(these)))
                 relevant = (values > 0) | fitted.has_ratings
                 totals = np.bincount(who[relevant], minlength=len(these))
-                seen = (
-                    Block.empty(len(these)) if include_seen else seen_by(fitted, self.team, these)
-                )
+                seen = Block.empty(len(these)) if include_seen else seen_by(fitted, team, these)
                 best = (
                     ranker.by_popularity(seen, n) if popular else ranker.for_users(these, seen, n)
                 )[0]

@@ -74,7 +74,7 @@ class Validator:
         self._places[self.users] = np.arange(len(self.users))
         sample = [batch.where(self._places[batch.rows] >= 0) for batch in held_out.batches]
         self.truth = Truth.spread(
-            world, team, replace(held_out, ids=(None, None), batches=sample), merge
+            world, a.grid.device, replace(held_out, ids=(None, None), batches=sample), merge
         )
         here = np.flatnonzero(self._places[a.rows.panel] >= 0)
         past = a.block.take(team, here, a.columns.panel).batch(self._places[a.rows.panel[here]])

@@ -5,70 +5,34 @@ from collections.abc import Callable, Iterator
 import numpy as np
 import polars as pl
 
+from gridfactor.devices.device import Device
+from gridfactor.devices.team import Team
 from gridfactor.grid.group import Group
-from gridfactor.grid.team import Team
 from gridfactor.io.store.fitted import Fitted
 from gridfactor.io.tables import to_root
-from gridfactor.kernels import arrays, ranking
+from gridfactor.kernels import ranking
 from gridfactor.kernels.arrays import Array
-from gridfactor.kernels.dense import tile_shape
 from gridfactor.matrix.block import Block
 
-_STRIP = 128  # items scored between two checks of whether to go on
 _RESULTS = 1 << 19  # that a rank finds at a time
-
-
-def lengths(vectors: Array) -> Array:
-    """The length of each row."""
-    return np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
-
-
-class Candidates:
-    """Items to choose among: the rows of `vectors` that `allowed` numbers."""
-
-    def __init__(self, vectors: Array, allowed: Array) -> None:
-        self._items, self.count = len(vectors), len(allowed)
-        sizes = lengths(vectors)[allowed]
-        order = np.argsort(-sizes, kind="stable")
-        members = np.full((-(-len(allowed) // _STRIP), _STRIP), ranking.NOTHING, np.int32)
-        members.flat[: len(allowed)] = allowed[order]
-        strips = arrays.zeros(len(members) * vectors.shape[1], _STRIP, vectors.dtype)
-        strips = strips.reshape(len(members), vectors.shape[1], _STRIP)
-        strips[:] = vectors.take(members, axis=0, mode="clip").transpose(0, 2, 1)
-        self._packed = strips, 1.001 * sizes[order[::_STRIP]], members  # room for rounding
-
-    def best(self, team: Team, queries: Array, barred: Block, n: int) -> tuple[Array, Array]:
-        """For each query its n best items and their scores; item −1 once there are no more."""
-        dtype, n = self._packed[0].dtype, max(1, min(n, self.count))
-        queries = np.ascontiguousarray(queries, dtype)
-        items, scores = np.empty((len(queries), n), np.int32), np.empty((len(queries), n), dtype)
-
-        def run(lo: int, hi: int) -> None:
-            room = arrays.zeros(8, _STRIP, dtype), np.zeros(self._items, np.uint8)
-            mine, out = (barred.indptr[lo:], barred.indices), (items[lo:hi], scores[lo:hi])
-            these = queries[lo:hi], lengths(queries[lo:hi])
-            ranking.best(*these, self._packed, mine, out, room, *tile_shape(_STRIP, dtype))
-
-        team.map(run, team.spans(len(queries), self.count // 8, multiple=8))
-        items[items == ranking.NOTHING] = -1
-        return items, scores
 
 
 class Ranker:
     """A recommender's best items for users, among those that `allowed` numbers."""
 
-    def __init__(self, fitted: Fitted, team: Team, allowed: Array | None = None) -> None:
-        self.fitted, self.team, items = fitted, team, fitted.side(1)
+    def __init__(self, fitted: Fitted, device: Device, allowed: Array | None = None) -> None:
+        self.fitted, self.team, items = fitted, device.host_team, fitted.side(1)
         allowed = items.held if allowed is None else allowed
         vectors = items.factors
         if "biases" in items.arrays:
             vectors = np.column_stack([vectors, items.arrays["biases"]])
-        self._scored = Candidates(vectors, allowed)
-        self._counted = Candidates(items.arrays["counts"][:, None].astype(vectors.dtype), allowed)
+        self._scored = device.candidates(vectors, allowed)
+        counts = items.arrays["counts"][:, None].astype(vectors.dtype)
+        self._counted = device.candidates(counts, allowed)
 
     def by_popularity(self, seen: Block, n: int) -> tuple[Array, Array]:
         """For each row of `seen`, the other items with the most users, and those numbers."""
-        return self._counted.best(self.team, np.ones((len(seen.indptr) - 1, 1)), seen, n)
+        return self._counted.best(np.ones((len(seen.indptr) - 1, 1)), seen, n)
 
     def for_users(self, rows: Array, seen: Block, n: int) -> tuple[Array, Array]:
         """The lists of the model's users. Those of whom it knows nothing get popular items."""
@@ -81,7 +45,7 @@ class Ranker:
         if "biases" in users.arrays:
             queries = np.column_stack([queries, np.ones(len(rows), queries.dtype)])
             offsets += users.pick("biases", rows)
-        items, scores = self._scored.best(self.team, queries, seen, n)
+        items, scores = self._scored.best(queries, seen, n)
         scores += offsets[:, None]
         theirs = seen.take(self.team, np.flatnonzero(cold), self.fitted.side(1).held)
         items[cold], scores[cold] = self.by_popularity(theirs, n)

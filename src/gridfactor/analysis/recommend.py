@@ -8,23 +8,16 @@ import numpy as np
 import polars as pl
 
 from gridfactor.analysis.history import UserProblem
-from gridfactor.analysis.ranking import (
-    Candidates,
-    Ranker,
-    in_turns,
-    is_cold,
-    lengths,
-    run_length,
-    scores_of,
-)
+from gridfactor.analysis.ranking import Ranker, in_turns, is_cold, run_length, scores_of
+from gridfactor.devices.device import Device
+from gridfactor.devices.team import Team
 from gridfactor.errors import InputError
 from gridfactor.grid.group import Group
-from gridfactor.grid.team import Team
 from gridfactor.io.store.fitted import Fitted, Known, Side
 from gridfactor.io.tables import Table, series, to_root
 from gridfactor.io.text.columns import as_number
 from gridfactor.io.text.lists import is_mapping, read_ids, read_texts
-from gridfactor.kernels.arrays import Array
+from gridfactor.kernels.arrays import Array, lengths
 from gridfactor.matrix.block import Block
 from gridfactor.matrix.ids import Index, like
 from gridfactor.matrix.source import Entries, ValueRule
@@ -128,7 +121,7 @@ def _with_newcomer(fitted: Fitted, entries: Block) -> Fitted:
 
 def recommend(
     world: Group,
-    team: Team,
+    device: Device,
     fitted: Fitted,
     users: Any = None,
     n: int = 10,
@@ -141,7 +134,7 @@ def recommend(
 ) -> Table:
     """The n best items for `users`, for all, or for a new user who has `items`. Collective."""
     require_recommender(fitted, "recommend")
-    ids = fitted.side(1).ids
+    ids, team = fitted.side(1).ids, device.host_team
     with world.agree():
         if users is not None and items is not None:
             raise InputError("give either users or the items of a new user, not both")
@@ -152,7 +145,7 @@ def recommend(
                 "explaining needs the training entries, and the model was saved without"
             )
         ranker, known = (
-            Ranker(fitted, team, _allowed(fitted.side(1).index, allow, deny)),
+            Ranker(fitted, device, _allowed(fitted.side(1).index, allow, deny)),
             fitted.rows,
         )
         labels, rows = known.ids, known.held
@@ -186,7 +179,7 @@ def recommend(
 
 def similar(
     world: Group,
-    team: Team,
+    device: Device,
     fitted: Fitted,
     side: int,
     ids: Any = None,
@@ -204,12 +197,12 @@ def similar(
         titles = None if names is None else read_texts(names, fitted, side)[0]
     sizes = lengths(known.factors)
     unit = known.factors / np.where(sizes > 0, sizes, 1)[:, None]
-    candidates, rows = Candidates(unit, np.flatnonzero(sizes)), rows[sizes[rows] > 0]
+    candidates, rows = device.candidates(unit, np.flatnonzero(sizes)), rows[sizes[rows] > 0]
 
     def make(part: slice) -> pl.DataFrame:
         these = rows[part]
         best, scores = candidates.best(
-            team, unit[these], Block(np.arange(len(these) + 1), these, these), n
+            unit[these], Block(np.arange(len(these) + 1), these, these), n
         )
         who, place = np.nonzero(best >= 0)
         columns = {

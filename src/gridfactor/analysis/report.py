@@ -12,9 +12,10 @@ import polars as pl
 from gridfactor.analysis import figures, tree
 from gridfactor.analysis.clusters import cluster_summary, topics
 from gridfactor.analysis.recommend import similar
+from gridfactor.devices.cpu import Cpu
+from gridfactor.devices.team import Team
 from gridfactor.errors import InputError
 from gridfactor.grid.group import Group
-from gridfactor.grid.team import Team
 from gridfactor.io.store.fitted import Fitted
 from gridfactor.io.text.lists import read_texts
 from gridfactor.matrix.source import Entries
@@ -66,7 +67,7 @@ def _neighbours(fitted: Fitted, team: Team, names: Any) -> str:
     items = fitted.side(1)
     top = np.argsort(-items.arrays["counts"], kind="stable")[:15]
     near = _joined(
-        pl.concat(similar(Group(), team, fitted, 1, items.ids[top], 4, names)),
+        pl.concat(similar(Group(), Cpu(team), fitted, 1, items.ids[top], 4, names)),
         "item",
         "similar",
         "title",

@@ -141,7 +141,8 @@ def plan(source: str | None, model: str, entries: int | None, as_json: bool, **g
       gridfactor plan ratings.csv -k 64 --ranks 4
       gridfactor plan --shape 100000000x5000000 --entries 5e9 -k 64 --cores 64 --memory 256G
     """
-    from gridfactor.grid import cost, memory, team
+    from gridfactor.grid import cost, memory
+    from gridfactor.grid.cores import allowed_cores
     from gridfactor.jobs import plan
 
     cores, room, bandwidth, latency = map(given.pop, ("cores", "memory", "bandwidth", "latency"))
@@ -152,8 +153,10 @@ def plan(source: str | None, model: str, entries: int | None, as_json: bool, **g
     )
     job = map(given.pop, ("nodes", "ranks", "ranks_per_node"))
     cluster = plan.Cluster(
-        cores or len(team.allowed_cores()), room or memory.allowance(1), network, *job
+        cores or len(allowed_cores()), room or memory.allowance(1), network, *job
     )
+    if given["device"] == "cuda":
+        raise InputError("plan projects only fits on the device cpu")
     if (source is None and given["shape"] is None) or (source is not None and entries):
         raise InputError("give either INPUT, or --shape and --entries")
     matrix = source or (pair(converted("--shape", GRID, given.pop("shape"))), entries)

@@ -5,7 +5,17 @@ from typing import Any
 
 import click
 
-from gridfactor.jobs.options import EVERY, FLAG, OPTIONS, SIDE, Kind, Option, converted, integer
+from gridfactor.jobs.options import (
+    DEVICE,
+    EVERY,
+    FLAG,
+    OPTIONS,
+    SIDE,
+    Kind,
+    Option,
+    converted,
+    integer,
+)
 
 as_json = click.option(
     "--json", "as_json", is_flag=True, help="Print the result as one JSON object."
@@ -94,4 +104,7 @@ def side_flag(default: str | None, text: str) -> Callable[..., Any]:
 
 threads_flag = checked(
     "--threads", integer(1, 1024), None, "Threads in each rank.  [default: its share of the cores]"
+)
+device_flag = checked(
+    "--device", DEVICE, "cpu", "Where to rank: on the cores, or with a GPU for each rank."
 )

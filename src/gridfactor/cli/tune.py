@@ -45,7 +45,7 @@ def _ready(source: str, output: str | None, plot: str | None = None) -> Any:
 
 def _winner(options: Options, given: Options, found: dict[str, Any]) -> Options:
     """The options that were found or given, less those of the search itself."""
-    passing = "holdout", "holdout_by", "time_column", "grid", "threads"
+    passing = "holdout", "holdout_by", "time_column", "grid", "threads", "device"
     return {
         name: found.get(name, options[name])
         for name in options

@@ -7,7 +7,14 @@ from typing import Any
 
 import click
 
-from gridfactor.cli.flags import as_json, checked, reading_flags, side_flag, threads_flag
+from gridfactor.cli.flags import (
+    as_json,
+    checked,
+    device_flag,
+    reading_flags,
+    side_flag,
+    threads_flag,
+)
 from gridfactor.cli.output import print_lines, print_table
 from gridfactor.errors import InputError
 from gridfactor.grid import launch
@@ -31,14 +38,18 @@ _include_seen = click.option(
 
 @contextlib.contextmanager
 def opened(
-    model: str, output: str | None, *inputs: str | None, threads: int | None = None
+    model: str,
+    output: str | None,
+    *inputs: str | None,
+    threads: int | None = None,
+    device: str = "cpu",
 ) -> Iterator[Any]:
     """A `Use` of the model file, once it is known that the output can be written."""
     comm = launch.connect()
     from gridfactor.io.root import check_output
     from gridfactor.jobs.use import Use
 
-    with Use.open(model, comm, threads) as use:
+    with Use.open(model, comm, threads, device) as use:
         if output is not None:
             check_output(use.world, output, model, *inputs)
         yield use
@@ -89,6 +100,7 @@ def _valued(index: Any, items: tuple[str, ...]) -> dict[str, float | None]:
 @click.option("--explain", is_flag=True, help="Add the past items that led to each advice.")
 @_output
 @threads_flag
+@device_flag
 @as_json
 def recommend(
     model: str,
@@ -98,6 +110,7 @@ def recommend(
     item: tuple[str, ...],
     output: str | None,
     threads: int | None,
+    device: str,
     as_json: bool,
     **how: Any,
 ) -> None:
@@ -114,7 +127,14 @@ def recommend(
     if sum(map(bool, (user, users, item))) > 1 or (more and not (user or item)):
         raise InputError("name the users with one of --user, --users and --item")
     with opened(
-        model, output, users, how["allow"], how["deny"], how["names"], threads=threads
+        model,
+        output,
+        users,
+        how["allow"],
+        how["deny"],
+        how["names"],
+        threads=threads,
+        device=device,
     ) as use:
         from gridfactor.analysis import recommend
 
@@ -123,7 +143,7 @@ def recommend(
         how |= dict(zip(lists, files, strict=True))
         items = _valued(use.fitted.side(1).index, item + more) if item else None
         who = _listed(use.fitted.rows.index, user + more) if user else users
-        table = recommend.recommend(use.world, use.team, use.fitted, who, items=items, **how)
+        table = recommend.recommend(use.world, use.device, use.fitted, who, items=items, **how)
         print_table(use.world, table, output, as_json)
 
 
@@ -152,6 +172,7 @@ def recommend(
 @_encoding
 @_output
 @threads_flag
+@device_flag
 @as_json
 def similar(
     model: str,
@@ -161,6 +182,7 @@ def similar(
     side: str | None,
     output: str | None,
     threads: int | None,
+    device: str,
     as_json: bool,
     **how: Any,
 ) -> None:
@@ -173,14 +195,14 @@ def similar(
     """
     if sum(map(bool, (user, item, side))) > 1 or (more and not (user or item)):
         raise InputError("say where to start with one of --item, --user and --side")
-    with opened(model, output, how["names"], threads=threads) as use:
+    with opened(model, output, how["names"], threads=threads, device=device) as use:
         from gridfactor.analysis import recommend
 
         (how["names"],) = _in_encoding(how.pop("encoding"), how["names"])
         number, ids = 0 if user else side_number(side or "columns"), user + item + more or None
         print_table(
             use.world,
-            recommend.similar(use.world, use.team, use.fitted, number, ids, **how),
+            recommend.similar(use.world, use.device, use.fitted, number, ids, **how),
             output,
             as_json,
         )
@@ -216,6 +238,7 @@ def predict(
 @side_flag(None, "What the labels are for.  [default: rows]")
 @reading_flags(*READING, "min_value")
 @threads_flag
+@device_flag
 @as_json
 def evaluate(
     model: str,
@@ -224,6 +247,7 @@ def evaluate(
     include_seen: bool,
     side: str | None,
     threads: int | None,
+    device: str,
     as_json: bool,
     **reading: Any,
 ) -> None:
@@ -234,7 +258,7 @@ def evaluate(
       gridfactor evaluate model.h5 test.csv -n 20
       gridfactor evaluate clusters.h5 labels.tsv --json
     """
-    with opened(model, None, threads=threads) as use:
+    with opened(model, None, threads=threads, device=device) as use:
         result = use.evaluate(
             test, reading, n, include_seen, None if side is None else side_number(side)
         )

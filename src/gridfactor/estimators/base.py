@@ -20,7 +20,16 @@ from gridfactor.io.root import claimed
 from gridfactor.io.store import model_file
 from gridfactor.io.store.fitted import Fitted
 from gridfactor.jobs.fit import fit
-from gridfactor.jobs.options import MODELS, READING, Options, declared, resolve, variant_of
+from gridfactor.jobs.options import (
+    DEVICE,
+    MODELS,
+    READING,
+    Options,
+    converted,
+    declared,
+    resolve,
+    variant_of,
+)
 from gridfactor.jobs.use import Use
 from gridfactor.kernels.arrays import Array
 
@@ -36,6 +45,7 @@ class Estimator(BaseEstimator):
     _adopted: tuple[str, ...] = ()
     _files = Files()
     comm: Any
+    device: str = "cpu"
     init: Any = None
     n_threads: Any
     random_state: Any
@@ -96,6 +106,12 @@ class Estimator(BaseEstimator):
     def _use(self, comm: Any = None) -> AbstractContextManager[Use]:
         """Start work on the whole model."""
         return Use.open(self._whole(), comm, self.n_threads)
+
+    def _ranking(self) -> AbstractContextManager[Use]:
+        """Start to rank with the whole model, on the estimator's device."""
+        return Use.open(
+            self._whole(), None, self.n_threads, converted("device", DEVICE, self.device)
+        )
 
     def _attributes(self, fitted: Fitted) -> dict[str, Any]:
         """The fitted attributes, by name."""

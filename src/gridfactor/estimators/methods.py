@@ -47,9 +47,9 @@ class Inspectable(Estimator):
             raise InputError("give one of items, users and side")
         number, ids = (0, users) if users is not None else (side_number(side or "columns"), items)
         ids, names = as_text_files(encoding, _ids(ids), names)
-        with self._use() as use:
+        with self._ranking() as use:
             return stacked(
-                recommend.similar(use.world, use.team, use.fitted, number, ids, _count(n), names)
+                recommend.similar(use.world, use.device, use.fitted, number, ids, _count(n), names)
             )
 
     def evaluate(
@@ -65,7 +65,7 @@ class Inspectable(Estimator):
 
         `reading` is options for reading the test entries, such as `columns` or `min_value`.
         """
-        with self._use() as use:
+        with self._ranking() as use:
             return use.evaluate(
                 test,
                 reading,
@@ -145,9 +145,9 @@ class Recommending(Updatable):
         """
         users, allow, deny, names = as_text_files(encoding, _ids(users), allow, deny, names)
         lists = _ids(items), include_seen, allow, deny, names, explain
-        with self._use() as use:
+        with self._ranking() as use:
             return stacked(
-                recommend.recommend(use.world, use.team, use.fitted, users, _count(n), *lists)
+                recommend.recommend(use.world, use.device, use.fitted, users, _count(n), *lists)
             )
 
     def predict(self, pairs: Any, items: Any = None, **reading: Any) -> pl.DataFrame:

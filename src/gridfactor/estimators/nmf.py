@@ -51,6 +51,7 @@ class NMF(Transformer, ChoosingK, Recommending):
         checkpoint_every: float = 600.0,
         time_limit: Any = None,
         n_threads: int | None = None,
+        device: str = "cpu",
         comm: Any = None,
         grid: Any = None,
         columns: Any = None,

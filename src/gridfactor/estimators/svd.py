@@ -34,6 +34,7 @@ class SVD(Transformer):
         checkpoint_every: float = 600.0,
         time_limit: Any = None,
         n_threads: int | None = None,
+        device: str = "cpu",
         comm: Any = None,
         grid: Any = None,
         columns: Any = None,

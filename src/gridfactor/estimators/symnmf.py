@@ -42,6 +42,7 @@ class SymNMF(ClusterMixin, ChoosingK):
         checkpoint_every: float = 600.0,
         time_limit: Any = None,
         n_threads: int | None = None,
+        device: str = "cpu",
         comm: Any = None,
         grid: Any = None,
         columns: Any = None,

@@ -4,6 +4,7 @@ import heapq
 import math
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 
 import numpy as np
 
@@ -85,7 +86,9 @@ class Axis:
     def flipped(self) -> Axis:
         """The same pieces on the p × 1 grid in place of the 1 × p grid, or the other way round."""
         grid = self.grid
-        other = Grid(grid.shape[::-1], grid.world, grid.along_column, grid.along_row, grid.team)
+        other = replace(
+            grid, shape=grid.shape[::-1], along_row=grid.along_column, along_column=grid.along_row
+        )
         return Axis(other, self.side, self.pieces)
 
     def directory(self) -> tuple[Array, Array]:
@@ -104,7 +107,7 @@ class Axis:
         if self.group.size == 1:
             return owned
         if (self._buffer.shape[1], self._buffer.dtype) != (owned.shape[1], owned.dtype):
-            self._buffer = arrays.zeros(len(self.panel), owned.shape[1], owned.dtype)
+            self._buffer = self.grid.device.zeros(len(self.panel), owned.shape[1], owned.dtype)
         return self._buffer
 
     def fetching(self, owned: Array, panel: Array) -> AbstractContextManager[None]:
@@ -126,10 +129,13 @@ class Axis:
             return self.group.allgather(owned)
         panel = self.panel_for(owned)
         if self.group.size > 1:
-            self.group.allgather_into(owned, self.counts, panel)
+            with self.grid.clock("exchange"), self.grid.device.for_mpi(owned, panel) as (part, out):
+                self.group.allgather_into(part, self.counts, out)
         return panel
 
     def reduce_scatter(self, partial: Array, owned: Array) -> None:
         """Sum `partial`, from `panel_for(owned)`, into `owned`. Collective; sends as much."""
         if self.group.size > 1:
-            self.group.reduce_scatter(partial, self.counts, owned)
+            buffers = self.grid.device.for_mpi(partial, owned, is_summed=True)
+            with self.grid.clock("exchange"), buffers as (terms, out):
+                self.group.reduce_scatter(terms, self.counts, out)

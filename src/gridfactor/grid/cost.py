@@ -178,6 +178,15 @@ class Cost:
         """The bytes without which the fit surely fails."""
         return 0.7 * (self.memory(grid) - _PROGRAM)
 
+    def least_device_memory(self, grid: Shape) -> float:
+        """The bytes of a GPU without which the fit surely fails."""
+        layouts = 1 if self.graph else 2
+        stored = math.prod(self.shape) * self.itemsize
+        if self.entries is not None:
+            stored = self.entries * layouts * (4 + self.itemsize)
+        factors = sum(self.shape) * self.row * self.demand.copies / (1 + self.graph)
+        return (stored + factors) / math.prod(grid)
+
     def computing(self, grid: Shape, threads: int) -> float:
         """The seconds of an iteration outside its exchanges."""
         lines, total = self.row / LINE, 0.0

@@ -39,16 +39,16 @@ def _row_bytes(array: Array) -> int:
 
 def _windows(array: Array, counts: Any, top: int, step: int) -> list[Array]:
     """Rows top to top + step of each of the runs of `counts` rows."""
-    return [run[top : top + step] for run in np.split(array, offsets(counts)[1:-1])]
+    return [run[top : top + step] for run in np.split(array, offsets(counts)[1:-1].tolist())]
 
 
 @contextlib.contextmanager
 def _filling(windows: list[Array]) -> Iterator[list[Any]]:
     """A buffer to receive in, whose runs then go to the windows."""
     counts = [len(window) for window in windows]
-    joined = np.empty((sum(counts), *windows[0].shape[1:]), windows[0].dtype)
+    joined = np.empty_like(windows[0], shape=(sum(counts), *windows[0].shape[1:]))
     yield _parts(joined, counts)
-    for window, run in zip(windows, np.split(joined, offsets(counts)[1:-1]), strict=True):
+    for window, run in zip(windows, np.split(joined, offsets(counts)[1:-1].tolist()), strict=True):
         window[:] = run
 
 

@@ -3,14 +3,13 @@
 import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
 from gridfactor.grid.axis import Axis
 from gridfactor.grid.group import Group
-from gridfactor.kernels import arrays, rows
 from gridfactor.kernels.arrays import Array, offsets
-from gridfactor.kernels.simd import lanes
 
 
 @dataclass(frozen=True)
@@ -93,43 +92,55 @@ class Halo(Axis):
     def _room(self, stage: _Stage, like: Array) -> Array:
         """Room for the rows that a stage sends."""
         if like.ndim == 1:
-            return np.empty(len(stage.sent), like.dtype)
+            return np.empty_like(like, shape=len(stage.sent))
         return self.grid.room_for_message(len(stage.sent), like)
 
     @contextlib.contextmanager
+    def _swapping(
+        self, sent: Array, sent_counts: Array, received: Array, received_counts: Array
+    ) -> Iterator[None]:
+        device = self.grid.device
+        with (
+            device.for_mpi(sent, received) as (outgoing, incoming),
+            self.group.swapping(outgoing, sent_counts, incoming, received_counts) as progress,
+            device.team.attending(progress),
+        ):
+            yield
+
+    @contextlib.contextmanager
     def _fetching(self, stage: _Stage, source: Array, panel: Array) -> Iterator[None]:
-        team, packed = self.grid.team, self._room(stage, source)
+        device, packed = self.grid.device, self._room(stage, source)
         with self.grid.clock("exchange"):
             if source.ndim == 1:
                 packed[:] = source[stage.sent]
             else:
-                line = lanes(arrays.per_line(source.dtype))
-                spans = team.spans(len(packed), source.shape[1])
-                team.map(
-                    rows.pack, [(source, stage.sent[a:b], packed[a:b], line) for a, b in spans]
+                spans = device.team.spans(len(packed), source.shape[1])
+                device.team.map(
+                    device.pack, [(source, stage.sent[a:b], packed[a:b]) for a, b in spans]
                 )
-        runs = packed, stage.sent_counts, panel[stage.received], stage.received_counts
-        with self.group.swapping(*runs) as progress, team.attending(progress):
+        with self._swapping(
+            packed, stage.sent_counts, panel[stage.received], stage.received_counts
+        ):
             yield
 
     @contextlib.contextmanager
     def _summing(self, stage: _Stage, partial: Array, target: Array) -> Iterator[None]:
-        team, packed = self.grid.team, self._room(stage, partial)
-        runs = partial[stage.received], stage.received_counts, packed, stage.sent_counts
-        with self.group.swapping(*runs) as progress, team.attending(progress):
+        device, packed = self.grid.device, self._room(stage, partial)
+        with self._swapping(
+            partial[stage.received], stage.received_counts, packed, stage.sent_counts
+        ):
             yield
         with self.grid.clock("exchange"):
-            if partial.ndim == 1:
-                np.add.at(target, stage.sent, packed)
-                return
-            line = lanes(arrays.per_line(partial.dtype))
-            ends = offsets(stage.sent_counts)[1:-1]
-            # A rank sends a row once, so threads can share out one rank's rows.
-            for sums, places in zip(
-                np.split(packed, ends), np.split(stage.sent, ends), strict=True
-            ):
-                spans = team.spans(len(sums), partial.shape[1])
-                team.map(rows.add_to, [(sums[a:b], places[a:b], target, line) for a, b in spans])
+            # A rank sends a row once, so one rank's rows can be added in any order.
+            for first, end in pairwise(np.unique(offsets(stage.sent_counts)).tolist()):
+                sums, places = packed[first:end], stage.sent[first:end]
+                if partial.ndim == 1:
+                    target[places] += sums
+                else:
+                    spans = device.team.spans(len(sums), partial.shape[1])
+                    device.team.map(
+                        device.add_to, [(sums[a:b], places[a:b], target) for a, b in spans]
+                    )
 
     @contextlib.contextmanager
     def fetching(self, owned: Array, panel: Array) -> Iterator[None]:

@@ -9,9 +9,9 @@ from itertools import pairwise
 import numpy as np
 import polars as pl
 
+from gridfactor.devices.team import Team
 from gridfactor.errors import InputError
 from gridfactor.grid.group import Group
-from gridfactor.grid.team import Team
 from gridfactor.io.files import PathLike
 from gridfactor.io.root import written_by_root
 from gridfactor.kernels import random

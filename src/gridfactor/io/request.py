@@ -4,10 +4,10 @@ import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from gridfactor.devices.team import Team
 from gridfactor.errors import InputError
 from gridfactor.grid import memory
 from gridfactor.grid.group import Group
-from gridfactor.grid.team import Team
 from gridfactor.io.files import PathLike, reading
 from gridfactor.io.text.columns import (
     Choice,

@@ -19,7 +19,7 @@ from gridfactor.jobs.options import READING, RUNNING, Options, variant_of
 from gridfactor.kernels.arrays import Array
 
 # What may differ between the runs of one fit. The data is compared as it is, not by how it is read.
-_FREE = {*RUNNING, *READING, "grid", "threads", "max_iter", "tol", "keep_entries"}
+_FREE = {*RUNNING, *READING, "grid", "threads", "device", "max_iter", "tol", "keep_entries"}
 _SLOW_DISK = 5e7  # bytes a second, until a checkpoint has been timed
 
 

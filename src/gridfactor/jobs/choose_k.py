@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from gridfactor.analysis import figures, stability
+from gridfactor.devices.device import Device
 from gridfactor.errors import InputError
 from gridfactor.grid.group import Group
-from gridfactor.grid.team import Team
+from gridfactor.grid.placement import open_device
 from gridfactor.io.files import PathLike
 from gridfactor.io.root import write_file
 from gridfactor.jobs.options import Options
@@ -39,13 +40,13 @@ def _perturbed(a: StoredMatrix, recipe: Recipe, options: Options) -> StoredMatri
         weights = Factor(axis, 1, a.dtype).randomise(
             (options["seed"], 11), 1 - _SHAKE * shaken, 1 + _SHAKE * shaken
         )
-        scales.append(axis.allgather(weights.values[:, 0].copy()))
+        scales.append(axis.allgather(weights.to_host()[:, 0].copy()))
     return a.copy().scaled(*scales)
 
 
 def _fit_each(
     world: Group,
-    team: Team,
+    device: Device,
     source: Entries | Table,
     recipe: Recipe,
     options: Options,
@@ -53,7 +54,7 @@ def _fit_each(
     on_fit: Callable[[], None],
 ) -> Fits:
     fits = {}
-    with laid_out(world, team, source, recipe, options) as problem:
+    with laid_out(world, device, source, recipe, options) as problem:
         require_entries(problem)
         scaling.scale(problem.matrix, options.get("scale"))
         for k, number in tasks:
@@ -106,7 +107,10 @@ def choose_k(
     """
     recipe, options = recipe_for(model, options), options | {"k": max(ks)}
     tasks = [(k, number) for k in ks for number in range(count)]
-    with session(comm, options["threads"]) as (world, team):
+    with (
+        session(comm, options["threads"]) as (world, team),
+        open_device(world, team, options["device"]) as device,
+    ):
         source = read_source(world, team, data, recipe, options)
         if max(ks) > min(source.shape):
             raise InputError(
@@ -123,7 +127,7 @@ def choose_k(
         with world.agree() if apart else contextlib.nullcontext():
             fits = _fit_each(
                 Group() if apart else world,
-                team,
+                device,
                 source,
                 recipe,
                 options,

@@ -12,8 +12,8 @@ from threadpoolctl import threadpool_info
 
 from gridfactor.errors import InputError
 from gridfactor.grid import launch
+from gridfactor.grid.cores import allowed_cores, cores_for
 from gridfactor.grid.group import Group
-from gridfactor.grid.team import allowed_cores, cores_for
 from gridfactor.jobs.session import session
 
 _PANEL = 1 << 24  # bytes that are exchanged to measure the bandwidth

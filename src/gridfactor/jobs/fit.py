@@ -10,10 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from gridfactor.devices.device import Device
 from gridfactor.errors import InputError
 from gridfactor.grid.axis import Axis
 from gridfactor.grid.group import Group
-from gridfactor.grid.team import Team
+from gridfactor.grid.placement import open_device
 from gridfactor.io.files import PathLike
 from gridfactor.io.outputs import remove_leftovers
 from gridfactor.io.root import claimed
@@ -62,6 +63,7 @@ def _layout(problem: Problem) -> dict[str, Any]:
         "ranks": len(blocks),
         "grid": "{}x{}".format(*a.grid.shape),
         "threads": a.grid.world.share(a.grid.team.size)[0],
+        "device": a.grid.world.share(a.grid.device.name)[0],
         "block_entries": blocks.tolist(),
     }
 
@@ -112,7 +114,9 @@ def _fitted(
     rows, columns = sides[0], sides[1] if len(sides) > 1 else None
     options = options | {"grid": summary["grid"], "threads": summary["threads"]}
     options = {
-        name: value for name, value in options.items() if value is not None and name not in RUNNING
+        name: value
+        for name, value in options.items()
+        if value is not None and name not in (*RUNNING, "device")
     }
     summary = {"model": model, "k": options["k"], **summary, "options": options, **solution.numbers}
     summary |= {
@@ -189,7 +193,7 @@ def _resumed(
 
 def fit_source(
     world: Group,
-    team: Team,
+    device: Device,
     model: str,
     source: Entries | Table,
     options: Options,
@@ -207,7 +211,7 @@ def fit_source(
         fitted_to, held_out = holdout.split(
             world, source, options["holdout"], options["holdout_by"], options["seed"]
         )
-    with laid_out(world, team, fitted_to, recipe, options) as problem:
+    with laid_out(world, device, fitted_to, recipe, options) as problem:
         require_entries(problem)
         summary = _layout(problem)
         state = checkpoints and _resumed(checkpoints, problem, held_out, options)
@@ -259,6 +263,7 @@ def fit(
     with (
         claimed(Group(comm), kept, data, graph) if kept else contextlib.nullcontext(),
         session(comm, options["threads"]) as (world, team),
+        open_device(world, team, options.get("device")) as device,
         Checkpoints.open(world, model, options, watchers.warn) as checkpoints,
     ):
         if options.get("init") is not None:
@@ -271,7 +276,7 @@ def fit(
             source = Linked.of(
                 source, read_graph(world, team, graph, options["dtype"], options["encoding"])
             )
-        return fit_source(world, team, model, source, options, init, watchers, checkpoints)
+        return fit_source(world, device, model, source, options, init, watchers, checkpoints)
 
 
 def fit_to_file(

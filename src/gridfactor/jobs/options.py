@@ -26,6 +26,7 @@ MATRICES = (*STARTABLE, JOINT, TREE)
 EVERY = (*MATRICES, NTF)
 READING = "columns", "header", "dataset", "layout", "missing", "shape", "encoding"
 RUNNING = "checkpoint", "checkpoint_every", "time_limit"
+_CPU_ONLY = ("solver", "cholesky"), ("solver", "bpp"), ("sketch", "sample")
 MODELS = {
     "als": ALS,
     "nmf": (NMF, KL, MASKED),
@@ -129,6 +130,7 @@ def pair(text: str) -> tuple[int, int]:
 
 FLAG = Kind("true or false", "", lambda value: bool(require(value in (True, False), value)))
 GRID = Kind("rows x columns, such as 2x3", "RxC", _grid)
+DEVICE = choice("cpu", "cuda")
 TEXT = Kind("text", "NAME", lambda value: require(isinstance(value, str), value))
 
 
@@ -284,6 +286,9 @@ OPTIONS = (
            "Shape of the grid of ranks.", "the cheapest"),
     Option("threads", integer(1, 1024), _for(EVERY, None),
            "Threads in each rank.", "its share of the cores"),
+    Option("device", DEVICE, _for((*ALS, NMF, SYMNMF, SVD), "cpu"),
+           "Where to iterate: on the cores, or with a GPU for each rank."),
+    Option("device", choice("cpu"), _for((KL, MASKED), "cpu"), "Where to iterate."),
 )
 # fmt: on
 
@@ -351,6 +356,11 @@ def resolve(
     ):
         other = "a hypergraph" if options["hypergraph"] else "the solver gauss-newton"
         raise InputError(f"the sketch 'sample' does not work with {other}")
+    for name, value in _CPU_ONLY if options.get("device") == "cuda" else ():
+        if options.get(name) == value:
+            raise InputError(
+                f"{spell(known[name])} {value} works only with {spell(known['device'])} cpu"
+            )
     if options.get("init") is not None and "start" in options:
         if given.get("start", default := known["start"].defaults[variant]) != default:
             raise InputError(f"{spell(known['start'])} does not apply with {spell(known['init'])}")

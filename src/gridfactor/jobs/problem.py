@@ -7,12 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from gridfactor.devices.cpu import Cpu
+from gridfactor.devices.device import Device
+from gridfactor.devices.team import Team
 from gridfactor.errors import InputError
 from gridfactor.grid import memory
 from gridfactor.grid.cost import Cost
 from gridfactor.grid.grid import Grid, Shape, check_shape
 from gridfactor.grid.group import Group
-from gridfactor.grid.team import Team
 from gridfactor.io.read import read
 from gridfactor.io.request import Request
 from gridfactor.jobs.demands import cost_of
@@ -145,18 +147,21 @@ def cost_for(world: Group, source: Entries | Table, recipe: Recipe, options: Opt
 
 @contextlib.contextmanager
 def laid_out(
-    world: Group, team: Team, source: Entries | Table, recipe: Recipe, options: Options
+    world: Group, device: Device, source: Entries | Table, recipe: Recipe, options: Options
 ) -> Iterator[Problem]:
     """Put the source on the grid that was asked for, or on the cheapest. Collective."""
     cost, (m, n), k = cost_for(world, source, recipe, options), source.shape, options["k"]
+    team = device.host_team
     threads = int(world.min(team.size))
     shape = _given_grid(options) or cost.cheapest_grid(world.size, threads)
     with world.agree():
         what = f"a fit of {source.name}, {m:,} x {n:,}, with k = {k},"
+        if not isinstance(device, Cpu):
+            memory.require(cost.least_device_memory(shape), device.memory, what, device.name)
         memory.require(cost.least_memory(shape), team.memory, what)
     matrix: StoredMatrix
     more: dict[str, Any] = {"unfolding": source.unfolding} if source.unfolding else {}
-    with Grid.open(world, team, shape) as grid:
+    with Grid.open(world, team, shape, device) as grid:
         with world.clock("read" if isinstance(source, Table) else "distribute"):
             if isinstance(source, Linked):
                 matrix, more["links"], changes = source.distribute(grid, recipe.merge(options))

@@ -47,7 +47,8 @@ from gridfactor.models.start import Earlier
 from gridfactor.models.svd import Svd
 from gridfactor.models.symnmf import GaussNewton, SymNmf
 from gridfactor.models.tree import Tree
-from gridfactor.solvers.rows import Cholesky, ConjugateGradients, Direct, NonnegativeSweeps
+from gridfactor.solvers.direct import Cholesky, Direct, NonnegativeSweeps
+from gridfactor.solvers.rows import ConjugateGradients
 
 Models = Iterator[Model]
 
@@ -128,7 +129,8 @@ def _sketch(a: Operator, options: Options, symmetric: bool) -> Operator:
         if isinstance(a, DenseMatrix) and min(a.shape) >= 20 * options["k"]:
             options["sketch"] = "compress"
         elif symmetric and isinstance(a, SparseMatrix) and _suits_sampling(a, options["k"]):
-            options["sketch"] = "none" if options["solver"] == "gauss-newton" else "sample"
+            can_sample = options["solver"] != "gauss-newton" and options["device"] == "cpu"
+            options["sketch"] = "sample" if can_sample else "none"
     if options["sketch"] == "compress":
         with a.grid.clock("sketch"):
             return compressed(a, options["k"], options["seed"], symmetric)
@@ -189,7 +191,7 @@ def _normalised(a: graph.Graph, options: Options) -> tuple[graph.Graph, graph.De
 
 def _symmetric_start(a: Operator, empty: Array, k: int, seed: int) -> Factor:
     h = Factor(a.rows, k, a.dtype).randomise((seed, 0), 0, 1)
-    h.owned[empty] = 0
+    h.owned[np.flatnonzero(empty)] = 0
     start.rescale(a, h, h)
     return h
 

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from gridfactor.devices.team import Team
 from gridfactor.grid import ulimit
+from gridfactor.grid.cores import allowed_cores, fair_share
 from gridfactor.grid.group import Group
 from gridfactor.grid.memory import allowance
-from gridfactor.grid.team import Team, allowed_cores, fair_share
 
 
 @contextlib.contextmanager

@@ -53,7 +53,9 @@ def matrix_line(summary: dict[str, Any]) -> str:
 def ranks_line(summary: dict[str, Any]) -> str:
     """The ranks and threads."""
     ranks, threads = counted(summary["ranks"], "rank"), counted(summary["threads"], "thread")
-    return f"{ranks} on a {summary['grid']} grid, {threads} each"
+    device = summary.get("device", "cpu")
+    gpu = "" if device == "cpu" else f", on {device}"
+    return f"{ranks} on a {summary['grid']} grid, {threads} each{gpu}"
 
 
 def read_as(understood: dict[str, Any]) -> str:

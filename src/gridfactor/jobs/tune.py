@@ -7,6 +7,7 @@ from typing import Any
 
 from gridfactor.analysis import holdout
 from gridfactor.grid.group import Group
+from gridfactor.grid.placement import open_device
 from gridfactor.io.root import written_by_root
 from gridfactor.jobs.options import Options
 from gridfactor.jobs.problem import laid_out, read_entries, require_entries
@@ -53,13 +54,16 @@ def tune(
     recipe = recipe_for("als", options)
     searched = [name for name in ("k", "reg", "alpha") if name in options]
     trials: dict[str, Trial] = {}
-    with session(comm, options["threads"]) as (world, team):
+    with (
+        session(comm, options["threads"]) as (world, team),
+        open_device(world, team, options["device"]) as device,
+    ):
         source = read_entries(world, team, data, recipe, options)
         kept, held_out = holdout.split(
             world, source, options["holdout"], options["holdout_by"], options["seed"]
         )
         source.batches.clear()
-        with laid_out(world, team, kept, recipe, options | {"k": max(lists["k"])}) as problem:
+        with laid_out(world, device, kept, recipe, options | {"k": max(lists["k"])}) as problem:
             require_entries(problem)
             a: Any = problem.matrix
             validator = holdout.Validator(a, held_out, recipe.merge(options), recipe.ratings)

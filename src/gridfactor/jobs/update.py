@@ -201,7 +201,7 @@ def _swept(use: Use, fitted: Fitted, new: Entries, options: Options, watchers: W
     ids, batch = (fitted.rows.ids, fitted.side(1).ids), fitted.known.of(use.team, mine).batch(mine)
     source = replace(new, shape=fitted.shape, ids=ids, batches=[batch])
     return fit_source(
-        use.world, use.team, fitted.model, source, options, fitted, watchers
+        use.world, use.device, fitted.model, source, options, fitted, watchers
     ).gathered()
 
 

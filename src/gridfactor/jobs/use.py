@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from gridfactor.devices.device import Device
 from gridfactor.errors import InputError
 from gridfactor.grid.group import Group
-from gridfactor.grid.team import Team
+from gridfactor.grid.placement import open_device
 from gridfactor.io.files import PathLike, as_text_files
 from gridfactor.io.store import model_file
 from gridfactor.io.store.fitted import Fitted, Side
@@ -39,10 +40,11 @@ class Use:
     """A whole model on every rank, and the ranks and threads that work on it. Collective."""
 
     world: Group
-    team: Team
+    device: Device
     fitted: Fitted
 
     def __post_init__(self) -> None:
+        self.team = self.device.host_team
         self.variant = variant_of(self.fitted.model, self.fitted.options)
         self.recipe = recipe_for(self.fitted.model, self.fitted.options)
         # What further data is read with, unless it is given anew.
@@ -54,15 +56,20 @@ class Use:
 
     @classmethod
     @contextlib.contextmanager
-    def open(cls, model: Fitted | PathLike, comm: Any, threads: int | None) -> Iterator[Use]:
-        """Start work on a model. Of a file, each rank holds only the parts that it uses."""
-        with session(comm, threads) as (world, team):
+    def open(
+        cls, model: Fitted | PathLike, comm: Any, threads: int | None, device: str | None = None
+    ) -> Iterator[Use]:
+        """Start work on a model. Of a file, each rank holds only the parts that it uses.
+
+        `device` is for ranking. Solving for new rows needs the CPU.
+        """
+        with session(comm, threads) as (world, team), open_device(world, team, device) as opened:
             fitted = model if isinstance(model, Fitted) else model_file.load(model, world)
-            yield cls(world, team, fitted)
+            yield cls(world, opened, fitted)
 
     def alone(self) -> Use:
         """The same model, for this rank to work on by itself."""
-        return Use(Group(), self.team, self.fitted)
+        return Use(Group(), self.device, self.fitted)
 
     def options(self, reading: Options) -> Options:
         """The model's options, with those that say how to read further data."""
@@ -117,7 +124,7 @@ class Use:
                 return clusters.compare(fitted, side or 0, test)
         fitted.require(side is None, "choosing a side", "clusters")
         entries = self._test_entries(test, options)
-        truth = evaluate.Truth.spread(self.world, self.team, entries, self.recipe.merge(options))
+        truth = evaluate.Truth.spread(self.world, self.device, entries, self.recipe.merge(options))
         return evaluate.evaluate(truth, fitted, n, include_seen)
 
     def rescale(self, a: Any, columns: Side) -> None:
@@ -157,7 +164,7 @@ class Use:
         columns, options = self.fitted.side(1), self.options(reading)
         source = read_source(self.world, self.team, data, self.recipe, options, **self.usual)
         source = self._with_model_columns(source)
-        with laid_out(self.world, self.team, source, self.recipe, options) as problem:
+        with laid_out(self.world, self.device, source, self.recipe, options) as problem:
             a = problem.matrix
             self.rescale(a, columns)
             h = Factor(a.columns, options["k"], a.dtype)

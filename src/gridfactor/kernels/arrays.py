@@ -27,3 +27,8 @@ def zeros(rows: int, columns: int, dtype: DTypeLike) -> Array:
 def offsets(counts: Any) -> Array:
     """The running total of `counts`, from 0 and in 64 bits."""
     return np.concatenate([[0], np.cumsum(counts, dtype=np.int64)])
+
+
+def lengths(vectors: Array) -> Array:
+    """The length of each row."""
+    return np.sqrt(np.einsum("ij,ij->i", vectors, vectors))

@@ -14,14 +14,17 @@ arithmetic a step at a time, for rows whose sums must be exchanged in between.
 
 from typing import Any
 
-import numpy as np
-
 from gridfactor.kernels.arrays import Array
+from gridfactor.kernels.formulas import gain, implicit_terms, step_length
 from gridfactor.kernels.jit import inline, kernel
 from gridfactor.kernels.simd import Lanes, at, dot, full, in_registers, load, scratch, store
 from gridfactor.kernels.sparse import gathered
 
 _BATCH = 16
+
+_implicit_terms = inline(implicit_terms)
+_step_length = inline(step_length)
+_gain = inline(gain)
 
 
 @inline
@@ -57,9 +60,7 @@ def _residual_term(entries: Any, e: int, fit: Any) -> Any:
     _, _, values, implicit, level = entries
     value = at(values, e)
     if implicit:
-        miss = values.dtype.type(value > 0) - fit
-        pull = miss + level * abs(value) * miss
-        return pull + fit, pull * miss - fit * fit
+        return _implicit_terms(values.dtype.type(value > 0), level * abs(value), fit)
     miss = value - level - fit
     return miss, miss * miss
 
@@ -99,19 +100,6 @@ def _entry_curvature(entries: Any, i: int, panel: Array, p: Any, width: Lanes) -
         fit = dot(p, gathered(panel, indices, e, width))
         total += entry_weight(entries, e) * fit * fit
     return panel.dtype.type(total)
-
-
-@inline
-def _step_length(rz: Any, curvature: Any, stop: float, eps: float) -> Any:
-    """The step that minimises the loss along a direction."""
-    # Past convergence, or along a direction that the data do not constrain, a step is only noise.
-    return rz / curvature if rz > stop and curvature > eps * rz else rz - rz
-
-
-@inline
-def _gain(step: Any, rz: Any, reach: float) -> float:
-    """The fall in the loss from moving `reach` times a step."""
-    return float(np.float64(step * rz) * reach * (2 - reach))
 
 
 @inline

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gridfactor.devices.team import Team
 from gridfactor.errors import InputError
-from gridfactor.grid.team import Span, Team
 from gridfactor.kernels import sparse
 from gridfactor.kernels.arrays import Array, offsets
 from gridfactor.matrix.source import Batch
@@ -17,13 +17,6 @@ def look_up(table: Array, keys: Array, out: Array | None = None) -> Array:
     out = np.empty(len(keys), table.dtype) if out is None else out
     sparse.look_up(table, keys, out)
     return out
-
-
-def spans_within(team: Team, indptr: Array, rows: slice, cost: int, by_row: int = 4) -> list[Span]:
-    """`Team.spans_by_entries`, for a range of the rows."""
-    first, end, _ = rows.indices(len(indptr) - 1)
-    spans = team.spans_by_entries(indptr[first : end + 1], cost, by_row=by_row)
-    return [(first + lo, first + hi) for lo, hi in spans]
 
 
 class Block(NamedTuple):

@@ -4,18 +4,16 @@ import numpy as np
 
 from gridfactor.grid.axis import Axis, cut
 from gridfactor.grid.grid import Grid
-from gridfactor.kernels import arrays, dense
+from gridfactor.kernels import dense
 from gridfactor.kernels.arrays import Array
 from gridfactor.matrix.operator import StoredMatrix
 from gridfactor.matrix.table import Table
-
-_STRIP = 42 * dense.HEIGHTS  # columns that a thread takes at a time
 
 
 class DenseMatrix(StoredMatrix):
     """The block is `array`, or with `flipped` its transpose, scaled by any `scales` on each side.
 
-    `array` may be the caller's own, and is never changed.
+    `array` may be the caller's own, and is never changed. `held` is the same on the device.
     """
 
     def __init__(
@@ -25,9 +23,11 @@ class DenseMatrix(StoredMatrix):
         array: Array,
         flipped: bool = False,
         scales: tuple[Array, Array] | None = None,
+        held: Array | None = None,
     ) -> None:
         super().__init__(rows, columns, array.dtype)
         self.array, self.flipped, self.scales = array, flipped, scales
+        self._held = self.grid.device.put(array) if held is None else held
         self._surveyed: tuple[float, float] | None = None
 
     @classmethod
@@ -42,7 +42,12 @@ class DenseMatrix(StoredMatrix):
 
     def transposed(self) -> DenseMatrix:
         return DenseMatrix(
-            self.columns, self.rows, self.array, not self.flipped, self.scales and self.scales[::-1]
+            self.columns,
+            self.rows,
+            self.array,
+            not self.flipped,
+            self.scales and self.scales[::-1],
+            self._held,
         )
 
     def work(self) -> float:
@@ -75,36 +80,19 @@ class DenseMatrix(StoredMatrix):
         chosen._multiply_block(rows, out, rows.shape[1])
 
     def _multiply_block(self, panel: Array, out: Array, k: int) -> None:
-        self._multiply_array(panel * self.scales[1][:, None] if self.scales else panel, out, k)
+        device = self.grid.device
         if self.scales:
-            out *= self.scales[0][:, None]
-
-    def _multiply_array(self, panel: Array, out: Array, k: int) -> None:
-        a, team, width = self.array, self.grid.team, panel.shape[1]
-        if not self.flipped:
-            spans = team.spans(len(a), a.shape[1] // 4, multiple=dense.HEIGHTS)
-            team.map(dense.multiply, [(a[lo:hi], panel, out[lo:hi], k) for lo, hi in spans])
-            return
-        # Threads share out the columns, and the rows as well if there are too few of those.
-        strips = [(lo, min(lo + _STRIP, a.shape[1])) for lo in range(0, a.shape[1], _STRIP)]
-        threads = team.size if a.size * width > 1 << 22 else 1
-        slabs = threads // np.gcd(threads, len(strips)) if 0 < len(strips) < 4 * threads else 1
-        cuts = np.linspace(0, len(a), slabs + 1).astype(int)
-        out[:], tile = 0, dense.tile_shape(k, self.dtype)
-        sums = [out] + [arrays.zeros(len(out), width, out.dtype) for _ in range(slabs - 1)]
-
-        def by_columns(slab: int, first: int, last: int) -> None:
-            rows = slice(cuts[slab], cuts[slab + 1])
-            dense.add_transposed_product(a[rows], panel[rows], sums[slab], first, last, k, *tile)
-
-        team.map(by_columns, [(slab, *strip) for slab in range(slabs) for strip in strips])
-        for partial in sums[1:]:
-            out += partial
+            panel = panel * device.put(self.scales[1])[:, None]
+        device.dense_product(self._held, self.flipped, panel, out, k)
+        if self.scales:
+            out *= device.put(self.scales[0])[:, None]
 
     def scaled(self, by_row: Array, by_column: Array) -> DenseMatrix:
         if self.scales:
             by_row, by_column = by_row * self.scales[0], by_column * self.scales[1]
-        return DenseMatrix(self.rows, self.columns, self.array, self.flipped, (by_row, by_column))
+        return DenseMatrix(
+            self.rows, self.columns, self.array, self.flipped, (by_row, by_column), self._held
+        )
 
     def copy(self) -> DenseMatrix:
         return self

@@ -6,9 +6,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from gridfactor.grid.axis import Axis
-from gridfactor.kernels import arrays, dense, random
+from gridfactor.kernels import random
 from gridfactor.kernels.arrays import Array
-from gridfactor.kernels.simd import lanes
 
 Update = Callable[[int, int], None]
 """Changes the owned rows from lo to hi of some factor."""
@@ -18,21 +17,30 @@ class Factor:
     """`owned` is this rank's rows, in the order of `axis.owned`, padded with zeros past `k`.
 
     With `ghosts`, they are the start of `panel`, which goes on with copies of other ranks' rows.
-    Only `refresh`, and `times` in place, keep those up to date.
+    Only `refresh`, and `times` in place, keep those up to date. These arrays are on `device`.
     """
 
     def __init__(self, axis: Axis, k: int, dtype: DTypeLike, ghosts: bool = False) -> None:
         self.axis, self.k = axis, k
-        self.panel = arrays.zeros(len(axis.panel if ghosts else axis.owned), k, dtype)
+        self.device, self.world = axis.grid.device, axis.grid.world
+        self.panel = self.device.zeros(len(axis.panel if ghosts else axis.owned), k, dtype)
         self.owned = self.panel[: len(axis.owned)]
         self._rooms: dict[str, Array] = {}
-        self.team, self.world = axis.grid.team, axis.grid.world
+        self.team = self.device.team
         self.spans = self.team.spans(len(self.owned), self.owned.shape[1], multiple=64)
 
     @property
     def values(self) -> Array:
         """The owned rows without their padding."""
         return self.owned[:, : self.k]
+
+    def to_host(self) -> Array:
+        """`values` as the host's array, which may be a view."""
+        return self.device.get(self.owned)[:, : self.k]
+
+    def assign(self, values: Array) -> None:
+        """Set `values` from the host's array."""
+        self.values[:] = self.device.put(values)
 
     def blank(self) -> Factor:
         """Zeros of the same shape."""
@@ -47,7 +55,7 @@ class Factor:
     def room(self, purpose: str) -> Array:
         """An array like `panel`, which is the same one each time that this purpose asks."""
         if purpose not in self._rooms:
-            self._rooms[purpose] = arrays.zeros(len(self.panel), self.k, self.panel.dtype)
+            self._rooms[purpose] = self.device.zeros(len(self.panel), self.k, self.panel.dtype)
         return self._rooms[purpose]
 
     def refresh(self) -> None:
@@ -58,11 +66,13 @@ class Factor:
     def randomise(self, seed: tuple[int, ...], low: float, high: float, k: int = 0) -> Factor:
         """Fill all columns, or the first `k`, with uniform numbers, the same on any grid."""
         stream, rows, k = random.key(*seed), self.axis.owned, k or self.k
-
-        def fill(lo: int, hi: int) -> None:
-            random.fill_uniform(stream, rows[lo:hi], k, 1.0 * low, 1.0 * high, self.owned[lo:hi])
-
-        self.team.map(fill, self.spans)
+        team = self.device.host_team
+        with self.device.on_host(self.owned) as owned:
+            runs = [
+                (stream, rows[lo:hi], k, float(low), float(high), owned[lo:hi])
+                for lo, hi in team.spans(len(owned), owned.shape[1], multiple=64)
+            ]
+            team.map(random.fill_uniform, runs)
         return self
 
     def update(self, *updates: Update) -> None:
@@ -85,8 +95,10 @@ class Factor:
         def partial(*spans: tuple[int, int]) -> Array:
             total = np.zeros((self.k, right.k))
             for lo, hi in spans:
-                rows = np.asarray(self.owned[lo:hi], dtype)
-                total += dense.cross(rows, right.owned[lo:hi] if other else rows, *total.shape)
+                rows = self.owned[lo:hi].astype(dtype or self.owned.dtype, copy=False)
+                total += self.device.cross(
+                    rows, right.owned[lo:hi] if other else rows, *total.shape
+                )
             return total
 
         with self.world.clock("gram"):
@@ -95,15 +107,12 @@ class Factor:
 
     def inner(self, other: Factor) -> float:
         """The sum of the two factors' elementwise product. Collective."""
-
-        def partial(lo: int, hi: int) -> float:
-            return float(dense.inner(self.owned[lo:hi].ravel(), other.owned[lo:hi].ravel()))
-
-        return self.world.sum(sum(self.team.map(partial, self.spans)))
+        runs = [(self.owned[lo:hi], other.owned[lo:hi]) for lo, hi in self.spans]
+        return self.world.sum(sum(self.team.map(self.device.inner, runs)))
 
     def column_sums(self) -> Array:
         """The sum of each column, in float64. Collective."""
-        sums = np.ones(len(self.owned)) @ self.owned
+        sums = self.device.get(self.device.put(np.ones(len(self.owned))) @ self.owned)
         return self.world.allreduce(sums[: self.k], np.float64)
 
     def column_norms(self) -> Array:
@@ -114,6 +123,7 @@ class Factor:
         """F = F·diag(scales)."""
         padded = np.zeros(self.owned.shape[1], self.owned.dtype)
         padded[: self.k] = scales
+        padded = self.device.put(padded)
 
         def run(lo: int, hi: int) -> None:
             self.owned[lo:hi] *= padded
@@ -122,23 +132,18 @@ class Factor:
 
     def add(self, factor: float, other: Factor, keep: float = 1) -> None:
         """F = keep·F + factor·other."""
-        line = lanes(arrays.per_line(self.owned.dtype))
-        runs = [
-            (float(factor), other.owned[lo:hi], float(keep), self.owned[lo:hi], line)
-            for lo, hi in self.spans
-        ]
-        self.team.map(dense.add_multiple, runs)
+        runs = [(factor, other.owned[lo:hi], keep, self.owned[lo:hi]) for lo, hi in self.spans]
+        self.team.map(self.device.add_multiple, runs)
 
     def times(self, small: Array, out: Factor | None = None) -> Factor:
         """F · small, into `out`, which may be F, or into a new factor."""
         dtype = self.owned.dtype
         result = out or Factor(self.axis, small.shape[1], dtype)
-        padded = arrays.zeros(self.k, small.shape[1], dtype)
-        padded[:, : result.k] = small
+        multiply = self.device.multiplier(small, dtype)
 
         def run(lo: int, hi: int) -> None:
             rows = self.panel[lo:hi]
-            dense.multiply(rows, padded, rows if result is self else result.owned[lo:hi], result.k)
+            multiply(rows, rows if result is self else result.owned[lo:hi])
 
         count = len(self.panel if result is self else self.owned)
         self.team.map(run, self.team.spans(count, self.owned.shape[1], multiple=64))

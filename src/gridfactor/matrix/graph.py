@@ -153,7 +153,7 @@ def _is_symmetric(a: Operator) -> bool:
     """
     probe = Factor(a.columns, 8, a.dtype).randomise((0,), -1, 1)
     probe.values[:, 0] = 1
-    forward, backward = a.product(probe).values, a.transposed().product(probe).values
+    forward, backward = a.product(probe).to_host(), a.transposed().product(probe).to_host()
     a.known_row_sums = forward[:, 0].astype(np.float64)  # spares a pass over the matrix
     forward, backward = forward[:, 1:], backward[:, 1:]
     apart = np.abs(forward - backward).max(axis=1) > 5e-5 * np.abs(forward).max(axis=1)
@@ -179,7 +179,8 @@ def cluster_links(a: Operator, degrees: Degrees, labels: Array, k: int) -> Array
     The last row and column are for the vertices that are in no cluster.
     """
     members, links = Factor(a.rows, k, a.dtype), np.zeros((k + 1, k + 1))
-    members.values[np.arange(len(labels)), labels] = (labels >= 0) / degrees.scale
+    with members.device.on_host(members.values) as values:
+        values[np.arange(len(labels)), labels] = (labels >= 0) / degrees.scale
     # Not in the operator's own room, where a model keeps A·H between iterations.
     links[:k, :k] = members.gram(other=a.multiply(members, members.blank()))
     volumes = a.grid.world.allreduce(

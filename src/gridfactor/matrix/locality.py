@@ -8,10 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gridfactor.devices.team import Team
 from gridfactor.grid.axis import Axis
 from gridfactor.grid.grid import Grid
 from gridfactor.grid.group import Group
-from gridfactor.grid.team import Team
 from gridfactor.kernels import labels as kernels
 from gridfactor.kernels.arrays import Array
 from gridfactor.matrix.block import Block, look_up

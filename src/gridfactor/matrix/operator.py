@@ -112,4 +112,4 @@ def row_sums(a: Operator) -> Array:
         return a.known_row_sums
     ones = Factor(a.columns, 1, a.dtype)
     ones.values[:] = 1
-    return a.product(ones).values[:, 0].astype(np.float64)
+    return a.product(ones).to_host()[:, 0].astype(np.float64)

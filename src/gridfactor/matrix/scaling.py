@@ -18,6 +18,7 @@ def rescale(a: SparseMatrix, how: str, weights: Array | None) -> None:
     if how == "log":
         for values in (a.stored, a.transposed().stored):
             np.copysign(np.log1p(np.abs(values)), values, out=values)
+        a.values_changed()
     elif weights is not None:
         ones = np.ones(len(a.rows.panel), a.dtype), np.ones(len(a.columns.panel), a.dtype)
         a.scaled(ones[0], a.columns.allgather(weights.astype(a.dtype)))

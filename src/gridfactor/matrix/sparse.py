@@ -1,59 +1,34 @@
 """A sparse matrix on the grid, and how entries get to their ranks."""
 
-import functools
 import math
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+from gridfactor.devices.sparse import Part, SparseRows
 from gridfactor.grid import memory
 from gridfactor.grid.axis import Axis, deal
 from gridfactor.grid.grid import Grid
 from gridfactor.grid.halo import Halo
-from gridfactor.grid.team import Span
 from gridfactor.kernels import arrays, dense, sparse
 from gridfactor.kernels.arrays import Array
 from gridfactor.kernels.simd import lanes
-from gridfactor.matrix.block import Block, look_up, spans_within
+from gridfactor.matrix.block import Block, look_up
 from gridfactor.matrix.factor import Factor
 from gridfactor.matrix.operator import StoredMatrix
 from gridfactor.matrix.source import Batch, Entries
 
 _GATHER_COST = 6  # dense multiply-adds that take as long as one sparse one
-_CACHED = 1 << 22  # bytes of a panel whose rows are quick to reach in any order
-
-
-_OWNED, _GHOSTS, _ALL = range(3)  # the parts of a panel that begins with the owned rows
-
-
-def _rows_of(axis: Axis, part: int) -> slice:
-    count = len(axis.owned)
-    return (slice(0, count), slice(count, len(axis.panel)), slice(0, len(axis.panel)))[part]
 
 
 class _Layout:
-    """A block by its sorted rows. Each row's entries in owned columns come before the others."""
+    """A block by its rows, on the host and as the device holds it."""
 
-    def __init__(self, block: Block, columns: Axis) -> None:
+    def __init__(self, block: Block, rows: Axis, columns: Axis) -> None:
         self.block = block
-        self._columns = columns
-
-    @functools.cached_property
-    def _middles(self) -> Array:
-        middles = np.empty(len(self.block.indptr) - 1, np.int64)
-        sparse.find_column(tuple(self.block), len(self._columns.owned), middles)
-        return middles
-
-    def entries_in(self, part: int) -> tuple[Array, Array | None, Array, Array]:
-        """The entries in this part of the columns, as the kernels take them."""
-        indptr, indices, values = self.block
-        has_ghosts = len(self._columns.panel) > len(self._columns.owned)
-        if part == _ALL or (part == _OWNED and not has_ghosts):
-            return indptr, None, indices, values
-        starts = self._middles if part == _GHOSTS else indptr[:-1]
-        ends = self._middles if part == _OWNED else indptr[1:]
-        return starts, ends, indices, values
+        owned = len(rows.owned), len(columns.owned)
+        self.held = rows.grid.device.hold(block, owned, len(columns.panel))
 
 
 class SparseMatrix(StoredMatrix):
@@ -62,7 +37,7 @@ class SparseMatrix(StoredMatrix):
     def __init__(self, rows: Axis, columns: Axis, block: Block) -> None:
         super().__init__(rows, columns, block.values.dtype)
         self.block = block
-        self._by_rows = _Layout(block, columns)
+        self._by_rows = _Layout(block, rows, columns)
         self._by_columns: _Layout | None = None
         self._whole: dict[int, SparseMatrix] = {}
 
@@ -70,11 +45,16 @@ class SparseMatrix(StoredMatrix):
     def stored(self) -> Array:
         return self.block.values
 
+    @property
+    def held(self) -> SparseRows:
+        """The block on the device."""
+        return self._by_rows.held
+
     def transposed(self) -> SparseMatrix:
         if self._by_columns is None:
             with self.grid.clock("distribute"):
                 block = self.block.transposed(self.grid.team, len(self.columns.panel))
-            self._by_columns = _Layout(block, self.rows)
+            self._by_columns = _Layout(block, self.columns, self.rows)
         other = SparseMatrix(self.columns, self.rows, self._by_columns.block)
         other._by_rows = self._by_columns
         other._by_columns = self._by_rows
@@ -110,45 +90,15 @@ class SparseMatrix(StoredMatrix):
     def work(self) -> float:
         return _GATHER_COST * self.count()
 
-    def _gather(self, rows: int, columns: int, panel: Array, out: Array, add: bool) -> None:
-        """Set or add to a part of `out` the product of some parts of the block and the panel."""
-        team, width = self.grid.team, panel.shape[1]
-        arguments = self._by_rows.entries_in(columns), panel, out, add
-        spans = spans_within(team, self.block.indptr, _rows_of(self.rows, rows), width)
-        team.map(sparse.product, [(*arguments, *span, lanes(width)) for span in spans])
-
-    def _scatter(self, rows: int, columns: int, panel: Array, out: Array, add: bool) -> None:
-        """`_gather`, through the block's columns, with a sum of its own for each thread."""
-        assert self._by_columns is not None
-        team, width, written = self.grid.team, panel.shape[1], _rows_of(self.rows, rows)
-        entries, indptr = self._by_columns.entries_in(rows), self._by_columns.block.indptr
-        shares = team.shares(spans_within(team, indptr, _rows_of(self.columns, columns), width))
-        sums = [out, *(arrays.zeros(len(out), width, out.dtype) for _ in shares[1:])]
-        if not add:
-            out[written] = 0
-
-        def spread(total: Array, spans: tuple[Span, ...]) -> None:
-            for span in spans:
-                sparse.add_transposed_product(entries, panel, total, *span, lanes(width))
-                team.attend()
-
-        def add_up(lo: int, hi: int) -> None:
-            for total in sums[1:]:
-                out[written][lo:hi] += total[written][lo:hi]
-
-        team.map(spread, list(zip(sums, shares, strict=True)))
-        team.map(add_up, team.spans(len(out[written]), width * len(sums)))
-
-    def _multiply_part(self, rows: int, columns: int, panel: Array, out: Array, add: bool) -> None:
-        """Of the two panels, the one that is visited at random had better be the smaller."""
-        row = panel.shape[1] * panel.itemsize
-        read, written = len(self.columns.panel) * row, len(self.rows.panel) * row
-        scatters = self._by_columns and read > max(_CACHED, max(2, self.grid.team.size) * written)
+    def _multiply_part(
+        self, rows: Part, columns: Part, panel: Array, out: Array, add: bool
+    ) -> None:
+        transposed = self._by_columns.held if self._by_columns else None
         with self.grid.clock("product"):
-            (self._scatter if scatters else self._gather)(rows, columns, panel, out, add)
+            self.held.multiply(rows, columns, panel, out, add, transposed)
 
     def _multiply_block(self, panel: Array, out: Array, k: int) -> None:
-        self._multiply_part(_ALL, _ALL, panel, out, add=False)
+        self._multiply_part(Part.ALL, Part.ALL, panel, out, add=False)
 
     def multiply(self, f: Factor, out: Factor) -> Factor:
         """out = A·F. Collective; works on the owned rows while the ghosts are on their way."""
@@ -159,16 +109,16 @@ class SparseMatrix(StoredMatrix):
         fetches, sums = columns.group.size > 1, rows.group.size > 1
         with columns.fetching(f.owned, panel):
             if sums:
-                self._multiply_part(_GHOSTS, _OWNED, f.owned, partial, add=False)
+                self._multiply_part(Part.GHOSTS, Part.OWNED, f.owned, partial, add=False)
             if fetches:
-                self._multiply_part(_OWNED, _OWNED, f.owned, out.owned, add=False)
+                self._multiply_part(Part.OWNED, Part.OWNED, f.owned, out.owned, add=False)
         if fetches and sums:
-            self._multiply_part(_GHOSTS, _GHOSTS, panel, partial, add=True)
+            self._multiply_part(Part.GHOSTS, Part.GHOSTS, panel, partial, add=True)
         with rows.summing(partial, out.owned):
             if fetches:
-                self._multiply_part(_OWNED, _GHOSTS, panel, out.owned, add=True)
+                self._multiply_part(Part.OWNED, Part.GHOSTS, panel, out.owned, add=True)
             else:
-                self._multiply_part(_OWNED, _OWNED, f.owned, out.owned, add=False)
+                self._multiply_part(Part.OWNED, Part.OWNED, f.owned, out.owned, add=False)
         return out
 
     def multiply_columns(self, places: Array, rows: Array, out: Array) -> None:
@@ -188,7 +138,7 @@ class SparseMatrix(StoredMatrix):
         return self.grid.world.max(self.stored.max(initial=0))
 
     def scaled(self, by_row: Array, by_column: Array) -> SparseMatrix:
-        team, self.known_row_sums = self.grid.team, None
+        team = self.grid.team
         for block, scales in (
             (self.block, (by_row, by_column)),
             (self._by_columns and self._by_columns.block, (by_column, by_row)),
@@ -201,14 +151,25 @@ class SparseMatrix(StoredMatrix):
                         for span in team.spans_by_entries(block.indptr, 1)
                     ],
                 )
+        self.values_changed()
         return self
 
+    def values_changed(self) -> None:
+        """Note that the values of both layouts have been changed in place."""
+        self.known_row_sums = None
+        for layout in filter(None, (self._by_rows, self._by_columns)):
+            layout.held.values_changed()
+
+    def with_values(self, values: Array) -> SparseMatrix:
+        """The same entries with other values."""
+        return SparseMatrix(self.rows, self.columns, self.block._replace(values=values))
+
     def copy(self) -> SparseMatrix:
-        return SparseMatrix(self.rows, self.columns, self.block._replace(values=self.stored.copy()))
+        return self.with_values(self.stored.copy())
 
     def pattern(self) -> SparseMatrix:
         """[A > 0], with a byte for each value. It serves only to `multiply`."""
-        return SparseMatrix(self.rows, self.columns, self.block._replace(values=self.stored > 0))
+        return self.with_values(self.stored > 0)
 
     def take_rows(self, chosen: Array) -> SparseMatrix:
         columns = np.arange(len(self.columns.panel), dtype=np.int32)

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from gridfactor.devices.team import Team
 from gridfactor.grid.axis import Axis
 from gridfactor.grid.group import Group
-from gridfactor.grid.team import Team
 from gridfactor.kernels.arrays import Array, offsets
 from gridfactor.matrix.source import BATCH, Entries, Source
 

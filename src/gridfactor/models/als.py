@@ -9,9 +9,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gridfactor.kernels import arrays, dense, sparse
+from gridfactor.devices.sparse import Systems
+from gridfactor.kernels import arrays, sparse
 from gridfactor.kernels.arrays import Array
-from gridfactor.kernels.simd import lanes
 from gridfactor.matrix.factor import Factor
 from gridfactor.matrix.sparse import SparseMatrix
 from gridfactor.models.basis import Basis
@@ -65,7 +65,7 @@ class Side:
         exponent: float,
         ghosts: bool,
     ) -> None:
-        team, (indptr, indices, values) = a.grid.team, a.block
+        team, device, values = a.grid.team, a.grid.device, a.stored
         if feedback.epsilon is not None:
             given, values = values, np.empty_like(values)
 
@@ -75,15 +75,16 @@ class Side:
                 )
 
             team.map(take_logs, team.spans(len(values), 1))
-        self.entries = indptr, indices, values, feedback.implicit, a.dtype.type(feedback.level)
+            a = a.with_values(values)
+        self.entries = a.held
         self.counts = weight = a.row_counts()
         if feedback.implicit:
-            sums = np.zeros(len(indptr) - 1)
-            spans = team.spans_by_entries(indptr, 1)
-            team.map(lambda *span: sparse.absolute_row_sums(self.entries[:3], sums, *span), spans)
+            sums = np.zeros(len(a.rows.panel))
+            spans = team.spans_by_entries(a.block.indptr, 1)
+            team.map(lambda *span: sparse.absolute_row_sums(tuple(a.block), sums, *span), spans)
             weight = feedback.level * a.sum_by_row(sums, np.float64)
-        self.weight = (weight / a.shape[1]).astype(a.dtype)
-        self.ridge = (reg * self.counts.astype(np.float64) ** exponent).astype(a.dtype)
+        self.weight = device.put((weight / a.shape[1]).astype(a.dtype))
+        self.ridge = device.put((reg * self.counts.astype(np.float64) ** exponent).astype(a.dtype))
         self.across = a.columns
         self.factor = Factor(a.rows, k + 2 * feedback.biases, a.dtype, ghosts)
         self.free = np.arange(k)
@@ -91,22 +92,20 @@ class Side:
             self.free = np.append(self.free, k + side)
             self.factor.values[:, k + 1 - side] = 1
 
-    def arrays(self, factor: Factor | None = None) -> dict[str, Array]:
-        """Views of the factors and biases in the side's own factor, or in one like it."""
-        values, held = (factor or self.factor).values, self.factor.k - len(self.free)
+    def arrays(self, values: Array) -> dict[str, Array]:
+        """Views of the factors and biases in values like those of the side's factor."""
+        held = self.factor.k - len(self.free)
         biases = {"biases": values[:, self.free[-1]]} if held else {}
         return {"factors": values[:, : self.factor.k - 2 * held]} | biases
 
     def penalty(self, basis: Basis) -> float:
         """This rank's part of the factor's penalty."""
-        rows, k = self.factor.owned, self.factor.k
+        rows, k, device = self.factor.owned, self.factor.k, self.factor.device
         ones = arrays.zeros(1, k, rows.dtype)  # where the held 1 now lies, which bears no penalty
         ones[0, :k] = np.delete(basis.change, self.free, axis=0).sum(axis=0)
-        runs = [
-            (rows[lo:hi], ones, self.ridge[lo:hi], lanes(rows.shape[1]))
-            for lo, hi in self.factor.spans
-        ]
-        return sum(self.factor.team.map(dense.weighted_squares, runs))
+        centre = device.put(ones)
+        runs = [(rows[lo:hi], centre, self.ridge[lo:hi]) for lo, hi in self.factor.spans]
+        return sum(device.team.map(device.weighted_squares, runs))
 
 
 class Als(Model):
@@ -125,7 +124,7 @@ class Als(Model):
         seed: int,
         earlier: Earlier | None = None,
     ) -> None:
-        self.feedback, self.solver, self.iteration = feedback, solver, 0
+        self.k, self.feedback, self.solver, self.iteration = k, feedback, solver, 0
         # Conjugate gradients keep each rank's copies of a factor's rows up to date as they go.
         self.has_ghosts = isinstance(solver, ConjugateGradients)
         self._are_ghosts_stale = True
@@ -138,10 +137,10 @@ class Als(Model):
         self.balancing = feedback.implicit and (exponent == 0 or is_negligible)
         self.is_penalised = reg > 0
         start = self.columns.factor.randomise((seed, 1), *self.start_range(a, k), k)
-        start.values[self.columns.counts == 0, :k] = 0
+        start.values[np.flatnonzero(self.columns.counts == 0), :k] = 0
         if earlier:
-            earlier.fill(0, a.rows, self.rows.arrays())
-            earlier.fill(1, a.columns, self.columns.arrays())
+            for number, side in enumerate((self.rows, self.columns)):
+                earlier.fill(number, side.factor.axis, side.arrays(side.factor.values))
         elif feedback.implicit:
             lean_to_pattern(a, self.rows.factor, start, (self.rows.counts, self.columns.counts))
 
@@ -167,8 +166,9 @@ class Als(Model):
             floored,
             1,
         )
-        diagonal = spectrum, updated.ridge, updated.weight
+        diagonal = x.device.put(spectrum), updated.ridge, updated.weight
         panel = y.panel if self.has_ghosts else updated.across.allgather(y.owned)
+        systems = Systems(self.feedback.implicit, self.feedback.level, panel, diagonal)
         is_long, is_settled = updated is self.long_side, self.iteration > _SETTLING
         reach = 1.0
         if self.feedback.implicit and is_settled and not is_long:
@@ -176,7 +176,7 @@ class Als(Model):
             reach = min(1 + 0.2 * (self.iteration - _SETTLING), 1.6)
         with x.world.clock("solve"):
             return self.solver(
-                RowProblems(updated.entries, panel, diagonal, x, n, reach, is_long and is_settled)
+                RowProblems(updated.entries, systems, x, n, reach, is_long and is_settled)
             )
 
     def step(self) -> float:
@@ -192,13 +192,14 @@ class Als(Model):
     def finish(self, objective: float) -> float:
         """Give each component equal norms in both factors, if nothing else has set its scale."""
         if not (self.balancing or self.is_penalised):
-            k = self.rows.arrays()["factors"].shape[1]
-            self.basis.balance_components(self.rows.factor, self.columns.factor, k)
+            self.basis.balance_components(self.rows.factor, self.columns.factor, self.k)
         return objective
 
     def solution(self) -> Solution:
         back = self.basis.turn_back()
-        rows, columns = (side.arrays(side.factor.times(back)) for side in (self.rows, self.columns))
+        rows, columns = (
+            side.arrays(side.factor.times(back).to_host()) for side in (self.rows, self.columns)
+        )
         for side, found in ((self.rows, rows), (self.columns, columns)):
             for array in found.values():
                 array[side.counts == 0] = 0  # and not what rounding has left of the ones

@@ -139,13 +139,13 @@ class Alternating(LeastSquares):
     def _revive(self) -> bool:
         """Point the components that have died in new directions, and say if there were any."""
         sizes = self.ahead.gram().diagonal()
-        dead = sizes == 0
-        if dead.any():
+        dead = np.flatnonzero(sizes == 0)
+        if len(dead):
             typical = math.sqrt(sizes.max() / self.ahead.axis.size)
             for mode, f in enumerate([self.ahead, *self.factors[1:-1]]):
                 fresh = f.blank().randomise((self.seed, 3 + 10 * mode, self.iteration), 0, 1).values
                 f.values[:, dead] = typical * fresh[:, dead] ** 4
-        return bool(dead.any())
+        return len(dead) > 0
 
     def _balance(self) -> None:
         """Even out each component's scale between the factors, and stop its drift.
@@ -204,4 +204,4 @@ class Alternating(LeastSquares):
     def solution(self) -> Solution:
         rows, columns = self.factors[:2]
         numbers = errors(self.objective - self.penalty.of(*self.factors), self.squared_norm)
-        return Solution({"factors": rows.values}, {"factors": columns.values}, numbers)
+        return Solution({"factors": rows.to_host()}, {"factors": columns.to_host()}, numbers)

@@ -4,12 +4,14 @@ import math
 
 import numpy as np
 
+from gridfactor.devices.sparse import Systems
 from gridfactor.kernels import arrays
 from gridfactor.matrix.sparse import SparseMatrix
 from gridfactor.models.als import Als, Feedback, Side, moments
 from gridfactor.models.loop import Solution
 from gridfactor.models.start import Earlier
-from gridfactor.solvers.rows import NonnegativeSweeps, RowProblems
+from gridfactor.solvers.direct import NonnegativeSweeps
+from gridfactor.solvers.rows import RowProblems
 
 
 class MaskedNmf(Als):
@@ -39,13 +41,12 @@ class MaskedNmf(Als):
         x, y = updated.factor, fixed.factor
         spectrum = arrays.zeros(3, x.k, x.owned.dtype)
         spectrum[1:, : x.k] = 1
-        diagonal, panel = (
-            (spectrum, updated.ridge, updated.weight),
-            updated.across.allgather(y.owned),
-        )
+        diagonal = spectrum, updated.ridge, updated.weight
+        systems = Systems(False, 0, updated.across.allgather(y.owned), diagonal)
         with x.world.clock("solve"):
-            loss = self.solver(RowProblems(updated.entries, panel, diagonal, x, x.k))
+            loss = self.solver(RowProblems(updated.entries, systems, x, x.k))
         return loss + self.l1 * float(x.owned.sum(dtype=np.float64) + y.owned.sum(dtype=np.float64))
 
     def solution(self) -> Solution:
-        return Solution(self.rows.arrays(), self.columns.arrays(), {"fallback": self.mean})
+        rows, columns = (side.arrays(side.factor.to_host()) for side in (self.rows, self.columns))
+        return Solution(rows, columns, {"fallback": self.mean})

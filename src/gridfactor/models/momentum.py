@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-from gridfactor.kernels import arrays, hals
-from gridfactor.kernels.simd import lanes
 from gridfactor.matrix.factor import Factor, Update
 
 
@@ -23,11 +21,11 @@ class Momentum:
 
     def carry(self, new: Factor, old: Factor, out: Factor) -> Update:
         """The update out = max(new + beta·(new − old), keep·new). `out` may be `old`."""
-        beta, line = 0.0 if self.afresh else self.beta, lanes(arrays.per_line(new.owned.dtype))
+        beta = 0.0 if self.afresh else self.beta
 
         def run(lo: int, hi: int) -> None:
-            hals.extrapolate(
-                new.owned[lo:hi], old.owned[lo:hi], beta, self.keep, out.owned[lo:hi], line
+            out.device.extrapolate(
+                new.owned[lo:hi], old.owned[lo:hi], beta, self.keep, out.owned[lo:hi]
             )
 
         return run

@@ -75,7 +75,7 @@ class Ntf(Alternating):
         seed: int,
     ) -> None:
         world, shape = a.grid.world, unfolding.shape
-        row = Grid((1, world.size), world, world, Group(), a.grid.team)
+        row = Grid((1, world.size), world, world, Group(), a.grid.team, a.grid.device)
         factors = [
             Factor(Axis(row, 0, cut(size, row)), k, a.dtype).randomise((seed, 9, mode), 0, 1)
             for mode, size in enumerate(shape)

@@ -48,9 +48,9 @@ def nndsvd_start(a: Operator, k: int, seed: int) -> tuple[Factor, Factor]:
     u, values, v = subspace.triples(k)
 
     def part_norms(f: Factor) -> Array:
-        def squares(lo: int, hi: int) -> list[Array]:
+        def squares(lo: int, hi: int) -> Array:
             parts = np.maximum(f.values[lo:hi], 0), np.minimum(f.values[lo:hi], 0)
-            return [np.einsum("ij,ij->j", part, part) for part in parts]
+            return f.device.get(np.stack([np.einsum("ij,ij->j", part, part) for part in parts]))
 
         total = sum(f.team.map(squares, f.spans), np.zeros((2, k)))
         return np.sqrt(f.world.allreduce(total, np.float64))
@@ -59,11 +59,11 @@ def nndsvd_start(a: Operator, k: int, seed: int) -> tuple[Factor, Factor]:
     sizes = norms[0] * norms[1]
     # Mirrored data makes the parts tie. A seeded draw decides, since rounding varies with the grid.
     draw = Factor(v.axis, 1, a.dtype).randomise((seed, 12), -1, 1).values[:, 0]
-    favoured = 1e-4 * np.sign(v.world.allreduce(draw @ v.values, np.float64))
+    favoured = 1e-4 * np.sign(v.world.allreduce(v.device.get(draw @ v.values), np.float64))
     chosen = (sizes * [1 + favoured, 1 - favoured]).argmax(axis=0), np.arange(k)
     for f, norm in zip((u, v), norms, strict=True):
         scale = np.sqrt(values * sizes[chosen]) / np.maximum(norm[chosen], 1e-30)
-        f.values[:] *= ((1 - 2 * chosen[0]) * scale).astype(a.dtype)
+        f.values[:] *= f.device.put(((1 - 2 * chosen[0]) * scale).astype(a.dtype))
         np.maximum(f.owned, 0, out=f.owned)
     return u, v
 
@@ -78,6 +78,7 @@ def lean_to_pattern(a: SparseMatrix, x: Factor, y: Factor, counts: tuple[Array, 
     """
     patterns, count = [a.by_side(side).pattern() for side in (0, 1)], a.count()
     weights = [2 / (1 + counts[side] * (a.shape[side] / count)).astype(a.dtype) for side in (0, 1)]
+    weights = [x.device.put(weight) for weight in weights]
 
     def multiply(side: int, f: Factor, out: Factor, power: float) -> None:
         def weigh(lo: int, hi: int) -> None:
@@ -116,14 +117,14 @@ class Earlier:
     fresh: float = 0.01
 
     def fill(self, side: int, axis: Axis, out: dict[str, Array]) -> None:
-        """Overwrite the owned rows of the arrays in `out`."""
-        places, earlier = self.places[side][axis.owned], self.arrays[side]
+        """Overwrite the owned rows of the arrays in `out`, which are on the device."""
+        places, earlier, device = self.places[side][axis.owned], self.arrays[side], axis.grid.device
         factors = earlier["factors"][places]
         missing = (places < 0) | ~factors.any(axis=1)
-        factors[missing] = self.fresh * out["factors"][missing]
-        out["factors"][:] = factors
+        factors[missing] = self.fresh * device.get(out["factors"])[missing]
+        out["factors"][:] = device.put(factors)
         if "biases" in out and "biases" in earlier:
-            out["biases"][:] = np.where(places < 0, 0, earlier["biases"][places])
+            out["biases"][:] = device.put(np.where(places < 0, 0, earlier["biases"][places]))
 
 
 class Overwritten(Earlier):

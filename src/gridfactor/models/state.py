@@ -25,7 +25,7 @@ class Owned:
 def state_of(thing: Any) -> Any:
     """What JSON can hold, with an `Owned` view for each factor."""
     if isinstance(thing, Factor):
-        return Owned(thing.axis, thing.values)
+        return Owned(thing.axis, thing.to_host())
     if hasattr(thing, "kept"):
         return {name: state_of(getattr(thing, name)) for name in thing.kept}
     if isinstance(thing, list | tuple):
@@ -39,7 +39,7 @@ def restored(thing: Any, state: Any) -> Any:
     Objects and factors are overwritten. Collective.
     """
     if isinstance(thing, Factor):
-        thing.values[:] = state(thing.axis)
+        thing.assign(state(thing.axis))
     elif hasattr(thing, "kept"):
         for name in thing.kept:
             setattr(thing, name, restored(getattr(thing, name), state[name]))

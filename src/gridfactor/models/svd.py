@@ -47,7 +47,7 @@ class Svd(Model):
         lean = Factor(v.axis, 1, v.owned.dtype).randomise((0, 6), 0, 1).gram(other=v)[0]
         signs = np.diag(np.where(lean < 0, -1, 1))
         numbers = errors(self.squared_norm - float(values @ values), self.squared_norm)
-        rows, columns = u.times(signs * values).values, v.times(signs).values
+        rows, columns = u.times(signs * values).to_host(), v.times(signs).to_host()
         return Solution(
             {"factors": rows}, {"factors": columns}, numbers | {"singular_values": values.tolist()}
         )

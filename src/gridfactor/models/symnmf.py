@@ -53,9 +53,10 @@ class Symmetric(LeastSquares):
         return abs(before - after) <= 1e-5 * min(before, self.squared_norm - before)
 
     def solution(self) -> Solution:
-        labels = cluster_labels(self.h.values)
+        factors = self.h.to_host()
+        labels = cluster_labels(factors)
         links = cluster_links(self.a, self.degrees, labels, self.h.k)
-        rows = {"factors": self.h.values, "labels": labels}
+        rows = {"factors": factors, "labels": labels}
         return Solution(rows, {}, errors(self.objective, self.squared_norm), links)
 
 

@@ -15,7 +15,8 @@ def block_pivoting(gram: Array, rhs: Factor, start: Factor, out: Factor) -> Upda
     """Minimise xᵀ·gram·x − 2·rhsᵀx over x ≥ 0 in each owned row, into `out`.
 
     A few sweeps from `start` guess which unknowns are positive. A singular `gram` is given a ridge
-    at the level of its rounding, which picks one of the solutions.
+    at the level of its rounding, which picks one of the solutions. The pivoting itself is the
+    host's work on any device.
     """
     guess = Hals(6)(gram, rhs, start, out)
     k, sizes = out.k, np.sqrt(gram.diagonal())
@@ -25,8 +26,7 @@ def block_pivoting(gram: Array, rhs: Factor, start: Factor, out: Factor) -> Upda
     floor = 1e-6 if out.owned.dtype == np.float32 else 1e-10
     scaled[:, :k] += max(0, floor - np.linalg.eigvalsh(scaled[:, :k])[0]) * np.eye(k)
 
-    def run(lo: int, hi: int) -> None:
-        guess(lo, hi)
+    def pivot(b: Array, x: Array) -> None:
         shapes = (k * (k + 1) // 2, _ROWS), (k, _ROWS), (k, _ROWS), (_ROWS, k), (2, k)
         buffers = (
             *(arrays.zeros(rows, columns, np.float64) for rows, columns in shapes),
@@ -34,7 +34,10 @@ def block_pivoting(gram: Array, rhs: Factor, start: Factor, out: Factor) -> Upda
             np.empty((_ROWS, k + 1), np.int32),
             np.empty((_ROWS, bpp.STATE), np.int64),
         )
-        rows = rhs.owned[lo:hi], out.owned[lo:hi]
-        bpp.solve(scaled, scale, *rows, buffers, lanes(_ROWS), lanes(scaled.shape[1]))
+        bpp.solve(scaled, scale, b, x, buffers, lanes(_ROWS), lanes(scaled.shape[1]))
+
+    def run(lo: int, hi: int) -> None:
+        guess(lo, hi)
+        out.device.on_host_threads(pivot, rhs.owned[lo:hi], out.owned[lo:hi])
 
     return run

@@ -5,19 +5,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gridfactor.kernels import arrays, dense
 from gridfactor.kernels.arrays import Array
 from gridfactor.matrix.factor import Factor, Update
 
 
-def _multiplier(small: Array, like: Array) -> Callable[[Array], Array]:
+def _multiplier(small: Array, like: Factor) -> Callable[[Array], Array]:
     """x ↦ x·small, for padded rows."""
-    padded = arrays.zeros(like.shape[1], like.shape[1], like.dtype)
-    padded[: len(small), : len(small)] = small
+    kernel = like.device.multiplier(small, like.owned.dtype)
 
     def multiply(rows: Array) -> Array:
         out = np.empty_like(rows)
-        dense.multiply(rows, padded, out, len(small))
+        kernel(rows, out)
         return out
 
     return multiply
@@ -32,8 +30,9 @@ def _by_rows(
     return run
 
 
-def _padded(values: Array, like: Array) -> Array:
-    return np.pad(values, (0, like.shape[1] - len(values))).astype(like.dtype)
+def _padded(values: Array, like: Factor) -> Array:
+    padded = np.pad(values, (0, like.owned.shape[1] - len(values)))
+    return like.device.put(padded.astype(like.owned.dtype))
 
 
 @dataclass(frozen=True)
@@ -44,12 +43,12 @@ class Multiplicative:
 
     def __call__(self, gram: Array, rhs: Factor, start: Factor, out: Factor) -> Update:
         times, tiny, diagonal = (
-            _multiplier(gram, out.owned),
+            _multiplier(gram, out),
             np.finfo(out.owned.dtype).tiny,
             gram.diagonal(),
         )
         nudge = _padded(
-            np.divide(1e-7, diagonal, out=np.zeros(len(gram)), where=diagonal > tiny), out.owned
+            np.divide(1e-7, diagonal, out=np.zeros(len(gram)), where=diagonal > tiny), out
         )
 
         def update(b: Array, x: Array) -> Array:
@@ -74,8 +73,8 @@ class Admm:
 
     def __call__(self, gram: Array, rhs: Factor, start: Factor, out: Factor) -> Update:
         diagonal = np.where(gram.diagonal() > np.finfo(out.owned.dtype).tiny, gram.diagonal(), 1)
-        times, rho = _multiplier(gram, out.owned), _padded(diagonal, out.owned)
-        solve = _multiplier(np.linalg.inv(np.nan_to_num(gram) + np.diag(diagonal)), out.owned)
+        times, rho = _multiplier(gram, out), _padded(diagonal, out)
+        solve = _multiplier(np.linalg.inv(np.nan_to_num(gram) + np.diag(diagonal)), out)
 
         def update(b: Array, x: Array) -> Array:
             dual = np.maximum(times(x) - b, 0) * (x == 0) / np.where(rho > 0, rho, 1)

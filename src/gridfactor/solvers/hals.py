@@ -4,9 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gridfactor.kernels import arrays, hals
 from gridfactor.kernels.arrays import Array
-from gridfactor.kernels.simd import lanes
 from gridfactor.matrix.factor import Factor, Update
 
 
@@ -21,12 +19,5 @@ class Hals:
         live = diagonal > np.finfo(dtype).tiny
         inverse = np.divide(1, diagonal, out=np.zeros_like(diagonal), where=live)
         coupling = (gram - np.diag(diagonal)) * inverse[:, None]
-        system = tuple(part.astype(dtype) for part in (coupling, inverse))
-        tile = 4 * arrays.per_line(dtype)
-
-        def run(lo: int, hi: int) -> None:
-            buffers = tuple(arrays.zeros(out.owned.shape[1], tile, dtype) for _ in range(2))
-            rows = rhs.owned[lo:hi], start.owned[lo:hi], out.owned[lo:hi]
-            hals.sweep(system, *rows, self.sweeps, buffers, lanes(tile), lanes(tile // 4))
-
-        return run
+        sweep = out.device.sweeper(coupling.astype(dtype), inverse.astype(dtype), self.sweeps)
+        return lambda lo, hi: sweep(rhs.owned[lo:hi], start.owned[lo:hi], out.owned[lo:hi])

@@ -10,8 +10,8 @@ from numpy.testing import assert_array_equal
 from support import on_root, triples
 
 from gridfactor import InputError
+from gridfactor.devices.team import Team
 from gridfactor.grid.group import Group
-from gridfactor.grid.team import Team
 from gridfactor.io.read import read
 from gridfactor.io.request import Request
 from gridfactor.matrix.source import ValueRule

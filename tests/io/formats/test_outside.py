@@ -19,8 +19,8 @@ from sklearn.datasets import dump_svmlight_file
 from support import on_root, power_law, triples
 
 from gridfactor import NMF, InputError
+from gridfactor.devices.team import Team
 from gridfactor.grid.group import Group
-from gridfactor.grid.team import Team
 from gridfactor.io.formats import FORMATS, delimited
 from gridfactor.io.formats.found import Found
 from gridfactor.io.read import read

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from gridfactor.devices.team import Team
 from gridfactor.errors import InputError
 from gridfactor.grid.group import Group
-from gridfactor.grid.team import Team
 from gridfactor.kernels.arrays import Array, offsets
 from gridfactor.matrix.block import Block
 from gridfactor.matrix.ids import Index

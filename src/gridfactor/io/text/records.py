@@ -17,9 +17,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gridfactor.devices.team import Team
 from gridfactor.errors import InputError
 from gridfactor.grid.group import Group
-from gridfactor.grid.team import Team
 from gridfactor.io.files import PathLike, is_packed, open_bytes, reading, skip
 from gridfactor.io.text.columns import GAPS, THOUSANDS, as_number
 from gridfactor.io.text.dialect import DOUBTFUL, LONGEST_LINE, NOT_UTF8, Dialect, is_comment

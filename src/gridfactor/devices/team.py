@@ -3,10 +3,8 @@
 import contextlib
 import functools
 import math
-import os
 import threading
 from bisect import bisect_left
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
@@ -15,47 +13,12 @@ from typing import Any
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from gridfactor.grid import cgroup, launchers, ulimit
-from gridfactor.grid.group import Group
 from gridfactor.kernels.arrays import Array
 
 Span = tuple[int, int]
 
 _LEAST_WORK = 1 << 18  # numbers that a task must touch to be worth waking a thread for
 _blas = functools.cache(ThreadpoolController)
-
-
-def _slurm_cores(ranks: int, ranks_on_host: int) -> float:
-    """The cores that Slurm means for this rank, which it need not have bound to them."""
-    cores = float(os.environ.get("SLURM_CPUS_ON_NODE", math.inf)) / ranks_on_host
-    # A lone process in a batch script or a shell may use the cores of all its node's tasks.
-    if "SLURM_CPUS_PER_TASK" in os.environ and (ranks > 1 or launchers.detect().launcher):
-        return min(cores, int(os.environ["SLURM_CPUS_PER_TASK"]))
-    return cores
-
-
-def allowed_cores() -> list[int]:
-    """The cores that this process may run on."""
-    return sorted(getattr(os, "sched_getaffinity", lambda _: range(os.cpu_count() or 1))(0))
-
-
-def cores_for(world: Group) -> float:
-    """This rank's share of the cores that the job was given on its host. Collective."""
-    mine = allowed_cores()
-    with world.split(None) as host:
-        claims = Counter(host.allgather(np.array(mine, np.int64)).tolist())
-        share = min(
-            sum(1 / claims[core] for core in mine),
-            cgroup.cores() / host.size,
-            _slurm_cores(world.size, host.size),
-        )
-    return share + 1e-6
-
-
-def fair_share(world: Group) -> int:
-    """How many threads this rank should run. Collective."""
-    # Half of what a ulimit leaves is kept for the data.
-    return max(1, int(min(cores_for(world), ulimit.most_threads() / 2)))
 
 
 class Team:
@@ -156,3 +119,9 @@ class Team:
             bisect_left(rows, before + work * n / count, key=work_before) for n in range(count + 1)
         }
         return list(pairwise(sorted(cuts)))
+
+    def spans_within(self, indptr: Array, rows: slice, cost: int, by_row: int = 4) -> list[Span]:
+        """`spans_by_entries`, for a range of the rows."""
+        first, end, _ = rows.indices(len(indptr) - 1)
+        spans = self.spans_by_entries(indptr[first : end + 1], cost, by_row=by_row)
+        return [(first + lo, first + hi) for lo, hi in spans]

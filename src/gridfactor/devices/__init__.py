@@ -1,0 +1,1 @@
+"""Where the factors are held and worked on: the host's cores, or a GPU."""

@@ -1,0 +1,42 @@
+"""Top-n lists on the host's threads."""
+
+import numpy as np
+
+from gridfactor.devices.sparse import Compressed
+from gridfactor.devices.team import Team
+from gridfactor.kernels import arrays, ranking
+from gridfactor.kernels.arrays import Array, lengths
+from gridfactor.kernels.dense import tile_shape
+
+_STRIP = 128  # items scored between two checks of whether to go on
+
+
+class CpuCandidates:
+    """The longest vectors are scored first, so that a query can stop before the short ones."""
+
+    def __init__(self, vectors: Array, allowed: Array, team: Team) -> None:
+        self._items, self._count, self._team = len(vectors), len(allowed), team
+        sizes = lengths(vectors)[allowed]
+        order = np.argsort(-sizes, kind="stable")
+        members = np.full((-(-len(allowed) // _STRIP), _STRIP), ranking.NOTHING, np.int32)
+        members.flat[: len(allowed)] = allowed[order]
+        strips = arrays.zeros(len(members) * vectors.shape[1], _STRIP, vectors.dtype)
+        strips = strips.reshape(len(members), vectors.shape[1], _STRIP)
+        strips[:] = vectors.take(members, axis=0, mode="clip").transpose(0, 2, 1)
+        self._packed = strips, 1.001 * sizes[order[::_STRIP]], members  # room for rounding
+
+    def best(self, queries: Array, barred: Compressed, n: int) -> tuple[Array, Array]:
+        indptr, indices, _ = barred
+        dtype, n = self._packed[0].dtype, max(1, min(n, self._count))
+        queries = np.ascontiguousarray(queries, dtype)
+        items, scores = np.empty((len(queries), n), np.int32), np.empty((len(queries), n), dtype)
+
+        def run(lo: int, hi: int) -> None:
+            room = arrays.zeros(8, _STRIP, dtype), np.zeros(self._items, np.uint8)
+            mine, out = (indptr[lo:], indices), (items[lo:hi], scores[lo:hi])
+            these = queries[lo:hi], lengths(queries[lo:hi])
+            ranking.best(*these, self._packed, mine, out, room, *tile_shape(_STRIP, dtype))
+
+        self._team.map(run, self._team.spans(len(queries), self._count // 8, multiple=8))
+        items[items == ranking.NOTHING] = -1
+        return items, scores

@@ -1,0 +1,1 @@
+"""Kernels for a GPU, in the Python that CuPy compiles to CUDA."""
