@@ -13,6 +13,7 @@ import polars as pl
 
 from bench import data
 from bench.harness import Bench, Contender, report, table
+from gridfactor.devices.cpu import Cpu
 from gridfactor.jobs import generate
 from gridfactor.jobs.options import resolve
 from gridfactor.jobs.problem import laid_out, read_source
@@ -43,8 +44,8 @@ def to_matrix(comm: Any, threads: int, path: str, small: str) -> Any:
     def read(name: str) -> int:
         with session(comm, threads) as (world, team):
             recipe = recipe_for("als", options)
-            source = read_source(world, team, name, recipe, options)
-            with laid_out(world, team, source, recipe, options) as problem:
+            source = read_source(world, team, name, recipe, options, leaves_ids_spread=True)
+            with laid_out(world, Cpu(team), source, recipe, options) as problem:
                 return problem.matrix.count()
 
     def timed() -> Any:

@@ -11,10 +11,12 @@ from threadpoolctl import threadpool_info
 
 from gridfactor import ImplicitALS, InputError
 from gridfactor.devices.team import Team
-from gridfactor.grid.axis import Axis, deal
+from gridfactor.grid.axis import Axis
 from gridfactor.grid.cores import fair_share
 from gridfactor.grid.grid import Grid
 from gridfactor.grid.group import Group
+from gridfactor.grid.pieces import deal
+from gridfactor.grid.ranges import Ranges
 from gridfactor.jobs.demands import cost_of
 from gridfactor.jobs.options import resolve, variant_of
 
@@ -137,7 +139,7 @@ def test_exchanges_move_each_row_between_its_owner_and_its_panels(comm, grids, r
     for shape in grids:
         with Grid.open(Group(comm), Team(), shape) as grid:
             for side in (0, 1):
-                axis = Axis(grid, side, deal(degrees, grid))
+                axis = Axis(grid, side, deal(degrees[Ranges.even(grid.world, rows).mine], grid))
                 assert sorted(np.concatenate(comm.allgather(axis.owned))) == list(range(rows))
                 owned = np.outer(axis.owned, np.ones(8))
                 panel = axis.allgather(owned)

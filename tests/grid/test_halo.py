@@ -9,10 +9,12 @@ from support import assert_same_fit, share_of
 
 from gridfactor import ImplicitALS, SymNMF
 from gridfactor.devices.team import Team
-from gridfactor.grid.axis import Axis, deal
+from gridfactor.grid.axis import Axis
 from gridfactor.grid.grid import Grid
 from gridfactor.grid.group import Group
 from gridfactor.grid.halo import Halo
+from gridfactor.grid.pieces import deal
+from gridfactor.grid.ranges import Ranges
 from gridfactor.matrix.locality import partition
 from gridfactor.matrix.source import Batch
 
@@ -41,8 +43,12 @@ def test_a_halo_fetches_and_sums_the_rows_that_it_touches(comm, grids, hosts, si
     wanted[1] = False
     for shape in grids:
         with Grid.open(Group(comm), Team(), shape) as grid:
-            band = Axis(grid, 0, deal(np.ones(size, int), grid))
-            halo = Halo(band, wanted[comm.rank, band.panel])
+            band = Axis(
+                grid,
+                0,
+                pieces := deal(np.ones(size, int)[Ranges.even(grid.world, size).mine], grid),
+            )
+            halo = Halo(grid, 0, pieces, np.flatnonzero(wanted[comm.rank, band.panel]))
             panel = halo.allgather(np.outer(halo.owned, np.ones(8)))
             assert_array_equal(panel[:, 5], halo.panel)
             assert set(band.panel[wanted[comm.rank, band.panel]]) <= set(halo.panel)

@@ -17,10 +17,10 @@ from gridfactor.devices.team import Team
 from gridfactor.grid.grid import Grid
 from gridfactor.grid.group import Group
 from gridfactor.matrix.dense import DenseMatrix
+from gridfactor.matrix.distribute import Merge, distribute
 from gridfactor.matrix.factor import Factor
 from gridfactor.matrix.sampled import Sampled
 from gridfactor.matrix.source import Batch, Entries, ValueRule
-from gridfactor.matrix.sparse import Merge, distribute
 from gridfactor.matrix.table import Table
 
 pytestmark = pytest.mark.usefixtures("each_device")

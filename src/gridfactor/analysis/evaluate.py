@@ -15,8 +15,8 @@ from gridfactor.grid.group import Group
 from gridfactor.io.store.fitted import Fitted
 from gridfactor.kernels.arrays import Array
 from gridfactor.matrix.block import Block
+from gridfactor.matrix.distribute import Merge, distribute
 from gridfactor.matrix.source import Entries
-from gridfactor.matrix.sparse import Merge, distribute
 
 _RANKING = "recall", "precision", "ndcg", "map"
 
@@ -42,8 +42,8 @@ class Truth:
             world,
             device,
             a.block,
-            entries.labels(0)[a.rows.panel],
-            entries.labels(1)[a.columns.panel],
+            entries.labels_of(0, a.rows.panel),
+            entries.labels_of(1, a.columns.panel),
         )
 
     def places(self, fitted: Fitted) -> tuple[Array, Array]:

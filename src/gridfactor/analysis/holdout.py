@@ -10,10 +10,11 @@ from gridfactor.errors import InputError
 from gridfactor.grid.group import Group
 from gridfactor.io.store.fitted import Fitted, Known, Side
 from gridfactor.kernels import random
-from gridfactor.kernels.arrays import Array
+from gridfactor.kernels.arrays import Array, Finder
 from gridfactor.matrix.block import Block
+from gridfactor.matrix.distribute import Merge
 from gridfactor.matrix.source import Batch, Entries
-from gridfactor.matrix.sparse import Merge, SparseMatrix
+from gridfactor.matrix.sparse import SparseMatrix
 from gridfactor.models.loop import History, Model, Solution
 
 _MOST_USERS = 10_000  # on whom a fit is scored
@@ -25,6 +26,11 @@ def _draws(seed: int, rows: Array, columns: Array) -> Array:
     out = np.empty(len(rows))
     random.pair_uniform(random.key(seed, 4), rows, columns, out)
     return out
+
+
+def _sample(users: Array) -> Array:
+    """Those whose draws are least."""
+    return users[np.argsort(_draws(0, users, users))[:_MOST_USERS]]
 
 
 def _cutoff(world: Group, times: list[Array], share: float) -> float:
@@ -65,34 +71,36 @@ class Validator:
     def __init__(self, a: SparseMatrix, held_out: Entries, merge: Merge, ratings: bool) -> None:
         self.a, self.ratings, (world, team) = a, ratings, (a.grid.world, a.grid.team)
         self.metric = "rmse" if ratings else f"ndcg@{_N}"
-        tested = np.zeros(a.shape[0], np.int32)
-        for batch in held_out.batches:
-            tested[batch.rows] = 1
-        users = np.flatnonzero(world.allreduce(tested, np.int32, "max")).astype(np.int32)
-        self.users = np.sort(users[np.argsort(_draws(0, users, users))[:_MOST_USERS]])
-        self._places = np.full(a.shape[0], -1, np.int32)
-        self._places[self.users] = np.arange(len(self.users))
-        sample = [batch.where(self._places[batch.rows] >= 0) for batch in held_out.batches]
-        self.truth = Truth.spread(
-            world, a.grid.device, replace(held_out, ids=(None, None), batches=sample), merge
+        mine = np.unique(
+            np.concatenate([np.empty(0, np.int32), *(b.rows for b in held_out.batches)])
         )
-        here = np.flatnonzero(self._places[a.rows.panel] >= 0)
-        past = a.block.take(team, here, a.columns.panel).batch(self._places[a.rows.panel[here]])
+        self.users = np.sort(_sample(np.unique(world.allgather(_sample(mine)))))
+        finder = Finder(self.users)
+        sample = [batch.where(finder.places(batch.rows) >= 0) for batch in held_out.batches]
+        entries = replace(held_out, ids=(None, None), spread_ids=None, batches=sample)
+        self.truth = Truth.spread(world, a.grid.device, entries, merge)
+        places = finder.places(a.rows.panel)
+        here = np.flatnonzero(places >= 0)
+        past = a.block.take(team, here, a.columns.panel).batch(places[here])
         block = Block.from_batches(team, [Batch(*map(world.allgather, past))], len(self.users))
-        self.known = Known(
-            block, *(np.arange(n, dtype=np.int32) for n in (len(self.users), a.shape[1]))
-        )
+        self.known = Known(block, None, np.arange(a.shape[1], dtype=np.int32))
+        self._places = finder.places(a.rows.owned)
         self._counts = {"counts": a.row_counts()}, {"counts": a.by_side(1).row_counts()}
 
     def score(self, solution: Solution) -> float:
         """RMSE, or NDCG at 20, of the model that these factors make for the sample."""
         a, world = self.a, self.a.grid.world
-        places = self._places[a.rows.owned]
+        places, items = self._places, a.columns.owned
         arrays = {
             name: array[places >= 0] for name, array in (solution.rows | self._counts[0]).items()
         }
-        rows = Side(self.users.astype(np.int64), places[places >= 0], arrays).gathered(world)
-        columns = Side(np.arange(a.shape[1]), a.columns.owned, solution.columns | self._counts[1])
+        mine = places[places >= 0]
+        rows = Side.from_owned(
+            self.users[mine].astype(np.int64), arrays, mine, len(self.users)
+        ).gathered(world)
+        columns = Side.from_owned(
+            items.astype(np.int64), solution.columns | self._counts[1], items, a.shape[1]
+        )
         options = {"feedback": "explicit" if self.ratings else "implicit"}
         fitted = Fitted(
             "als", options, rows, columns.gathered(world), solution.numbers, {}, {}, self.known

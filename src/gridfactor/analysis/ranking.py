@@ -82,12 +82,18 @@ def run_length(fitted: Fitted, n: int) -> int:
     return max(1, _RESULTS // max(min(n, max(fitted.shape)), 32))
 
 
-def in_turns(
-    world: Group, count: int, step: int, make: Callable[[slice], pl.DataFrame]
-) -> Iterator[pl.DataFrame]:
-    """A table for `count` things, of which the ranks take up to `step` each in turn. Collective."""
+def turns(world: Group, count: int, step: int) -> list[slice]:
+    """This rank's runs of `count` things, of which the ranks take up to `step` each in turn."""
     step = min(step, count // world.size + 1)
-    for first in range(0, max(count, 1), step * world.size):
+    firsts = range(world.rank * step, max(count, 1) + world.rank * step, step * world.size)
+    return [slice(min(first, count), min(first + step, count)) for first in firsts]
+
+
+def in_turns(
+    world: Group, parts: list[slice], make: Callable[[slice], pl.DataFrame]
+) -> Iterator[pl.DataFrame]:
+    """The table of all ranks' `turns`. Collective."""
+    for part in parts:
         with world.agree():
-            frame = make(slice(first + world.rank * step, first + (world.rank + 1) * step))
+            frame = make(part)
         yield to_root(world, frame)

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from gridfactor.analysis.history import UserProblem
-from gridfactor.analysis.ranking import Ranker, in_turns, is_cold, run_length, scores_of
+from gridfactor.analysis.ranking import Ranker, in_turns, is_cold, run_length, scores_of, turns
 from gridfactor.devices.device import Device
 from gridfactor.devices.team import Team
 from gridfactor.errors import InputError
@@ -109,13 +109,13 @@ def _with_reasons(
 def _with_newcomer(fitted: Fitted, entries: Block) -> Fitted:
     """The model with one user, called `new`, who has these entries."""
     row = UserProblem(fitted).shares(entries.indices, entries.values).sum(axis=0)[None]
-    k, one = fitted.options["k"], np.zeros(1, np.int32)
+    k = fitted.options["k"]
     arrays = {"factors": row[:, :k], "counts": np.diff(entries.indptr)}
     arrays |= {"biases": row[:, k]} if "biases" in fitted.rows.arrays else {}
     return replace(
         fitted,
-        rows=Side(np.array(["new"], object), one, arrays),
-        known=Known(entries, one, fitted.side(1).held),
+        rows=Side(np.array(["new"], object), arrays),
+        known=Known(entries, None, fitted.side(1).held),
     )
 
 
@@ -148,10 +148,16 @@ def recommend(
             Ranker(fitted, device, _allowed(fitted.side(1).index, allow, deny)),
             fitted.rows,
         )
-        labels, rows = known.ids, known.held
+        labels, rows = known.ids, None
         if users is not None:
             labels, rows = _as_known(known.index, read_ids(users, known.index))
-    cold, problem = is_cold(fitted, rows), UserProblem(fitted) if explain else None
+
+    def rows_in(part: slice) -> Array:
+        return np.arange(*part.indices(len(labels))) if rows is None else rows[part]
+
+    step, problem = run_length(fitted, n), UserProblem(fitted) if explain else None
+    parts = turns(world, len(labels), step)
+    has_cold = world.any(any(is_cold(fitted, rows_in(part)).any() for part in parts))
     shown = (
         ids
         if titles is None
@@ -159,22 +165,23 @@ def recommend(
     )
 
     def make(part: slice) -> pl.DataFrame:
-        these = rows[part]
+        these = rows_in(part)
+        cold = is_cold(fitted, these)
         seen = Block.empty(len(these)) if include_seen else seen_by(fitted, team, these)
         best, scores = ranker.for_users(these, seen, n)
         who, place = np.nonzero(best >= 0)
         chosen = best[who, place]
         columns = {"user": labels[part][who], "item": ids[chosen], "score": scores[who, place]}
         columns |= {} if titles is None else {"title": titles[chosen]}
-        columns |= {"popular": cold[part][who]} if cold.any() else {}
+        columns |= {"popular": cold[who]} if has_cold else {}
         frame = pl.DataFrame({name: series(values) for name, values in columns.items()})
         if problem is None:
             return frame
         return _with_reasons(
-            frame, problem, seen_by(fitted, team, np.where(cold[part], -1, these)), best, shown
+            frame, problem, seen_by(fitted, team, np.where(cold, -1, these)), best, shown
         )
 
-    return in_turns(world, len(labels), run_length(fitted, n), make)
+    return in_turns(world, parts, make)
 
 
 def similar(
@@ -213,7 +220,7 @@ def similar(
         columns |= {} if titles is None else {"title": titles[best[who, place]]}
         return pl.DataFrame({name: series(values) for name, values in columns.items()})
 
-    return in_turns(world, len(rows), run_length(fitted, n), make)
+    return in_turns(world, turns(world, len(rows), run_length(fitted, n)), make)
 
 
 def predict(world: Group, team: Team, fitted: Fitted, pairs: Entries) -> Iterator[pl.DataFrame]:

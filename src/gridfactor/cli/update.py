@@ -48,9 +48,9 @@ def update(
     # The claim comes first, so that an update in place starts from the last one's result.
     with (
         claimed(Group(comm), output, new),
-        Use.open(model, comm, threads) as use,
+        Use.open(model, comm, threads, leaves_row_ids=True) as use,
         Progress(sweeps, use.world.rank == 0).watching() as watchers,
     ):
         fitted = update.update(use, new, reading, sweeps, watchers)
-        model_file.save_once(use.world, fitted, output)
+        model_file.save(fitted, output)
     print_summary(fitted.summary | {"output": output}, as_json)

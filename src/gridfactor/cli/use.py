@@ -43,13 +43,14 @@ def opened(
     *inputs: str | None,
     threads: int | None = None,
     device: str = "cpu",
+    leaves_row_ids: bool = False,
 ) -> Iterator[Any]:
     """A `Use` of the model file, once it is known that the output can be written."""
     comm = launch.connect()
     from gridfactor.io.root import check_output
     from gridfactor.jobs.use import Use
 
-    with Use.open(model, comm, threads, device) as use:
+    with Use.open(model, comm, threads, device, leaves_row_ids) as use:
         if output is not None:
             check_output(use.world, output, model, *inputs)
         yield use
@@ -135,6 +136,7 @@ def recommend(
         how["names"],
         threads=threads,
         device=device,
+        leaves_row_ids=True,
     ) as use:
         from gridfactor.analysis import recommend
 

@@ -118,7 +118,7 @@ class Estimator(BaseEstimator):
         found = {f"{name}_": number for name, number in fitted.numbers.items()}
         for prefix, side in (("row", fitted.rows), ("col", fitted.columns)):
             if side is not None:
-                found[f"{prefix}_ids_"] = ids = side.ids[side.held]
+                found[f"{prefix}_ids_"] = ids = side.ids.copy()
                 ids.flags.writeable = False  # the model would not see a change to this copy
                 for name, array in side.arrays.items():
                     found["labels_" if name == "labels" else f"{prefix}_{name}_"] = array

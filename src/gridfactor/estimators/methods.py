@@ -109,7 +109,7 @@ class Updatable(Inspectable):
             return self._fit_first(X, reading)
         with self.gather()._use(self.comm) as use:
             X = X if use.fitted.is_recommender else self._checked(X, is_later=True)
-            self._adopt(update(use, X, reading, sweeps, Watchers()))
+            self._adopt(update(use, X, reading, sweeps, Watchers()).gathered())
         self._files = self._files.after_changing(X)
         return self
 

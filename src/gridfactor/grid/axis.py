@@ -1,103 +1,69 @@
 """Who owns which rows of a factor, and the two exchanges between owners and panels."""
 
-import heapq
-import math
-from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 
 import numpy as np
 
 from gridfactor.grid.grid import Grid
+from gridfactor.grid.pieces import Pieces
 from gridfactor.kernels import arrays
 from gridfactor.kernels.arrays import Array
 
-_LONGEST = 16  # rows for each rank that are placed one by one
 
-
-def cut(count: int, grid: Grid) -> list[Array]:
-    """A range of rows for each rank."""
-    return np.array_split(np.arange(count, dtype=np.int32), grid.world.size)
-
-
-def deal(degrees: Array, grid: Grid) -> list[Array]:
-    """Rows for each rank, longest first, dealt so that all get about as many entries.
-
-    Each of the longest goes to the rank that has least. The deal of the rest turns back at the end
-    of each round. It runs along the grid's diagonals, so that the heaviest rows fall in different
-    bands on both axes.
-    """
-    (rows, columns), size = grid.shape, grid.world.size
-    order = np.argsort(-degrees, kind="stable").astype(np.int32)
-    longest, order = np.split(order, [_LONGEST * size])
-    loads, heads = [(0, place) for place in range(size)], [list[int]() for _ in range(size)]
-    for row in longest.tolist():
-        load, place = loads[0]
-        heapq.heapreplace(loads, (load + int(degrees[row]) + 1, place))
-        heads[place].append(row)
-    turn = np.arange(size)
-    ranks = turn % rows * columns + (turn + turn // math.lcm(rows, columns)) % columns
-    pieces = []
-    for place in np.argsort(ranks):
-        out, back = order[place :: 2 * size], order[2 * size - 1 - place :: 2 * size]
-        piece = np.empty(len(out) + len(back), np.int32)
-        piece[::2], piece[1::2] = out, back
-        pieces.append(np.concatenate([np.array(heads[place], np.int32), piece]))
-    return pieces
+def bands(grid: Grid, side: int) -> Array:
+    """The ranks whose pieces make up each band of the rows (side 0) or of the columns (side 1)."""
+    ranks = np.arange(grid.world.size).reshape(grid.shape)
+    return ranks.T if side else ranks
 
 
 class Axis:
     """The rows (side 0) or the columns (side 1) of a matrix, in a piece for each rank.
 
-    `pieces`, `owned` and `panel` hold canonical row numbers. A band is the pieces of one grid row
-    (or column) end to end, and a rank's panel is its band.
+    `owned` and `panel` hold canonical row numbers. A band is the pieces of one grid row (or column)
+    end to end, and a rank's panel is its band. Making one is collective.
     """
 
-    def __init__(self, grid: Grid, side: int, pieces: Sequence[Array]) -> None:
-        self.grid, self.pieces = grid, pieces
-        self.size = sum(map(len, pieces))
+    def __init__(self, grid: Grid, side: int, pieces: Pieces) -> None:
+        self.grid, self.side, self.pieces = grid, side, pieces
+        self.size, self.owned = pieces.size, pieces.owned
         self.group = (grid.along_row, grid.along_column)[side]
-        ranks = np.arange(grid.world.size).reshape(grid.shape)
-        self._bands = ranks.T if side else ranks
-        self.side = side
-        self.owned = pieces[grid.world.rank]
-        self.counts = np.array([len(piece) for piece in self.band(grid.world.rank)])
-        self.panel = np.concatenate(self.band(grid.world.rank))
+        self.counts = pieces.sizes[self.peers(grid.world.rank)]
         self._buffer = arrays.zeros(0, 0, np.float32)
+        self.panel = self._make_panel()
 
-    def band(self, rank: int) -> list[Array]:
-        """The pieces that make up the panel of `rank`."""
-        band = divmod(rank, self.grid.shape[1])[self.side]
-        return [self.pieces[member] for member in self._bands[band]]
+    def _make_panel(self) -> Array:
+        return self.group.allgather(self.owned)
+
+    def peers(self, rank: int) -> Array:
+        """The ranks whose pieces make up the band of `rank`."""
+        members: Array = bands(self.grid, self.side)[divmod(rank, self.grid.shape[1])[self.side]]
+        return members
 
     @property
     def is_owned_first(self) -> bool:
         """Whether the panel begins with the owned rows, so that `fetching` and `summing` apply."""
         return self.group.size == 1
 
+    def places_of(self, in_band: Array) -> Array:
+        """Where these rows of the band are in the panel, or −1."""
+        return in_band
+
     def only(self, chosen: Array) -> tuple[Axis, Array]:
-        """The rows that are true in `chosen`, with the numbers and owners that they have here.
+        """The owned rows that are true in `chosen`, with their numbers and owners. Collective.
 
         Also the place in this panel of each row of the new one, or −1 if it is not here.
         """
-        axis = Axis(self.grid, self.side, [piece[chosen[piece]] for piece in self.pieces])
-        return axis, np.flatnonzero(chosen[self.panel])
+        axis = Axis(self.grid, self.side, Pieces.of(self.grid.world, self.owned[chosen]))
+        return axis, np.flatnonzero(self.allgather(chosen.astype(np.uint8)))
 
     def flipped(self) -> Axis:
-        """The same pieces on the p × 1 grid in place of the 1 × p grid, or the other way round."""
+        """The same pieces on the p × 1 grid in place of 1 × p, or the reverse. Collective."""
         grid = self.grid
         other = replace(
             grid, shape=grid.shape[::-1], along_row=grid.along_column, along_column=grid.along_row
         )
         return Axis(other, self.side, self.pieces)
-
-    def directory(self) -> tuple[Array, Array]:
-        """For each canonical row, its band and its place in that band."""
-        bands, places = np.empty((2, self.size), np.int32)
-        for band, members in enumerate(self._bands):
-            rows = np.concatenate([self.pieces[member] for member in members])
-            bands[rows], places[rows] = band, np.arange(len(rows))
-        return bands, places
 
     def panel_for(self, owned: Array) -> Array:
         """Room for a panel of rows like `owned`, good until the next use of this axis.

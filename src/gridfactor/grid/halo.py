@@ -1,6 +1,7 @@
 """A panel of only the rows that a block touches (Kaya, Kannan and Ballard, 2018)."""
 
 import contextlib
+import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
@@ -8,8 +9,10 @@ from itertools import pairwise
 import numpy as np
 
 from gridfactor.grid.axis import Axis
+from gridfactor.grid.grid import Grid
 from gridfactor.grid.group import Group
-from gridfactor.kernels.arrays import Array, offsets
+from gridfactor.grid.pieces import Pieces
+from gridfactor.kernels.arrays import Array, Finder, offsets
 
 
 @dataclass(frozen=True)
@@ -51,16 +54,19 @@ class Halo(Axis):
     and in a second stage passes it on. Sums go the other way. Every method is collective.
     """
 
-    def __init__(self, band: Axis, touched: Array) -> None:
-        """`touched` marks the rows of the whole band that this rank needs."""
-        super().__init__(band.grid, band.side, band.pieces)
-        group, starts, count = self.group, offsets(band.counts), len(self.owned)
+    def __init__(self, grid: Grid, side: int, pieces: Pieces, touched: Array) -> None:
+        """`touched` is the rising places in the band of the rows that this rank needs."""
+        self._touched = touched
+        super().__init__(grid, side, pieces)
+        del self._touched
+
+    def _make_panel(self) -> Array:
+        group, starts, count = self.group, offsets(self.counts), len(self.owned)
 
         def owners_of(places: Array) -> Array:
             return np.searchsorted(starts, places, side="right") - 1
 
-        needed = np.flatnonzero(touched)
-        needed = needed[owners_of(needed) != group.rank]
+        needed = self._touched[owners_of(self._touched) != group.rank]
         owners = owners_of(needed)
         relays = _relays(group)[owners]
         is_relayed = (relays != owners) & (relays != group.rank)
@@ -70,24 +76,26 @@ class Halo(Axis):
         fetched = np.union1d(needed[~is_relayed], second.sent)
         owners = owners_of(fetched)
         self._first = _Stage.asking(group, fetched - starts[owners], owners, count)
-        self._in_band = np.concatenate([starts[group.rank] + np.arange(count), fetched, relayed])
+        own = starts[group.rank] + np.arange(count)
+        self._in_band = np.concatenate([own, fetched, relayed], dtype=np.int32)
         self._second = _Stage(
             sent=(count + np.searchsorted(fetched, second.sent)).astype(np.int32),
             sent_counts=second.sent_counts,
             received=slice(count + len(fetched), len(self._in_band)),
             received_counts=second.received_counts,
         )
-        self.panel = band.panel[self._in_band]
+        return self.allgather(self.owned)
 
     @property
     def is_owned_first(self) -> bool:
         return True
 
-    def places(self) -> Array:
-        """For each row of the whole band, its place in the panel or −1."""
-        places = np.full(self.counts.sum(), -1, np.int32)
-        places[self._in_band] = np.arange(len(self._in_band))
-        return places
+    @functools.cached_property
+    def _finder(self) -> Finder:
+        return Finder(self._in_band)
+
+    def places_of(self, in_band: Array) -> Array:
+        return self._finder.places(in_band)
 
     def _room(self, stage: _Stage, like: Array) -> Array:
         """Room for the rows that a stage sends."""
@@ -159,7 +167,7 @@ class Halo(Axis):
     def allgather(self, owned: Array) -> Array:
         if owned.ndim == 1:
             owned = self.group.in_common_type(owned)
-            panel = np.empty(len(self.panel), owned.dtype)
+            panel = np.empty(len(self._in_band), owned.dtype)
         else:
             panel = self.panel_for(owned)
         with self.fetching(owned, panel):
@@ -171,8 +179,8 @@ class Halo(Axis):
             owned[:] = partial[: len(owned)]
 
     def only(self, chosen: Array) -> tuple[Axis, Array]:
-        whole = Axis(self.grid, self.side, self.pieces)
-        band, kept = whole.only(chosen)
-        places = self.places()[kept]
-        halo = Halo(band, places >= 0)
-        return halo, places[halo._in_band]
+        first = self.group.counts(int(chosen.sum()))[: self.group.rank].sum()
+        in_band = self.allgather(np.where(chosen, first + chosen.cumsum() - 1, -1))
+        pieces = Pieces.of(self.grid.world, self.owned[chosen])
+        halo = Halo(self.grid, self.side, pieces, np.sort(in_band[in_band >= 0]))
+        return halo, Finder(in_band).places(halo._in_band)

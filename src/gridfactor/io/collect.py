@@ -177,13 +177,16 @@ class Collector:
             for side in (0, 1):
                 batches.renumber(side, tables[side][-1])
         request.team.map(renumber, [(number,) for number in range(len(batches))])
-        return Entries(
+        entries = Entries(
             name=name,
-            shape=(len(row_ids), len(column_ids)),
+            shape=(row_ids.ranges.size, column_ids.ranges.size),
             rule=request.rule,
-            ids=(row_ids, column_ids),
+            spread_ids=(row_ids, column_ids),
             listed=True,
             understood=understood,
             batches=batches,
             times=self._times,
         )
+        if not request.leaves_ids_spread:
+            entries.gather_ids()
+        return entries

@@ -6,12 +6,14 @@ from bisect import bisect_left
 import numpy as np
 
 from gridfactor.grid.group import Group
-from gridfactor.kernels.arrays import Array
-from gridfactor.matrix.ids import PLAIN, SCIENTIFIC, as_integer, text_array, unique
+from gridfactor.grid.ranges import Ranges
+from gridfactor.kernels.arrays import Array, offsets
+from gridfactor.matrix.ids import PLAIN, SCIENTIFIC, as_integer, unique
+from gridfactor.matrix.spread_ids import SpreadIds, alltoall, exchanged, unpacked
 from gridfactor.matrix.words import Words
 
 _FORMS = re.compile(f"{PLAIN}|{SCIENTIFIC}"), re.compile(rf"(?:{PLAIN})\.0")
-_SAMPLE = 64  # ids that each rank offers for choosing where the ranks' ranges end
+_SAMPLE = 64  # ids for each rank, from which the ends of the ranks' ranges are chosen
 
 
 def as_integers(world: Group, labels: Array, among_plain: bool = False) -> Array:
@@ -27,52 +29,44 @@ def as_integers(world: Group, labels: Array, among_plain: bool = False) -> Array
     return labels
 
 
-def _allgather_words(world: Group, words: Words) -> Words:
-    return words if world.size == 1 else Words.of_content(world.allgather(words.content))
-
-
 def allgather_ids(world: Group, ids: Array) -> Array:
     """Every rank's ids, in rank order: as text if any rank's are. Collective."""
     if world.size == 1:
         return ids
     if not world.any(ids.dtype == object and len(ids)):
         return world.allgather(ids.astype(np.int64))
-    return text_array(_allgather_words(world, Words.of_texts(map(str, ids.tolist()))).texts())
+    return unpacked(exchanged(world.allgather, Words.of_texts(map(str, ids.tolist()))))
 
 
-def _number_integers(world: Group, labels: Array) -> tuple[Array, Array]:
-    """Each is weeded on one rank before all get it."""
-    ids, places = unique(labels)
-    if world.size == 1:
-        return ids, places
-    homes = ids % world.size
-    ours = world.alltoall(ids[np.argsort(homes)], np.bincount(homes, minlength=world.size))
-    ids = np.sort(world.allgather(unique(ours)[0]))
-    return ids, np.searchsorted(ids, labels).astype(np.int32)
+def _sorted_once(labels: Array | Words) -> tuple[Array | Words, Array]:
+    return labels.unique() if isinstance(labels, Words) else unique(labels)
 
 
-def _number_words(world: Group, labels: Words) -> tuple[Words, Array]:
-    """This is a sample sort: each rank sorts one range of the ids."""
-    mine, places = labels.unique()
-    if world.size == 1:
-        return mine, places
-    offered = mine.take(np.arange(0, mine.size, mine.size // _SAMPLE + 1))
-    sample = sorted(_allgather_words(world, offered).texts())
-    splitters = [sample[len(sample) * rank // world.size] for rank in range(1, world.size)]
-    cuts = [0, *(bisect_left(range(mine.size), s, key=mine.text) for s in splitters), mine.size]
-    received = world.alltoall(np.diff(cuts), np.ones(world.size, np.int64))
-    came = Words.of_content(world.alltoall(mine.content, np.diff(mine.offsets[cuts])))
-    ours, numbers = came.unique()
-    numbers += np.int32(world.counts(ours.size)[: world.rank].sum())
-    return _allgather_words(world, ours), world.alltoall(numbers, received)[places]
-
-
-def number_ids(world: Group, labels: Array | Words) -> tuple[Array, Array]:
+def number_ids(world: Group, labels: Array | Words) -> tuple[SpreadIds, Array]:
     """All ranks' labels, once each and sorted, and the place there of each of this rank's.
 
-    Collective. They are integers on all ranks, or text on all.
+    Collective. They are integers on all ranks, or text on all. This is a sample sort: each rank
+    sorts one range of the ids.
     """
-    if not isinstance(labels, Words):
-        return _number_integers(world, labels)
-    ids, places = _number_words(world, labels)
-    return text_array(ids.texts()), places
+    mine, places = _sorted_once(labels)
+    if world.size == 1:
+        return SpreadIds(Ranges.even(world, mine.size), mine), places
+    stride = world.count(mine.size) // (_SAMPLE * world.size) + 1
+    offered = mine.take(np.arange(world.rank * stride // world.size, mine.size, stride))
+    sample = sorted(unpacked(exchanged(world.allgather, offered)))
+    splitters = [
+        sample[len(sample) * rank // world.size] for rank in range(1, world.size) if sample
+    ]
+    key = mine.text if isinstance(mine, Words) else mine.item
+    cuts = np.full(world.size + 1, mine.size)
+    cuts[: len(splitters) + 1] = [
+        0,
+        *(bisect_left(range(mine.size), s, key=key) for s in splitters),
+    ]
+    received = world.alltoall(np.diff(cuts), np.ones(world.size, np.int64))
+    came = alltoall(world, mine, np.diff(cuts))
+    del mine, key
+    ours, numbers = _sorted_once(came)
+    ranges = Ranges(world, offsets(world.counts(ours.size)))
+    numbers += np.int32(ranges.mine.start)
+    return SpreadIds(ranges, ours), world.alltoall(numbers, received)[places]

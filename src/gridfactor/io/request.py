@@ -52,6 +52,7 @@ class Request:
     ids_only: bool = False
     tensor: bool = False
     count_only: bool = False  # whether the entries are counted and not kept
+    leaves_ids_spread: bool = False  # whether a list's ids may be left in `Source.spread_ids`
     time_column: str | None = None  # "" finds it by its name or contents
 
     @contextlib.contextmanager

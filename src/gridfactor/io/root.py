@@ -14,6 +14,9 @@ from gridfactor.io.files import PathLike
 from gridfactor.io.outputs import check_writable, claiming, replacing, writing
 from gridfactor.kernels.arrays import Array
 from gridfactor.matrix.source import BATCH
+from gridfactor.matrix.spread_ids import exchanged, packed, unpacked
+
+_TEXT_COST = 32  # numbers that take the room of one id as text
 
 Write = Callable[..., None]
 """write(action, *arguments) runs action(file, *arguments) on rank 0. Collective."""
@@ -99,12 +102,17 @@ def in_order(world: Group, size: int, held: Array, array: Array) -> Iterator[tup
 
     `held` numbers this rank's rows. Collective.
     """
-    step, order = max(1, 2 * BATCH // math.prod(array.shape[1:])), np.argsort(held, kind="stable")
+    is_text = array.dtype == object
+    step = max(1, 2 * BATCH // (_TEXT_COST if is_text else math.prod(array.shape[1:])))
+    order = np.argsort(held, kind="stable")
     rising = held[order]
     if world.size == 1 and np.array_equal(rising, held):
         yield from ((first, array[first : first + step]) for first in range(0, size, step))
         return
     for first in range(0, size, step):
         part = order[slice(*np.searchsorted(rising, [first, first + step]))]
-        rows = world.gather(array[part])
-        yield first, rows if world.size == 1 else rows[np.argsort(world.gather(held[part]))]
+        if world.size == 1:
+            yield first, array[part]
+            continue
+        rows = unpacked(exchanged(world.gather, packed(array[part])))
+        yield first, rows[np.argsort(world.gather(held[part]))]

@@ -13,20 +13,27 @@ import numpy as np
 from gridfactor.errors import GridfactorError, InputError, OutputError, Stopped
 from gridfactor.grid.alarm import Alarm, listening
 from gridfactor.grid.group import Group
+from gridfactor.grid.ranges import Ranges
 from gridfactor.io.outputs import remove_leftovers
+from gridfactor.io.root import in_order
 from gridfactor.io.store import checkpoint
 from gridfactor.jobs.options import READING, RUNNING, Options, variant_of
-from gridfactor.kernels.arrays import Array
+from gridfactor.matrix.source import Source
 
 # What may differ between the runs of one fit. The data is compared as it is, not by how it is read.
 _FREE = {*RUNNING, *READING, "grid", "threads", "device", "max_iter", "tol", "keep_entries"}
 _SLOW_DISK = 5e7  # bytes a second, until a checkpoint has been timed
 
 
-def of_ids(ids: Array) -> str:
-    """A fingerprint of a side's ids."""
-    plain = "\0".join(ids).encode(errors="replace") if ids.dtype == object else ids.tobytes()
-    return hashlib.sha256(plain).hexdigest()
+def of_ids(world: Group, source: Source, side: int) -> str:
+    """A fingerprint of a side's ids. Collective."""
+    digest, mine = hashlib.sha256(), Ranges.even(world, source.shape[side]).numbers()
+    for first, ids in in_order(world, source.shape[side], mine, source.labels_of(side, mine)):
+        if ids.dtype == object:
+            digest.update("\0".join(["", *ids] if first else ids).encode(errors="replace"))
+        else:
+            digest.update(ids.tobytes())
+    return str(world.share(digest.hexdigest())[0])
 
 
 class Checkpoints:

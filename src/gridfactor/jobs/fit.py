@@ -12,7 +12,6 @@ import numpy as np
 
 from gridfactor.devices.device import Device
 from gridfactor.errors import InputError
-from gridfactor.grid.axis import Axis
 from gridfactor.grid.group import Group
 from gridfactor.grid.placement import open_device
 from gridfactor.io.files import PathLike
@@ -28,9 +27,10 @@ from gridfactor.jobs.recipes import Recipe, recipe_for
 from gridfactor.jobs.run import Run
 from gridfactor.jobs.session import session
 from gridfactor.matrix import fingerprint, scaling
+from gridfactor.matrix.distribute import distribute
 from gridfactor.matrix.graph import Linked
 from gridfactor.matrix.source import Entries, Source
-from gridfactor.matrix.sparse import SparseMatrix, distribute
+from gridfactor.matrix.sparse import SparseMatrix
 from gridfactor.matrix.table import Table
 from gridfactor.models import als
 from gridfactor.models.loop import Callback, History, Solution
@@ -102,10 +102,12 @@ def _fitted(
     world = a.grid.world
     known = Known(a.block, a.rows.panel, a.columns.panel) if options.get("keep_entries") else None
     sides = [
-        Side.from_owned(np.arange(f.axis.size), f.axis.owned, {"factors": f.values})
+        Side.from_owned(
+            f.axis.owned.astype(np.int64), {"factors": f.values}, f.axis.owned, f.axis.size
+        )
         for f in solution.modes
     ] or [
-        Side.from_owned(source.labels(side), axis.owned, arrays)
+        Side.from_owned(source.labels_of(side, axis.owned), arrays, axis.owned, axis.size)
         for side, (axis, arrays) in enumerate(
             ((a.rows, solution.rows), (a.columns, solution.columns))
         )
@@ -166,7 +168,8 @@ def _load_init(world: Group, path: str) -> Fitted:
             f"init takes a model to start from, and there is no file {path!r}. NMF's own start is "
             "chosen with start: nndsvd or random"
         )
-    return model_file.load(path, world)
+    with model_file.mapped(path, world) as init:
+        return init
 
 
 def _check_init(model: str, options: Options, init: Fitted) -> None:
@@ -184,7 +187,10 @@ def _resumed(
     """The state to go on from, if there is one. Collective."""
     a: Any = problem.matrix
     with a.grid.clock("checkpoint"):
-        data = [fingerprint.of_matrix(a), *(of_ids(problem.source.labels(side)) for side in (0, 1))]
+        data = [
+            fingerprint.of_matrix(a),
+            *(of_ids(a.grid.world, problem.source, side) for side in (0, 1)),
+        ]
         data += [fingerprint.of_batches(a.grid, held_out.batches)] if held_out else []
         data += [fingerprint.of_matrix(problem.more["links"])] if "links" in problem.more else []
         data += problem.source.unfolding.shape if problem.source.unfolding else []
@@ -236,8 +242,8 @@ def fit_source(
             _add_counts(a, solution, recipe)
         if stopper and isinstance(source, Entries):
             # The users have still seen what was held out, so the model remembers all of it.
-            axes = Axis(a.grid, 0, a.rows.pieces), Axis(a.grid, 1, a.columns.pieces)
-            a, _ = distribute(a.grid, source, recipe.merge(options), axes=axes)
+            owners = a.rows.pieces, a.columns.pieces
+            a, _ = distribute(a.grid, source, recipe.merge(options), owners=owners, halos=True)
             summary["holdout"] = stopper.rewind(history) | {
                 "entries": a.count() - summary["entries"]
             }
@@ -271,7 +277,9 @@ def fit(
         if init:
             _check_init(model, options, init)
         known = (init.rows.index, init.side(1).index) if init else (None, None)
-        source = read_source(world, team, data, recipe_for(model, options), options, known=known)
+        # Matching by id, with a model or with a graph, needs all the ids on every rank.
+        asked = {"known": known, "leaves_ids_spread": init is None and model != "jointnmf"}
+        source = read_source(world, team, data, recipe_for(model, options), options, **asked)
         if isinstance(source, Entries) and model == "jointnmf":
             source = Linked.of(
                 source, read_graph(world, team, graph, options["dtype"], options["encoding"])

@@ -31,7 +31,7 @@ def adopt_ids(fitted: Fitted, source: Source, side: int) -> None:
     """Give a side of `source` that goes by position the model's ids."""
     ids = fitted.side(side).ids
     if goes_by_position(fitted, source, side):
-        source.ids = (ids, source.ids[1]) if side == 0 else (source.ids[0], ids)
+        source.ids = (ids[:], source.ids[1]) if side == 0 else (source.ids[0], ids)
     elif source.ids[side] is None and not are_positions(ids):
         raise InputError(
             f"{source.name} has {source.shape[side]:,} {NOUNS[side]} without labels, and the model "

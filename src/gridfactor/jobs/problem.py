@@ -21,11 +21,11 @@ from gridfactor.jobs.demands import cost_of
 from gridfactor.jobs.options import NTF, READING, Options, pair, resolve
 from gridfactor.jobs.recipes import Recipe, recipe_for
 from gridfactor.matrix.dense import DenseMatrix
+from gridfactor.matrix.distribute import distribute
 from gridfactor.matrix.graph import Linked, as_graph, undirected
-from gridfactor.matrix.locality import local_axes
+from gridfactor.matrix.locality import local_owners
 from gridfactor.matrix.operator import StoredMatrix
 from gridfactor.matrix.source import Entries, ValueRule
-from gridfactor.matrix.sparse import distribute
 from gridfactor.matrix.table import Table
 
 
@@ -174,9 +174,9 @@ def laid_out(
                 if cost.regroups(shape):
                     matrix.regroup()
             else:
-                axes = local_axes(grid, source, False, k)
+                owners = local_owners(grid, source, False, k)
                 matrix, changes = distribute(
-                    grid, source, recipe.merge(options), axes=axes, halos=True
+                    grid, source, recipe.merge(options), owners=owners, halos=True
                 )
         yield Problem(matrix, source, {name: n for name, n in changes.items() if n}, more)
 

@@ -30,11 +30,12 @@ from gridfactor.kernels.arrays import Array
 from gridfactor.kernels.sparse import LARGEST, LAST, SUM
 from gridfactor.matrix import graph
 from gridfactor.matrix.dense import DenseMatrix
+from gridfactor.matrix.distribute import Merge
 from gridfactor.matrix.factor import Factor
 from gridfactor.matrix.hypergraph import Hypergraph
 from gridfactor.matrix.operator import Operator, StoredMatrix, row_sums
 from gridfactor.matrix.sampled import Sampled
-from gridfactor.matrix.sparse import Merge, SparseMatrix
+from gridfactor.matrix.sparse import SparseMatrix
 from gridfactor.matrix.tensor import Unfolding
 from gridfactor.models import als, kl, nmf, start
 from gridfactor.models.alternating import Penalty

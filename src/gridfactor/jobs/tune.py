@@ -58,7 +58,7 @@ def tune(
         session(comm, options["threads"]) as (world, team),
         open_device(world, team, options["device"]) as device,
     ):
-        source = read_entries(world, team, data, recipe, options)
+        source = read_entries(world, team, data, recipe, options, leaves_ids_spread=True)
         kept, held_out = holdout.split(
             world, source, options["holdout"], options["holdout_by"], options["seed"]
         )

@@ -6,28 +6,35 @@ from typing import Any
 import numpy as np
 
 from gridfactor.errors import InputError
-from gridfactor.grid.axis import Axis
 from gridfactor.grid.grid import Grid
+from gridfactor.grid.group import Group
+from gridfactor.grid.pieces import Pieces
+from gridfactor.grid.ranges import Ranges
+from gridfactor.io.ids import number_ids
 from gridfactor.io.indexes import has_row_names, is_pandas
-from gridfactor.io.store.fitted import Fitted, Known, Side
+from gridfactor.io.store.fitted import Fitted, Known, Share, Side
 from gridfactor.jobs.fit import Watchers, fit_source
 from gridfactor.jobs.matching import NOUNS, mismatch, places_in
 from gridfactor.jobs.options import Options
 from gridfactor.jobs.recipes import recommender
 from gridfactor.jobs.use import Use
-from gridfactor.kernels.arrays import Array
+from gridfactor.kernels.arrays import Array, Finder
 from gridfactor.matrix.block import Block
+from gridfactor.matrix.distribute import distribute
 from gridfactor.matrix.factor import Factor
-from gridfactor.matrix.ids import as_integer
+from gridfactor.matrix.ids import as_integer, like
 from gridfactor.matrix.lowrank import LowRank
 from gridfactor.matrix.source import Batch, Entries
-from gridfactor.matrix.sparse import SparseMatrix, distribute
+from gridfactor.matrix.sparse import SparseMatrix
+from gridfactor.matrix.spread_ids import packed
 from gridfactor.models import kl, nmf
 from gridfactor.models.alternating import Penalty
 from gridfactor.models.loop import iterate
-from gridfactor.models.start import Earlier
+from gridfactor.models.start import Given
 
 _ROUNDS = 2  # of solving new columns and then the rows again, since each depends on the other
+
+type Arrays = dict[str, Array]
 
 
 def _grown(side: Side, labels: Array, sort: bool) -> tuple[Side, Array, Array]:
@@ -35,8 +42,32 @@ def _grown(side: Side, labels: Array, sort: bool) -> tuple[Side, Array, Array]:
     ids, moved, places = side.index.with_others(labels, sort)
     old = np.full(len(ids), -1)
     old[moved] = side.held
-    arrays = {name: side.pick(name, old) for name in side.arrays}
-    return Side(ids, np.arange(len(ids), dtype=np.int32), arrays), moved, places
+    return Side(ids, {name: side.pick(name, old) for name in side.arrays}), moved, places
+
+
+class _GrownRows:
+    """This rank's share of the rows, with zeros for new ids. Making it is collective.
+
+    `before` is the old number of each row of `side`, or −1. `places` and `old_places` are the new
+    and the old numbers of `labels`.
+    """
+
+    def __init__(self, world: Group, old: Side, labels: Array, sort: bool) -> None:
+        fresh, appended = old.index.extended(labels)
+        known, added = Ranges.even(world, old.size), Ranges.even(world, len(fresh))
+        ids = old.ids[known.mine]
+        ids = np.concatenate(
+            [ids if ids.dtype == fresh.dtype else like(fresh, ids), fresh[added.mine]]
+        )
+        mine = np.concatenate([known.numbers(), old.size + added.numbers()])
+        numbers = number_ids(world, packed(ids))[1] if sort else mine
+        here = Finder(mine).places(appended)
+        self.places = world.allreduce(np.append(numbers, -1)[here], np.int32, "max")
+        self.old_places = np.where(appended < old.size, appended, -1)
+        order = np.argsort(numbers, kind="stable")
+        self.before = np.where(mine < old.size, mine, -1)[order]
+        arrays = {name: old.pick(name, self.before) for name in old.arrays}
+        self.side = Side(ids[order], arrays, Share(numbers[order], old.size + len(fresh)))
 
 
 def _numbered(chosen: Array, size: int) -> Array:
@@ -47,93 +78,115 @@ def _numbered(chosen: Array, size: int) -> Array:
 
 
 class _Update:
-    """One update: the grown model, the new entries in its numbering, and what they touch."""
+    """One update: the grown model, the new entries in its numbering, and what they touch.
+
+    Each rank has a share of the rows, and all of the columns and of the touched rows.
+    """
 
     def __init__(self, use: Use, grid: Grid, new: Entries, options: Options) -> None:
-        self.use, self.grid, self.options, old = use, grid, options, use.fitted
-        self.rows, self.moved_rows, i = _grown(old.rows, new.labels(0), old.is_listed)
+        self.use, self.grid, self.options = use, grid, options
+        old, world = use.fitted, grid.world
+        grown = _GrownRows(world, old.rows, new.labels(0), old.is_listed)
+        self.rows, self.before = grown.side, grown.before
+        self.owners = Pieces.of(world, self.rows.held)
         self.columns, self.moved_columns, j = _grown(old.side(1), new.labels(1), old.is_listed)
-        self.shape = len(self.rows.ids), len(self.columns.ids)
-        batches = [Batch(i[b.rows], j[b.columns], b.values) for b in new.batches]
+        self.shape = self.rows.size, self.columns.size
+        batches = [Batch(grown.places[b.rows], j[b.columns], b.values) for b in new.batches]
         self.new = replace(new, shape=self.shape, ids=(None, None), batches=batches)
-        marks = [np.zeros(size, np.int32) for size in self.shape]
-        for batch in batches:
+        marks = [np.zeros(size, np.int32) for size in new.shape]
+        for batch in new.batches:
             marks[0][batch.rows], marks[1][batch.columns] = 1, 1
-        self.touched, columns = (
-            np.flatnonzero(grid.world.allreduce(m, np.int32, "max")).astype(np.int32) for m in marks
-        )
-        self.fresh = columns[self.columns.is_unlearnt(columns, old.has_ratings)]
-        if len(self.touched) == 0:
+        rows, columns = (np.flatnonzero(world.allreduce(m, np.int32, "max")) for m in marks)
+        if len(rows) == 0:
             raise InputError(f"{new.name} has no entries")
+        self.touched, firsts = np.unique(grown.places[rows], return_index=True)
+        self.touched_before = grown.old_places[rows[firsts]]
+        self._touched = Finder(self.touched)
+        self.turn = self._touched.places(self.rows.held)  # each own row's place in `touched`
+        columns = np.unique(j[columns])
+        self.fresh = columns[self.columns.is_unlearnt(columns, old.has_ratings)]
 
-    def spread(self, shape: tuple[int, int], batches: list[Batch]) -> SparseMatrix:
-        """Entries on the grid, merged as the model's were."""
+    def spread(
+        self,
+        grid: Grid,
+        shape: tuple[int, int],
+        batches: list[Batch],
+        owners: tuple[Pieces | None, Pieces | None] | None = None,
+    ) -> SparseMatrix:
+        """Entries on a grid, merged as the model's were."""
         entries = replace(self.new, shape=shape, batches=list(batches))
-        return distribute(self.grid, entries, self.use.recipe.merge(self.options))[0]
+        return distribute(grid, entries, self.use.recipe.merge(self.options), owners=owners)[0]
 
-    def store(self, side: Side, rows: Array, axis: Axis, owned: dict[str, Array]) -> None:
-        """Write solved rows into a side. Row t of `axis` is rows[t], or is not wanted if −1."""
-        world, mine = self.grid.world, rows[axis.owned]
-        for name, array in owned.items():
-            side.arrays[name][world.allgather(mine[mine >= 0])] = world.allgather(array[mine >= 0])
-
-    def _solve(self, a: SparseMatrix, side: Side, rows: Array, other: Side) -> None:
-        """Solve exactly the rows of `side` whose entries `a` holds."""
-        earlier = Earlier((rows, other.held), (side.arrays, other.arrays), fresh=0)
+    def _solve(self, a: SparseMatrix, side: Arrays, rows: Array, fixed: Arrays) -> None:
+        """Solve exactly these rows of a whole `side`, given the owned rows of the other."""
+        world, mine = self.grid.world, rows[a.rows.owned]
+        start = Given({name: array[mine] for name, array in side.items()}, fixed)
         mean = self.use.fitted.numbers.get("mean", 0)
-        model = recommender(a, self.options, earlier, mean, exact=True)
+        model = recommender(a, self.options, start, mean, exact=True)
         model.half_step(model.rows, model.columns)
-        self.store(side, rows, a.rows, model.solution().rows)
+        for name, array in model.solution().rows.items():
+            side[name][world.allgather(mine)] = world.allgather(array)
+
+    def _solve_users(self, by_user: SparseMatrix, users: Arrays) -> None:
+        items = {name: array[by_user.columns.owned] for name, array in self.columns.arrays.items()}
+        self._solve(by_user, users, np.arange(len(self.touched)), items)
+        for name, array in users.items():
+            self.rows.arrays[name][self.turn >= 0] = array[self.turn[self.turn >= 0]]
 
     def recommender(self) -> Known | None:
-        """Solve the touched users and the new items. Returns all the entries, if they are kept."""
+        """Solve the touched users and the new items. Returns this rank's entries, if kept."""
         old, world, team, (m, n) = self.use.fitted, self.grid.world, self.grid.team, self.shape
-        before, past = (
-            _numbered(self.moved_rows, m)[self.touched],
-            Batch.of([], [], [], self.new.rule.dtype),
-        )
+        count, past = len(self.touched), Batch.of([], [], [], self.new.rule.dtype)
+        users = {name: old.rows.pick(name, self.touched_before) for name in old.rows.arrays}
         if old.known:
-            i, j, values = old.known.of(team, before).batch(np.arange(len(before), dtype=np.int32))
+            i, j, values = old.known.of(team, self.touched_before).batch(
+                np.arange(count, dtype=np.int32)
+            )
             past = Batch(i, self.moved_columns[j], values)
-        elif old.rows.pick("counts", before).any():
+        elif users["counts"].any():
             raise InputError(
                 "the model was saved without its training entries, so it can take in only new users"
             )
-        users, items = _numbered(self.touched, m), _numbered(self.fresh, n)
-        batches = [batch._replace(rows=users[batch.rows]) for batch in self.new.batches]
-        by_user = self.spread(
-            (len(self.touched), n), [past.where(slice(world.rank, None, world.size)), *batches]
-        )
+        batches = [
+            batch._replace(rows=self._touched.places(batch.rows)) for batch in self.new.batches
+        ]
+        batches.insert(0, past.where(slice(world.rank, None, world.size)))
+        by_user = self.spread(self.grid, (count, n), batches)
         merged = Batch(*map(world.allgather, by_user.batch()))
-        self._solve(by_user, self.rows, self.touched, self.columns)
+        block = Block.from_batches(team, [merged], count)
+        users["counts"][:] = np.diff(block.indptr)
+        self._solve_users(by_user, users)
         if len(self.fresh):
+            items = _numbered(self.fresh, n)
             i, j, values = (mine := by_user.batch()).where(items[mine.columns] >= 0)
-            by_item = self.spread((len(self.fresh), m), [Batch(items[j], self.touched[i], values)])
-            for _ in range(_ROUNDS):
-                self._solve(by_item, self.columns, self.fresh, self.rows)
-                self._solve(by_user, self.rows, self.touched, self.columns)
-        block = Block.from_batches(team, [merged], len(self.touched))
-        self.rows.arrays["counts"][self.touched] = np.diff(block.indptr)
-        self.columns.arrays["counts"] += np.bincount(merged.columns, minlength=n) - np.bincount(
-            past.columns, minlength=n
-        )
-        if old.known is None:
-            return None
-        rows = self.moved_rows[old.known.rows]
-        kept = np.flatnonzero(users[rows] < 0)
-        block = old.known.block.take(team, kept, self.moved_columns[old.known.columns], then=block)
-        return Known(block, np.concatenate([rows[kept], self.touched]), self.columns.held)
+            # On one row of ranks, the entries go to the users, who stay where they are.
+            with Grid.open(world, team, (1, world.size)) as across:
+                entries = [Batch(items[j], self.touched[i], values)]
+                by_item = self.spread(across, (len(self.fresh), m), entries, (None, self.owners))
+                for _ in range(_ROUNDS):
+                    self._solve(by_item, self.columns.arrays, self.fresh, self.rows.arrays)
+                    self._solve_users(by_user, users)
+        self.columns.arrays["counts"] += np.bincount(merged.columns, minlength=n)
+        self.columns.arrays["counts"] -= np.bincount(past.columns, minlength=n)
+        return old.known and self._all_entries(old.known, block)
+
+    def _all_entries(self, known: Known, touched: Block) -> Known:
+        team, columns, is_touched = self.grid.team, self.columns.held, self.turn >= 0
+        renamed = replace(known, columns=self.moved_columns[known.columns])
+        changed = touched.take(team, self.turn[is_touched], columns)
+        block = renamed.of(team, self.before[~is_touched], then=changed)
+        rows = np.concatenate([self.rows.held[~is_touched], self.rows.held[is_touched]])
+        return Known(block, rows, columns)
 
     def nonnegative(self, sweeps: int, watchers: Watchers) -> None:
         """Solve the touched rows and the new columns, with the model standing in for its data."""
-        delta, k = self.spread(self.shape, self.new.batches), self.options["k"]
+        world, k = self.grid.world, self.options["k"]
+        delta = self.spread(self.grid, self.shape, self.new.batches, (self.owners, None))
         penalty = Penalty(self.options["reg"], self.options["l1"])
         w, h = Factor(delta.rows, k, delta.dtype), Factor(delta.columns, k, delta.dtype)
-        w.values[:], h.values[:] = (
-            self.rows.factors[w.axis.owned],
-            self.columns.factors[h.axis.owned],
-        )
-        old_rows = np.isin(self.touched, self.moved_rows).any()
+        w.assign(self.rows.factors)
+        h.assign(self.columns.factors[h.axis.owned])
+        old_rows, is_touched = (self.touched_before >= 0).any(), self.turn >= 0
         if old_rows and self.options["scale"]:
             raise InputError("a model of scaled values can take in only new rows")
         self.use.rescale(delta, self.columns)
@@ -142,17 +195,14 @@ class _Update:
                 raise InputError(
                     "KL NMF can take in only new rows, in known columns, without sweeps"
                 )
-            places = np.where(np.isin(self.rows.held, self.touched), self.rows.held, -1)
-            return self.store(
-                self.rows, places, w.axis, {"factors": kl.project(delta, h, penalty).values}
-            )
+            self.rows.factors[is_touched] = kl.project(delta, h, penalty).values[is_touched]
+            return
         a = LowRank(nmf.unshrunk(w, h, penalty), h.copy(), delta)
         steps: list[tuple[LowRank, Factor, Factor, Array]] = [
-            (a, h, w, self.touched),
-            (a.transposed(), w, h, self.fresh),
+            (a, h, w, is_touched),
+            (a.transposed(), w, h, np.isin(h.axis.owned, self.fresh)),
         ]
-        for matrix, fixed, updated, rows in steps * _ROUNDS * (len(self.fresh) > 0) + steps[:1]:
-            wanted = np.isin(updated.axis.owned, rows)
+        for matrix, fixed, updated, wanted in steps * _ROUNDS * (len(self.fresh) > 0) + steps[:1]:
             updated.owned[wanted] = nmf.project(matrix, fixed, penalty).owned[wanted]
         if sweeps:
             model = nmf.Nmf(
@@ -160,14 +210,14 @@ class _Update:
             )
             iterate(model, sweeps, 0, watchers.callbacks)
             w, h = model.factors
-        for side, f in ((self.rows, w), (self.columns, h)):
-            self.store(side, side.held, f.axis, {"factors": f.values})
+        self.rows.factors[:] = w.values
+        self.columns.factors[world.allgather(h.axis.owned)] = world.allgather(h.values)
 
 
 def _check_and_label(fitted: Fitted, new: Entries) -> None:
     """Number unlabelled rows after an NMF model's own, and refuse what does not match."""
-    ids = fitted.rows.ids
     if new.ids[0] is None and not fitted.is_recommender:
+        ids = fitted.rows.ids[:]
         numbers = (
             [len(ids) - 1, *filter(None, map(as_integer, ids))] if ids.dtype == object else ids
         )
@@ -196,17 +246,16 @@ def _check_index(use: Use, frame: Any, new: Entries) -> None:
 
 def _swept(use: Use, fitted: Fitted, new: Entries, options: Options, watchers: Watchers) -> Fitted:
     """A recommender after further iterations on all its entries."""
+    fitted = fitted.gathered()
     assert fitted.known is not None
     mine = fitted.rows.held[use.world.rank :: use.world.size]
     ids, batch = (fitted.rows.ids, fitted.side(1).ids), fitted.known.of(use.team, mine).batch(mine)
     source = replace(new, shape=fitted.shape, ids=ids, batches=[batch])
-    return fit_source(
-        use.world, use.device, fitted.model, source, options, fitted, watchers
-    ).gathered()
+    return fit_source(use.world, use.device, fitted.model, source, options, fitted, watchers)
 
 
 def update(use: Use, data: Any, reading: Options, sweeps: int, watchers: Watchers) -> Fitted:
-    """A new whole model that has taken in `data`. The old one is not changed. Collective."""
+    """A new model, spread over the ranks, that has taken in `data`. Collective."""
     old, world, options = use.fitted, use.world, use.options(reading)
     old.require(old.model in ("als", "nmf"), "update", "an als or nmf model")
     if sweeps and old.is_recommender and old.known is None:
@@ -222,10 +271,11 @@ def update(use: Use, data: Any, reading: Options, sweeps: int, watchers: Watcher
             known = work.recommender()
         else:
             work.nonnegative(sweeps, watchers)
-    for side in (work.rows, work.columns):
-        if not all(np.isfinite(array.sum()) for array in side.arrays.values()):
-            raise InputError(f"the numbers overflowed: the values in {new.name} are too large")
-    fitted = replace(old, rows=work.rows, columns=work.columns, known=known)
+    arrays = *work.rows.arrays.values(), *work.columns.arrays.values()
+    if world.any(not all(np.isfinite(array.sum()) for array in arrays)):
+        raise InputError(f"the numbers overflowed: the values in {new.name} are too large")
+    columns = work.columns.share_of(world)
+    fitted = replace(old, rows=work.rows, columns=columns, known=known, world=world)
     if sweeps and old.is_recommender:
         swept = _swept(use, fitted, new, options | {"max_iter": sweeps, "tol": 0}, watchers)
         fitted = replace(fitted, rows=swept.rows, columns=swept.columns, numbers=swept.numbers)
@@ -238,7 +288,9 @@ def update(use: Use, data: Any, reading: Options, sweeps: int, watchers: Watcher
         "sweeps": sweeps,
     }
     total = (
-        fitted.rows.arrays["counts"].sum() if old.is_recommender else old.summary["entries"] + count
+        world.count(fitted.rows.arrays["counts"].sum())
+        if old.is_recommender
+        else old.summary["entries"] + count
     )
     updates = [*old.summary.get("updates", ()), record]
     return replace(

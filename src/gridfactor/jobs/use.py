@@ -57,14 +57,25 @@ class Use:
     @classmethod
     @contextlib.contextmanager
     def open(
-        cls, model: Fitted | PathLike, comm: Any, threads: int | None, device: str | None = None
+        cls,
+        model: Fitted | PathLike,
+        comm: Any,
+        threads: int | None,
+        device: str | None = None,
+        leaves_row_ids: bool = False,
     ) -> Iterator[Use]:
         """Start work on a model. Of a file, each rank holds only the parts that it uses.
 
-        `device` is for ranking. Solving for new rows needs the CPU.
+        `device` is for ranking, since solving for new rows needs the CPU. `leaves_row_ids` is for
+        `recommend` and `update`, which need no array of all the rows' ids.
         """
-        with session(comm, threads) as (world, team), open_device(world, team, device) as opened:
-            fitted = model if isinstance(model, Fitted) else model_file.load(model, world)
+        with (
+            session(comm, threads) as (world, team),
+            open_device(world, team, device) as opened,
+            contextlib.nullcontext(model)
+            if isinstance(model, Fitted)
+            else model_file.mapped(model, world, leaves_row_ids) as fitted,
+        ):
             yield cls(world, opened, fitted)
 
     def alone(self) -> Use:

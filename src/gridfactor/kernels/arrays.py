@@ -32,3 +32,18 @@ def offsets(counts: Any) -> Array:
 def lengths(vectors: Array) -> Array:
     """The length of each row."""
     return np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
+
+
+class Finder:
+    """Finds integers among some that are distinct, and in any order."""
+
+    def __init__(self, known: Array) -> None:
+        self._order = np.argsort(known, kind="stable").astype(np.int32)
+        self._sorted = known[self._order]
+
+    def places(self, wanted: Array) -> Array:
+        """The place of each among the known ones, or −1."""
+        if len(self._sorted) == 0:
+            return np.full(len(wanted), -1, np.int32)
+        found = np.searchsorted(self._sorted, wanted).clip(max=len(self._sorted) - 1)
+        return np.where(self._sorted[found] == wanted, self._order[found], np.int32(-1))

@@ -79,7 +79,7 @@ class Block(NamedTuple):
     def has_rows(self, count: int) -> bool:
         """Whether arrays from outside have that many rows, which lie within the entries."""
         indptr = self.indptr
-        ordered = len(indptr) == count + 1 and indptr[0] == 0 and (np.diff(indptr) >= 0).all()
+        ordered = len(indptr) == count + 1 and indptr[0] == 0 and (indptr[1:] >= indptr[:-1]).all()
         return bool(ordered and indptr[-1] <= len(self.indices) == len(self.values))
 
     def row(self, i: int) -> tuple[Array, Array]:

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from gridfactor.grid.axis import Axis, cut
+from gridfactor.grid.axis import Axis
 from gridfactor.grid.grid import Grid
+from gridfactor.grid.pieces import cut
 from gridfactor.kernels import dense
 from gridfactor.kernels.arrays import Array
 from gridfactor.matrix.operator import StoredMatrix
@@ -99,5 +100,6 @@ class DenseMatrix(StoredMatrix):
 
     def take_rows(self, chosen: Array) -> DenseMatrix:
         assert self.scales is None
-        array = self.array.compress(chosen[self.rows.panel], axis=int(self.flipped))
-        return DenseMatrix(self.rows.only(chosen)[0], self.columns, array, self.flipped)
+        rows, places = self.rows.only(chosen)
+        array = self.array.take(places, axis=int(self.flipped))
+        return DenseMatrix(rows, self.columns, array, self.flipped)

@@ -6,19 +6,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gridfactor.errors import InputError
-from gridfactor.grid.axis import Axis, deal
 from gridfactor.grid.grid import Grid
 from gridfactor.grid.group import Group
+from gridfactor.grid.pieces import Pieces, deal
 from gridfactor.kernels.arrays import Array
 from gridfactor.kernels.sparse import LARGEST
 from gridfactor.matrix.dense import DenseMatrix
+from gridfactor.matrix.distribute import Merge, degrees, distribute
 from gridfactor.matrix.factor import Factor
 from gridfactor.matrix.hypergraph import Hypergraph
 from gridfactor.matrix.ids import Index, are_positions, is_no_match
-from gridfactor.matrix.locality import local_axes
+from gridfactor.matrix.locality import local_owners
 from gridfactor.matrix.operator import Operator, StoredMatrix
 from gridfactor.matrix.source import Entries
-from gridfactor.matrix.sparse import Merge, SparseMatrix, degrees, distribute
+from gridfactor.matrix.sparse import SparseMatrix
 from gridfactor.matrix.table import Table
 
 Graph = StoredMatrix | Hypergraph
@@ -88,12 +89,9 @@ class Linked(Entries):
         self, grid: Grid, merge: Merge
     ) -> tuple[SparseMatrix, StoredMatrix, dict[str, Any]]:
         """Both matrices, with one owner for a row of either, and what was changed. Collective."""
-        by_row, by_column = degrees(grid, self)
-        rows = Axis(grid, 0, deal(by_row + sum(degrees(grid, self.graph)), grid))
-        x, changes = distribute(
-            grid, self, merge, axes=(rows, Axis(grid, 1, deal(by_column, grid))), halos=True
-        )
-        s, more = undirected(grid, self.graph, None, 0, (rows, Axis(grid, 1, rows.pieces)))
+        rows = deal(degrees(grid, self)[0] + sum(degrees(grid, self.graph)), grid)
+        x, changes = distribute(grid, self, merge, owners=(rows, None), halos=True)
+        s, more = undirected(grid, self.graph, None, 0, (rows, rows))
         return x, s, changes | {f"graph_{name}": n for name, n in more.items()} | self.unmatched
 
 
@@ -102,7 +100,7 @@ def undirected(
     source: Entries | Table,
     floor: float | None,
     k: int,
-    axes: tuple[Axis, Axis] | None = None,
+    owners: tuple[Pieces, Pieces] | None = None,
 ) -> tuple[StoredMatrix, dict[str, Any]]:
     """The symmetric matrix of `source`, and what was changed to get it. Collective.
 
@@ -112,18 +110,18 @@ def undirected(
     if isinstance(source, Table):
         dense = DenseMatrix.from_table(grid, source)
         return (dense, {}) if _is_symmetric(dense) else _symmetrised(dense, source)
-    axes = axes or local_axes(grid, source, True, k)
+    owners = owners or local_owners(grid, source, True, k)
     if source.listed:
-        return _from_edges(grid, source, floor, axes)
-    a, dropped = distribute(grid, source, Merge(floor=floor), True, axes, halos=True)
+        return _from_edges(grid, source, floor, owners)
+    a, dropped = distribute(grid, source, Merge(floor=floor), True, owners, halos=True)
     if _is_symmetric(a):
         return a, dropped
-    a, changes = _from_edges(grid, dataclasses.replace(source, batches=[a.batch()]), None, axes)
+    a, changes = _from_edges(grid, dataclasses.replace(source, batches=[a.batch()]), None, owners)
     return a, dropped | {"symmetrised": True, "loops": changes["loops"]}
 
 
 def _from_edges(
-    grid: Grid, edges: Entries, floor: float | None, axes: tuple[Axis, Axis] | None
+    grid: Grid, edges: Entries, floor: float | None, owners: tuple[Pieces, Pieces] | None
 ) -> tuple[SparseMatrix, dict[str, int]]:
     batches, loops = [], 0
     while edges.batches:
@@ -133,7 +131,7 @@ def _from_edges(
         batch = batch if proper.all() else batch.where(proper)
         batches += [batch, batch.mirrored()]
     both_ways = dataclasses.replace(edges, batches=batches)
-    a, dropped = distribute(grid, both_ways, Merge(LARGEST, floor), True, axes, halos=True)
+    a, dropped = distribute(grid, both_ways, Merge(LARGEST, floor), True, owners, halos=True)
     changes = {name: count // 2 for name, count in dropped.items()}
     return a, changes | {"loops": grid.world.count(loops)}
 

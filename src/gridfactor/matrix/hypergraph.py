@@ -7,10 +7,11 @@ from gridfactor.grid.grid import Grid
 from gridfactor.kernels import sparse
 from gridfactor.kernels.arrays import Array
 from gridfactor.matrix.block import Block
+from gridfactor.matrix.distribute import Merge, distribute
 from gridfactor.matrix.factor import Factor
 from gridfactor.matrix.operator import Operator, row_sums
 from gridfactor.matrix.source import Entries, ValueRule
-from gridfactor.matrix.sparse import Merge, SparseMatrix, distribute
+from gridfactor.matrix.sparse import SparseMatrix
 
 
 class Hypergraph(Operator):

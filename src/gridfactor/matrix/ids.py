@@ -126,7 +126,7 @@ def _other_spelling(label: str) -> str:
 
 def are_positions(ids: Array) -> bool:
     """Whether the ids are 0, 1, 2, …"""
-    return ids.dtype != object and np.array_equal(ids, np.arange(len(ids)))
+    return ids.dtype != object and np.array_equal(ids[:], np.arange(len(ids)))
 
 
 class Index:
@@ -143,7 +143,8 @@ class Index:
         ordered, numbers = unique(self.ids)
         return ordered, np.argsort(numbers)
 
-    def _search(self, wanted: Array) -> Array:
+    def search(self, wanted: Array) -> Array:
+        """The place of each of some ids of the same type, or −1."""
         ordered, places = self._sorted
         found = np.searchsorted(ordered, wanted).clip(max=len(ordered) - 1)
         at = found if places is None else places[found]
@@ -155,24 +156,29 @@ class Index:
         wanted = like(self.ids, labels)
         if wanted.dtype != self.ids.dtype:
             integers = [as_integer(label) for label in wanted]
-            places = self._search(np.array([number or 0 for number in integers], np.int64))
+            places = self.search(np.array([number or 0 for number in integers], np.int64))
             places[[number is None for number in integers]] = -1
             return places
-        places = self._search(wanted)
+        places = self.search(wanted)
         if self.ids.dtype == object:
             lost = np.flatnonzero(places < 0)
-            places[lost] = self._search(text_array(map(_other_spelling, wanted[lost])))
+            places[lost] = self.search(text_array(map(_other_spelling, wanted[lost])))
         return places
+
+    def extended(self, others: Array) -> tuple[Array, Array]:
+        """The others that are new, once each; and the place of each when those follow the ids."""
+        places = self.find(others)
+        fresh = like(self.ids, others[places < 0])
+        _, numbers = unique(fresh)  # 7 and 7.0 may both be new
+        _, firsts = np.unique(numbers, return_index=True)
+        places[places < 0] = len(self.ids) + np.argsort(np.argsort(firsts))[numbers]
+        return fresh[np.sort(firsts)], places
 
     def with_others(self, others: Array, sort: bool) -> tuple[Array, Array, Array]:
         """These ids and then the others, or all sorted; and the places there of each lot."""
-        places = self.find(others)
-        fresh = like(self.ids, others[places < 0])
+        fresh, places = self.extended(others)
         known = like(fresh, self.ids) if fresh.dtype != self.ids.dtype else self.ids
-        _, numbers = unique(fresh)  # 7 and 7.0 may both be new
-        _, firsts = np.unique(numbers, return_index=True)
-        places[places < 0] = len(known) + np.argsort(np.argsort(firsts))[numbers]
-        ids = np.concatenate([known, fresh[np.sort(firsts)]])
+        ids = np.concatenate([known, fresh])
         ids, moved = unique(ids) if sort else (ids, np.arange(len(ids), dtype=np.int32))
         return ids, moved[: len(known)], moved[places]
 

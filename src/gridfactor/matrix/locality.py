@@ -9,14 +9,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from gridfactor.devices.team import Team
-from gridfactor.grid.axis import Axis
 from gridfactor.grid.grid import Grid
 from gridfactor.grid.group import Group
+from gridfactor.grid.pieces import Pieces
+from gridfactor.grid.ranges import Ranges
 from gridfactor.kernels import labels as kernels
 from gridfactor.kernels.arrays import Array
 from gridfactor.matrix.block import Block, look_up
+from gridfactor.matrix.distribute import Merge, degrees, distribute
 from gridfactor.matrix.source import MOST_ROWS, Batch, Entries, ValueRule
-from gridfactor.matrix.sparse import Merge, degrees, distribute
 
 _LONG = 64  # the mean length of the exchanged rows, past which every rank needs nearly all of them
 _SLACK = 1.02  # the most that a part may weigh, over the mean
@@ -48,13 +49,13 @@ class _Graph:
         cuts = np.searchsorted(
             weights.cumsum(), np.linspace(0, weights.sum(), world.size + 1)[1:-1]
         )
-        pieces = np.split(np.arange(len(weights), dtype=np.int32), cuts)
+        ranges = Ranges(world, np.array([0, *cuts, len(weights)]))
+        pieces = Pieces(ranges.numbers(), np.diff(ranges.bounds))
         shape = len(weights), len(weights)
         entries = Entries(name="", shape=shape, rule=ValueRule(np.dtype(np.float32)), batches=edges)
         with Grid.open(world, team, (world.size, 1)) as grid:
-            axes = Axis(grid, 0, pieces), Axis(grid, 1, pieces)
-            block = distribute(grid, entries, Merge(), axes=axes)[0].block
-        return cls(world, team, block, int([0, *cuts][world.rank]), weights)
+            block = distribute(grid, entries, Merge(), owners=(pieces, pieces))[0].block
+        return cls(world, team, block, ranges.mine.start, weights)
 
     @property
     def own(self) -> slice:
@@ -184,11 +185,12 @@ def partition(
     return labels if is_even and graph.cut(labels) <= _WORTHWHILE * by_chance else None
 
 
-def _pieces(labels: Array, lengths: Array, parts: int, ranks: int) -> list[Array]:
+def _pieces(world: Group, labels: Array, lengths: Array, parts: int) -> Pieces:
     """Each rank's rows, longest first. A part's are dealt to neighbouring ranks."""
-    order, sharing = np.lexsort((-lengths, labels)).astype(np.int32), ranks // parts
-    by_part = np.split(order, np.bincount(labels, minlength=parts).cumsum()[:-1])
-    return [rows[turn::sharing].copy() for rows in by_part for turn in range(sharing)]
+    sharing = world.size // parts
+    part, turn = divmod(world.rank, sharing)
+    rows = np.flatnonzero(labels == part).astype(np.int32)
+    return Pieces.of(world, rows[np.argsort(-lengths[rows], kind="stable")][turn::sharing].copy())
 
 
 def _is_worth_trying(grid: Grid, entries: Entries, stored: int) -> bool:
@@ -201,14 +203,16 @@ def _is_worth_trying(grid: Grid, entries: Entries, stored: int) -> bool:
     return stored <= _LONG * exchanged and not world.any(needed > grid.team.memory / 2)
 
 
-def local_axes(grid: Grid, entries: Entries, is_graph: bool, k: int) -> tuple[Axis, Axis] | None:
-    """Axes whose owners follow the matrix's structure, where that is likely to pay. Collective."""
+def local_owners(
+    grid: Grid, entries: Entries, is_graph: bool, k: int
+) -> tuple[Pieces, Pieces] | None:
+    """Owners that follow the matrix's structure, where that is likely to pay. Collective."""
     world, m = grid.world, entries.shape[0]
     times_stored = 2 if is_graph and entries.listed else 1
     parts = max(count for count in range(1, _MOST_PARTS + 1) if world.size % count == 0)
     if parts == 1 or not _is_worth_trying(grid, entries, times_stored * entries.count(world)):
         return None
-    by_row, by_column = degrees(grid, entries)
+    by_row, by_column = map(world.allgather, degrees(grid, entries))
     per_row = k / 2  # entries that take as long as the work on a factor's row
     edges = [Batch(i, j, np.ones(len(i), np.float32)) for i, j, _ in entries.batches]
     if is_graph:
@@ -224,6 +228,5 @@ def local_axes(grid: Grid, entries: Entries, is_graph: bool, k: int) -> tuple[Ax
         labels = partition(world, grid.team, edges, weights, parts)
     if labels is None:
         return None
-    rows = _pieces(labels[:m], by_row, parts, world.size)
-    columns = rows if is_graph else _pieces(labels[m:], by_column, parts, world.size)
-    return Axis(grid, 0, rows), Axis(grid, 1, columns)
+    rows = _pieces(world, labels[:m], by_row, parts)
+    return rows, rows if is_graph else _pieces(world, labels[m:], by_column, parts)

@@ -86,7 +86,7 @@ class StoredMatrix(Operator):
 
     @abstractmethod
     def take_rows(self, chosen: Array) -> StoredMatrix:
-        """The rows that are true in `chosen`, each staying on its ranks."""
+        """The rows that their owners have marked in `chosen`, each staying on its ranks."""
 
     def multiply(self, f: Factor, out: Factor) -> Factor:
         """out = A·F. Collective; allgathers n·k/C numbers and reduce-scatters m·k/R."""

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from gridfactor.grid.halo import Halo
 from gridfactor.kernels import arrays, dense, random
 from gridfactor.kernels.arrays import Array
 from gridfactor.kernels.simd import lanes
@@ -26,7 +25,6 @@ class Sampled(Operator):
     def __init__(self, a: StoredMatrix, seed: int) -> None:
         super().__init__(a.rows, a.columns, a.dtype)
         self.a, self.seed, self.calls = a, seed, 0
-        self._places = a.columns.places() if isinstance(a.columns, Halo) else None
 
     def transposed(self) -> Sampled:
         return Sampled(self.a.transposed(), self.seed)
@@ -72,9 +70,8 @@ class Sampled(Operator):
         gram = self.grid.world.allreduce(dense.cross(weighted, rows, f.k, f.k), np.float64)
         places = group.allgather(kept + np.int32(self.columns.counts[: group.rank].sum()))
         partial, panel = self.rows.panel_for(out.owned), group.allgather(weighted)
-        if self._places is not None:  # the panel lacks the rows that this block does not touch
-            places = self._places[places]
-            places, panel = places[places >= 0], panel[places >= 0]
+        places = self.columns.places_of(places)  # a halo lacks the rows that it does not touch
+        places, panel = places[places >= 0], panel[places >= 0]
         with self.grid.clock("product"):
             self.a.multiply_columns(places, panel, partial)
         self.rows.reduce_scatter(partial, out.owned)

@@ -11,6 +11,7 @@ from gridfactor.grid.group import Group
 from gridfactor.kernels.arrays import Array
 from gridfactor.kernels.sparse import tally
 from gridfactor.matrix.ids import Index, as_ids, made_distinct
+from gridfactor.matrix.spread_ids import SpreadIds
 from gridfactor.matrix.tensor import Unfolding
 
 MOST_ROWS = 2**31 - 1
@@ -110,12 +111,14 @@ class Source:
 
     A source is `listed` if it is a list of entries, which has no order but that of its sorted ids.
     `name` is for messages, and `understood` tells the summary how the input was taken.
+    A list that is read to be fitted has `spread_ids` in place of `ids`.
     """
 
     name: str
     shape: tuple[int, int]
     rule: ValueRule
     ids: tuple[Array | None, Array | None] = (None, None)
+    spread_ids: tuple[SpreadIds, SpreadIds] | None = None
     listed: bool = False
     understood: dict[str, Any] = field(default_factory=dict)
     unfolding: Unfolding | None = None  # of the tensor that this matrix is
@@ -129,8 +132,24 @@ class Source:
 
     def labels(self, side: int) -> Array:
         """The ids of the rows (side 0) or columns (side 1)."""
+        assert self.spread_ids is None
         ids = self.ids[side]
         return np.arange(self.shape[side]) if ids is None else ids
+
+    def labels_of(self, side: int, numbers: Array) -> Array:
+        """The ids of the rows or columns that this rank numbers. Collective."""
+        if self.spread_ids:
+            return self.spread_ids[side].take(numbers)
+        ids = self.ids[side]
+        return numbers.astype(np.int64) if ids is None else ids[numbers]
+
+    def gather_ids(self) -> None:
+        """Give every rank all the ids. Collective."""
+        if self.spread_ids:
+            rows, columns = self.spread_ids
+            row_ids = rows.whole()
+            self.ids = row_ids, row_ids if columns is rows else columns.whole()
+            self.spread_ids = None
 
     def name_sides(self, rows: Any, columns: Any) -> None:
         """Take labels of any kind, in the matrix's order, as its ids. A side may have None."""
@@ -193,7 +212,13 @@ class Entries(Source):
     def transposed(self) -> Entries:
         """The same entries, with rows and columns swapped."""
         batches = [batch.mirrored() for batch in self.batches]
-        return replace(self, shape=self.shape[::-1], ids=self.ids[::-1], batches=batches)
+        return replace(
+            self,
+            shape=self.shape[::-1],
+            ids=self.ids[::-1],
+            spread_ids=self.spread_ids and self.spread_ids[::-1],
+            batches=batches,
+        )
 
     def rename(self, ids: tuple[Array, Array], rows: Array, columns: Array) -> None:
         """Take other ids, among which row i is rows[i] and column j is columns[j]."""

@@ -1,23 +1,17 @@
-"""A sparse matrix on the grid, and how entries get to their ranks."""
-
-import math
-from dataclasses import dataclass
+"""A sparse matrix on the grid."""
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from gridfactor.devices.sparse import Part, SparseRows
-from gridfactor.grid import memory
-from gridfactor.grid.axis import Axis, deal
-from gridfactor.grid.grid import Grid
-from gridfactor.grid.halo import Halo
+from gridfactor.grid.axis import Axis
 from gridfactor.kernels import arrays, dense, sparse
 from gridfactor.kernels.arrays import Array
 from gridfactor.kernels.simd import lanes
 from gridfactor.matrix.block import Block, look_up
 from gridfactor.matrix.factor import Factor
 from gridfactor.matrix.operator import StoredMatrix
-from gridfactor.matrix.source import Batch, Entries
+from gridfactor.matrix.source import Batch
 
 _GATHER_COST = 6  # dense multiply-adds that take as long as one sparse one
 
@@ -200,100 +194,3 @@ class SparseMatrix(StoredMatrix):
         """This rank's entries, by canonical row and column."""
         rows, columns, values = self.block.batch(self.rows.panel)
         return Batch(rows, look_up(self.columns.panel, columns), values)
-
-
-@dataclass(frozen=True)
-class Merge:
-    """What becomes of repeated pairs, and which entries are kept after that."""
-
-    rule: int = sparse.SUM
-    floor: float | None = None
-    keep_zeros: bool = False
-
-
-def degrees(grid: Grid, entries: Entries) -> list[Array]:
-    """How many entries each row has, and each column. Collective."""
-
-    def count(side: int) -> Array:
-        counts = np.zeros(entries.shape[side], np.int64)
-        for batch in entries.batches:
-            sparse.tally(batch[side], counts)
-        return counts
-
-    return [grid.world.allreduce(mine, np.int64) for mine in grid.team.map(count, [(0,), (1,)])]
-
-
-def distribute(
-    grid: Grid,
-    entries: Entries,
-    merge: Merge,
-    graph: bool = False,
-    axes: tuple[Axis, Axis] | None = None,
-    halos: bool = False,
-) -> tuple[SparseMatrix, dict[str, int]]:
-    """Send the entries to their ranks, emptying `entries`. Also returns what was left out.
-
-    Rows and columns are dealt, alike for a `graph`, unless `axes` has done that already. With
-    `halos`, the panels have only the rows that the block touches.
-    Collective; each entry travels once.
-    """
-    entries.level(grid.world)
-    batches, team = entries.batches, grid.team
-
-    if axes is None:
-        by_row, by_column = degrees(grid, entries)
-        rows = Axis(grid, 0, deal(by_row + by_column if graph else by_row, grid))
-        axes = rows, Axis(grid, 1, rows.pieces if graph else deal(by_column, grid))
-    rows, columns = axes
-    _route(batches, rows, columns)
-    if halos:
-        rows, columns = _halo(rows, batches, 0), _halo(columns, batches, 1)
-    # Files mostly list a row's entries together, which makes the first of these sorts cheap.
-    block = Block.from_batches(team, batches, len(rows.panel))
-    batches.clear()
-    memory.give_back(3 * block.indices.nbytes)
-    block = block.transposed(team, len(columns.panel))
-    floor = -math.inf if merge.floor is None else float(entries.rule.dtype.type(merge.floor))
-    left_out = np.array(sparse.compact(tuple(block), merge.rule, floor, merge.keep_zeros))
-    kept = block.indptr[-1]
-    block = Block(block.indptr, block.indices[:kept], block.values[:kept])
-    counts = grid.world.allreduce(left_out, np.int64).tolist()
-    names = "merged", "below_min_value", "zeros"
-    return SparseMatrix(columns, rows, block).transposed(), dict(zip(names, counts, strict=True))
-
-
-def _halo(band: Axis, batches: list[Batch], side: int) -> Axis:
-    """The part of a band that the entries touch, along which they are then numbered. Collective."""
-    if band.group.size == 1:
-        return band
-    touched = np.zeros(len(band.panel), np.bool_)
-    for batch in batches:
-        sparse.mark(batch[side], touched)
-    halo = Halo(band, touched)
-    places = halo.places()
-    band.grid.team.map(look_up, [(places, batch[side], batch[side]) for batch in batches])
-    return halo
-
-
-def _route(batches: list[Batch], rows: Axis, columns: Axis) -> None:
-    """Replace each batch by this rank's share of it and of its peers, numbered along the panels."""
-    grid = rows.grid
-    (row_bands, row_places), (column_bands, column_places) = rows.directory(), columns.directory()
-    first_ranks = row_bands * np.int32(grid.shape[1])
-
-    def renumber(number: int) -> Array | None:
-        i, j, values = batches[number]
-        batch = Batch(look_up(row_places, i), look_up(column_places, j), values)
-        if grid.world.size == 1:
-            batches[number] = batch
-            return None
-        ranks = look_up(first_ranks, i) + look_up(column_bands, j)
-        counts = np.zeros(grid.world.size, np.int64)
-        sparse.tally(ranks, counts)
-        batches[number] = out = Batch(*map(np.empty_like, batch))
-        sparse.scatter_by(ranks, tuple(batch), counts.cumsum() - counts, tuple(out))
-        return counts
-
-    for number, counts in enumerate(grid.team.map(renumber, [(n,) for n in range(len(batches))])):
-        if counts is not None:
-            batches[number] = Batch(*(grid.world.alltoall(a, counts) for a in batches[number]))

@@ -106,6 +106,12 @@ class Table(Source):
         return out
 
 
+def _band(axis: Axis, rank: int) -> Array:
+    """The panel of `rank`, on an axis that is cut in ranges."""
+    ends = offsets(axis.pieces.sizes)
+    return np.concatenate([np.arange(ends[peer], ends[peer + 1]) for peer in axis.peers(rank)])
+
+
 def _runs(band: Array) -> list[tuple[int, Array]]:
     """The runs of consecutive numbers in a band, each with its place in the band."""
     runs = np.split(band, np.flatnonzero(np.diff(band) != 1) + 1) if len(band) else []
@@ -127,7 +133,7 @@ class StackedTable(Table):
     def block(self, rows: Axis, columns: Axis, transposed: bool = False) -> Array:
         world, team, wanted = rows.grid.world, rows.grid.team, []
         for rank in range(world.size):
-            bands = [np.concatenate(axis.band(rank)) for axis in (rows, columns)]
+            bands = [_band(axis, rank) for axis in (rows, columns)]
             these, those = bands[::-1] if transposed else bands
             lo, hi = np.searchsorted(these, [self.first, self.first + len(self.array)])
             wanted.append((these[lo:hi], those))

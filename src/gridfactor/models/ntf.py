@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from gridfactor.grid.axis import Axis, cut
+from gridfactor.grid.axis import Axis
 from gridfactor.grid.grid import Grid
 from gridfactor.grid.group import Group
+from gridfactor.grid.pieces import cut
 from gridfactor.kernels import arrays, tensor
 from gridfactor.kernels.arrays import Array
 from gridfactor.kernels.simd import lanes

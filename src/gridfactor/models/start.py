@@ -109,22 +109,32 @@ def fill_zeros(f: Factor, seed: int) -> None:
 class Earlier:
     """An earlier model to start from: for each side, its arrays and where each row is in them.
 
-    A row that it does not have (−1), or has as zeros, starts as `fresh` times its usual start.
+    A row that it does not have (−1), or has as zeros, starts as a hundredth of its usual start.
     """
 
     places: tuple[Array, Array]
     arrays: tuple[dict[str, Array], dict[str, Array]]
-    fresh: float = 0.01
 
     def fill(self, side: int, axis: Axis, out: dict[str, Array]) -> None:
         """Overwrite the owned rows of the arrays in `out`, which are on the device."""
         places, earlier, device = self.places[side][axis.owned], self.arrays[side], axis.grid.device
         factors = earlier["factors"][places]
         missing = (places < 0) | ~factors.any(axis=1)
-        factors[missing] = self.fresh * device.get(out["factors"])[missing]
+        factors[missing] = 0.01 * device.get(out["factors"])[missing]
         out["factors"][:] = device.put(factors)
         if "biases" in out and "biases" in earlier:
             out["biases"][:] = device.put(np.where(places < 0, 0, earlier["biases"][places]))
+
+
+class Given(Earlier):
+    """A start that each rank has for its owned rows already."""
+
+    def __init__(self, rows: dict[str, Array], columns: dict[str, Array]) -> None:
+        self.arrays = rows, columns
+
+    def fill(self, side: int, axis: Axis, out: dict[str, Array]) -> None:
+        for name, array in out.items():
+            array[:] = axis.grid.device.put(self.arrays[side][name])
 
 
 class Overwritten(Earlier):

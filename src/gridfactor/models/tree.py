@@ -78,11 +78,10 @@ class Tree(Model):
 
     def _split(self, leaf: int) -> _Parts | None:
         """The two parts that a leaf would be split in, or None if it has no two."""
-        a, chosen = self.a, np.zeros(self.a.shape[0], np.uint8)
-        chosen[a.rows.owned[self.rows.values[:, 0] == leaf]] = 1
-        if np.count_nonzero(a.grid.world.allreduce(chosen, np.uint8, "max")) < 2:
+        a, chosen = self.a, self.rows.values[:, 0] == leaf
+        if a.grid.world.count(np.count_nonzero(chosen)) < 2:
             return None
-        a = a.take_rows(chosen > 0) if leaf else a
+        a = a.take_rows(chosen) if leaf else a
         if (squared_norm := a.squared_norm()) - self.explained[leaf] <= 1e-6 * squared_norm:
             return None
         w, h = self.halves(a, squared_norm)

@@ -3,17 +3,27 @@
 import json
 
 from gridfactor.errors import InputError
+from gridfactor.grid.group import Group
+from gridfactor.grid.ranges import Ranges
 from gridfactor.io.formats.found import Found
 from gridfactor.io.formats.hdf5 import dense_table
 from gridfactor.io.request import Request
 from gridfactor.io.store.converted import MARK, VERSION
 from gridfactor.io.store.hdf5 import StoredFile, left_open, read_ids
+from gridfactor.io.store.stored_ids import stored_ids
+from gridfactor.kernels.arrays import Array
 from gridfactor.matrix.source import Entries
+from gridfactor.matrix.spread_ids import SpreadIds, packed
 from gridfactor.matrix.table import Table
 
 
 def recognises(found: Found) -> bool:
     return MARK in (found.hdf5_names or ())
+
+
+def _spread(world: Group, ids: Array) -> SpreadIds:
+    ranges = Ranges.even(world, len(ids))
+    return SpreadIds(ranges, packed(ids[ranges.mine]))
 
 
 def read(found: Found, request: Request) -> Entries | Table:
@@ -32,8 +42,10 @@ def read(found: Found, request: Request) -> Entries | Table:
         read_as = json.loads(file.attrs["read_as"])
         understood = {key: read_as[key] for key in ("columns", "gaps") if key in read_as}
         understood = {"format": "converted"} | understood
+        is_spread = request.leaves_ids_spread and "columns" in understood and not request.graph
+        ids_in = stored_ids if is_spread else read_ids
         row_ids, column_ids = (
-            read_ids(file[key]) if key in file else None for key in ("row_ids", "col_ids")
+            ids_in(file[key]) if key in file else None for key in ("row_ids", "col_ids")
         )
         if "matrix" in file:
             table = dense_table(name, file["matrix"], request)
@@ -56,6 +68,9 @@ def read(found: Found, request: Request) -> Entries | Table:
                 entries.add(file["rows"][lo:hi], file["columns"][lo:hi], file["values"][lo:hi])
                 if request.time_column is not None:
                     entries.times.append(file["times"][lo:hi])
+            if is_spread:
+                rows, columns = (_spread(request.world, entries.labels(side)) for side in (0, 1))
+                entries.ids, entries.spread_ids = (None, None), (rows, columns)
     if request.graph and entries.listed:
         entries.join_sides()
     return entries

@@ -3,6 +3,8 @@
 import os
 from dataclasses import replace
 
+import numpy as np
+
 from gridfactor.errors import InputError
 from gridfactor.io.collect import Collector
 from gridfactor.io.files import TextFile, partition_of
@@ -32,7 +34,7 @@ def _check_first_line(entries: Entries, first: list[str], count: int) -> None:
     """Refuse a first entry that also reads as `rows columns entries` or `vertices edges`."""
     if not all(map(str.isdecimal, first)) or count < 3 or int(first[-1]) != count - 1:
         return
-    largest = [entries.labels(side)[-1] for side in (0, 1)]
+    largest = [entries.labels_of(side, np.array([entries.shape[side] - 1]))[0] for side in (0, 1)]
     if isinstance(largest[0], str) or isinstance(largest[1], str):
         return
     if len(first) == 3 and largest == [int(first[0]), int(first[1])]:

@@ -12,6 +12,7 @@ import numpy as np
 from gridfactor.errors import InputError
 from gridfactor.grid.axis import Axis
 from gridfactor.grid.group import Group
+from gridfactor.grid.ranges import Enquiry, Ranges
 from gridfactor.io.files import PathLike
 from gridfactor.io.root import in_order, written_by_root
 from gridfactor.io.store.hdf5 import NewFile, StoredFile, open_any, put
@@ -53,14 +54,13 @@ class _Node(dict[str, Any]):
 
 def _owned_rows(stored: StoredFile, about: dict[str, Any], axis: Axis) -> Array:
     """Each rank reads a range of an array's rows, and sends them to their owners. Collective."""
-    world, owners = axis.grid.world, np.empty(axis.size, np.int32)
-    for rank, piece in enumerate(axis.pieces):
-        owners[piece] = rank
-    mine = slice(*(axis.size * rank // world.size for rank in (world.rank, world.rank + 1)))
+    world = axis.grid.world
+    ranges = Ranges.even(world, axis.size)
     with world.agree(), stored.parsing(), open_any(stored.path) as file:
-        rows = file[about["dataset"]][mine][np.argsort(owners[mine], kind="stable")]
-    rows = world.alltoall(rows, np.bincount(owners[mine], minlength=world.size))
-    rows = rows[np.argsort(np.argsort(axis.owned))]
+        if len(file[about["dataset"]]) != axis.size:
+            raise stored.damaged()
+        rows = file[about["dataset"]][ranges.mine]
+    rows = Enquiry(ranges, axis.owned).fetch(rows)
     if of_cells(axis.grid, axis.owned, rows) != about["fingerprint"]:
         raise stored.damaged()
     return rows

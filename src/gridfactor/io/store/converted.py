@@ -4,8 +4,9 @@ import json
 
 import numpy as np
 
-from gridfactor.grid.axis import Axis, cut
+from gridfactor.grid.axis import Axis
 from gridfactor.grid.grid import Grid
+from gridfactor.grid.pieces import cut
 from gridfactor.io.files import PathLike
 from gridfactor.io.root import written_by_root
 from gridfactor.io.store.hdf5 import NewFile, put

@@ -4,36 +4,57 @@ import functools
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gridfactor.devices.team import Team
 from gridfactor.errors import InputError
 from gridfactor.grid.group import Group
+from gridfactor.grid.ranges import Ranges
+from gridfactor.io.store.stored_ids import StoredIds, StoredIndex
 from gridfactor.kernels.arrays import Array, offsets
 from gridfactor.matrix.block import Block
 from gridfactor.matrix.ids import Index
 from gridfactor.matrix.source import BATCH, Batch
+from gridfactor.matrix.spread_ids import exchanged, packed, unpacked
+
+
+class Share(NamedTuple):
+    """The rising canonical numbers of a rank's rows, and how many rows there are in all."""
+
+    held: Array
+    size: int
 
 
 @dataclass
 class Side:
     """The rows or the columns of a model.
 
-    `ids` lists all of them in canonical order. `arrays` (factors; biases, counts or labels) hold
-    the rows that `held` numbers, in rising order: this rank's, or all.
+    `ids` and `arrays` (factors; biases, counts or labels) hold all of them in canonical order, or
+    with `share` only this rank's.
     """
 
     ids: Array
-    held: Array
     arrays: dict[str, Array]
+    share: Share | None = None
 
     @classmethod
-    def from_owned(cls, ids: Array, owned: Array, arrays: dict[str, Array]) -> Side:
-        """Copy rows that are in any order."""
+    def from_owned(cls, ids: Array, arrays: dict[str, Array], owned: Array, size: int) -> Side:
+        """Copy rows that are in any order, of `size` in all."""
         order = np.argsort(owned)
-        return cls(ids, owned[order], {name: array[order] for name, array in arrays.items()})
+        ordered = {name: array[order] for name, array in arrays.items()}
+        return cls(ids[order], ordered, Share(owned[order], size))
+
+    @functools.cached_property
+    def held(self) -> Array:
+        """The rising canonical numbers of the rows that are here."""
+        return self.share.held if self.share else np.arange(len(self.ids), dtype=np.int32)
+
+    @property
+    def size(self) -> int:
+        """How many rows there are on all ranks."""
+        return self.share.size if self.share else len(self.ids)
 
     @property
     def factors(self) -> Array:
@@ -43,7 +64,7 @@ class Side:
     @functools.cached_property
     def index(self) -> Index:
         """Finds labels among the ids."""
-        return Index(self.ids)
+        return (StoredIndex if isinstance(self.ids, StoredIds) else Index)(self.ids)
 
     def pick(self, name: str, rows: Array) -> Array:
         """These rows of one of a whole model's arrays, with zeros for row −1."""
@@ -62,63 +83,85 @@ class Side:
     def gathered(self, world: Group) -> Side:
         """All rows, on every rank. Collective."""
         arrays = {name: world.allgather(array) for name, array in self.arrays.items()}
-        return Side.from_owned(self.ids, world.allgather(self.held), arrays)
+        ids = unpacked(exchanged(world.allgather, packed(self.ids)))
+        return Side.from_owned(ids, arrays, world.allgather(self.held), self.size)
+
+    def share_of(self, world: Group) -> Side:
+        """This rank's range of a whole side."""
+        ranges = Ranges.even(world, self.size)
+        arrays = {name: array[ranges.mine] for name, array in self.arrays.items()}
+        return Side(self.ids[ranges.mine], arrays, Share(ranges.numbers(), self.size))
 
 
 @dataclass
 class Known:
     """A recommender's training entries, or this rank's block of them.
 
-    `rows` and `columns` give the canonical numbers of the block's rows and columns.
+    `rows` and `columns` give the canonical numbers of the block's rows and columns. Without `rows`,
+    it has all of them in canonical order.
     """
 
     block: Block
-    rows: Array
+    rows: Array | None
     columns: Array
+
+    @functools.cached_property
+    def _numbers(self) -> Array:
+        return (
+            np.arange(len(self.block.indptr) - 1, dtype=np.int32)
+            if self.rows is None
+            else self.rows
+        )
 
     @functools.cached_property
     def _places(self) -> Array:
         """The block's row for each canonical one, and −1 at the end for row −1."""
-        places = np.full(len(self.rows) + 1, -1, np.int32)
-        places[self.rows] = np.arange(len(self.rows))
+        places = np.full(len(self._numbers) + 1, -1, np.int32)
+        places[self._numbers] = np.arange(len(self._numbers))
         return places
 
-    def of(self, team: Team, rows: Array) -> Block:
-        """These rows of a whole model's entries, by canonical column. Row −1 is empty."""
-        return self.block.take(team, self._places[rows], self.columns)
+    def of(self, team: Team, rows: Array, then: Block | None = None) -> Block:
+        """These rows of a whole model's entries, by canonical column. See `Block.take`."""
+        places = rows if self.rows is None else self._places[rows]
+        return self.block.take(team, places, self.columns, then)
 
-    def in_order(self, world: Group, m: int) -> tuple[Array, Iterator[tuple[int, Block]]]:
-        """The index pointers of the whole matrix, and bounded runs of its sorted rows on rank 0.
+    def in_order(self, world: Group, shape: tuple[int, int]) -> Iterator[tuple[int, Block]]:
+        """Bounded runs of the whole matrix's sorted rows on rank 0, each with its first row.
 
-        Each run comes with the place of its first entry. Collective, as is each step.
+        Collective, as is each step.
         """
-        counts = np.zeros(m, np.int64)
-        counts[self.rows] = np.diff(self.block.indptr)
-        indptr = offsets(world.allreduce(counts, np.int64))
-        n = int(world.max(self.columns.max(initial=0))) + 1
-        starts = np.searchsorted(indptr, np.arange(0, indptr[-1], max(BATCH, n)), side="right") - 1
-        order, team = np.argsort(self.rows), Team()
-        held = self.rows[order]
+        order, team = np.argsort(self._numbers), Team()
+        held, lengths = self._numbers[order], np.diff(self.block.indptr)
 
-        def runs() -> Iterator[tuple[int, Block]]:
-            for lo, hi in pairwise(np.unique([*starts, m]).tolist()):
-                part = slice(*np.searchsorted(held, [lo, hi]))
+        def within(lo: int, hi: int) -> slice:
+            return slice(*np.searchsorted(held, np.array([lo, hi], held.dtype)))
+
+        for top in range(0, shape[0], BATCH):
+            counts = np.zeros(min(BATCH, shape[0] - top), np.int64)
+            part = within(top, top + len(counts))
+            counts[held[part] - top] = lengths[order[part]]
+            indptr = offsets(world.allreduce(counts, np.int64))
+            starts = np.searchsorted(indptr, np.arange(0, indptr[-1], BATCH), side="right") - 1
+            for lo, hi in pairwise((top + np.unique([0, *starts, len(counts)])).tolist()):
+                part = within(lo, hi)
                 mine = self.block.take(team, order[part], self.columns).batch(
                     held[part] - np.int32(lo)
                 )
-                batch = Batch(*map(world.gather, mine)).mirrored()
-                yield (
-                    int(indptr[lo]),
-                    Block.from_batches(team, [batch], n).transposed(team, hi - lo),
-                )
-
-        return indptr, runs()
+                yield lo, _sorted(team, Batch(*map(world.gather, mine)), hi - lo, shape[1])
 
     def gathered(self, world: Group, shape: tuple[int, int]) -> Known:
         """All entries in canonical order, on every rank. Collective."""
-        mine = self.block.take(Team(), np.arange(len(self.rows)), self.columns).batch(self.rows)
+        rows = self._numbers
+        mine = self.block.take(Team(), np.arange(len(rows)), self.columns).batch(rows)
         block = Block.from_batches(Team(), [Batch(*map(world.allgather, mine))], shape[0])
-        return Known(block, *(np.arange(size, dtype=np.int32) for size in shape))
+        return Known(block, None, np.arange(shape[1], dtype=np.int32))
+
+
+def _sorted(team: Team, batch: Batch, rows: int, columns: int) -> Block:
+    """Entries as sorted rows. Counting is the quicker, but needs a counter for every column."""
+    if columns <= BATCH:
+        return Block.from_batches(team, [batch.mirrored()], columns).transposed(team, rows)
+    return Block.from_batches(team, [batch.where(np.argsort(batch.columns))], rows)
 
 
 @dataclass
@@ -144,7 +187,7 @@ class Fitted:
     @property
     def shape(self) -> tuple[int, int]:
         """The shape of the matrix that was factorised."""
-        return len(self.rows.ids), len((self.columns or self.rows).ids)
+        return self.rows.size, (self.columns or self.rows).size
 
     @property
     def is_recommender(self) -> bool:

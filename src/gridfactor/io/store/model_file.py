@@ -11,9 +11,10 @@ import numpy as np
 from gridfactor.errors import InputError
 from gridfactor.grid.group import Group
 from gridfactor.io.files import PathLike
-from gridfactor.io.root import in_order, written_by_root
+from gridfactor.io.root import Write, in_order, written_by_root
 from gridfactor.io.store.fitted import Fitted, Known, Side
 from gridfactor.io.store.hdf5 import NewFile, StoredFile, put, read_ids
+from gridfactor.io.store.stored_ids import stored_ids
 from gridfactor.kernels.arrays import Array
 from gridfactor.matrix.block import Block
 from gridfactor.matrix.ids import made_distinct, text_array
@@ -54,6 +55,15 @@ def _describe(file: h5py.File, fitted: Fitted) -> None:
         file["cluster_links"] = fitted.links
 
 
+def _save_entries(write: Write, fitted: Fitted, known: Known) -> None:
+    total, first = fitted.world.count(known.block.indptr[-1]), 0
+    for row, block in known.in_order(fitted.world, fitted.shape):
+        write(put, "entries/indptr", fitted.shape[0] + 1, row, first + block.indptr)
+        write(put, "entries/indices", total, first, block.indices)
+        write(put, "entries/data", total, first, block.values)
+        first += len(block.indices)
+
+
 def save(fitted: Fitted, path: PathLike) -> None:
     """Write the model, and put it in the place of `path` once it is whole.
 
@@ -64,16 +74,11 @@ def save(fitted: Fitted, path: PathLike) -> None:
         write(_describe, fitted)
         for number, held in enumerate((fitted.rows, fitted.columns, *fitted.further)):
             prefix, side = _prefix(number), held or fitted.rows  # a graph's columns are its rows
-            write(put, f"{prefix}_ids", len(side.ids), 0, side.ids)
-            for name in side.arrays if held else ():
-                for run in in_order(world, len(side.ids), side.held, side.arrays[name]):
-                    write(put, _dataset(prefix, name), len(side.ids), *run)
+            for name, array in ({"ids": side.ids} | (side.arrays if held else {})).items():
+                for run in in_order(world, side.size, side.held, array):
+                    write(put, _dataset(prefix, name), side.size, *run)
         if fitted.known:
-            indptr, runs = fitted.known.in_order(world, fitted.shape[0])
-            write(put, "entries/indptr", len(indptr), 0, indptr)
-            for first, block in runs:
-                write(put, "entries/indices", indptr[-1], first, block.indices)
-                write(put, "entries/data", indptr[-1], first, block.values)
+            _save_entries(write, fitted, fitted.known)
 
 
 def save_once(world: Group, fitted: Fitted, path: PathLike) -> None:
@@ -87,16 +92,11 @@ def _stored(path: PathLike) -> StoredFile:
     return StoredFile(path, "model", "restore it from a copy, or fit it again")
 
 
-@contextlib.contextmanager
-def _open(stored: StoredFile, world: Group, whole: bool) -> Iterator[h5py.File]:
-    """The file, if it is a model. Collective on entering and leaving; the block must not be."""
-    path = stored.path
-    with stored.open(world, whole) as file, world.agree(), stored.parsing():
-        if "format_version" not in file.attrs or "row_factors" not in file:
-            raise InputError(f"{path} is an HDF5 file, but not a gridfactor model")
-        if (version := file.attrs["format_version"]) > FORMAT_VERSION:
-            raise InputError(f"{path} has format version {version}: it needs a newer gridfactor")
-        yield file
+def _check_kind(file: h5py.File, path: PathLike) -> None:
+    if "format_version" not in file.attrs or "row_factors" not in file:
+        raise InputError(f"{path} is an HDF5 file, but not a gridfactor model")
+    if (version := file.attrs["format_version"]) > FORMAT_VERSION:
+        raise InputError(f"{path} has format version {version}: it needs a newer gridfactor")
 
 
 def _attributes(file: h5py.File) -> tuple[str, dict[str, Any], dict[str, float], dict[str, Any]]:
@@ -110,16 +110,20 @@ def _attributes(file: h5py.File) -> tuple[str, dict[str, Any], dict[str, float],
 
 def describe(path: PathLike) -> dict[str, Any]:
     """The summary of the fit that made a model file."""
-    with _open(_stored(path), Group(), whole=False) as file:
+    stored = _stored(path)
+    with stored.open(Group()) as file, stored.parsing():
+        _check_kind(file, path)
         return _attributes(file)[3] | {"format_version": int(file.attrs["format_version"])}
 
 
-def _side(file: h5py.File, prefix: str, read: Callable[[Any], Array]) -> Side:
-    ids = read_ids(file[f"{prefix}_ids"])
+def _side(
+    file: h5py.File, prefix: str, read: Callable[[Any], Array], is_lazy: bool = False
+) -> Side:
+    ids = (stored_ids if is_lazy else read_ids)(file[f"{prefix}_ids"])
     arrays = {name: read(file[key]) for name in _ARRAYS if (key := _dataset(prefix, name)) in file}
     if any(len(array) != len(ids) for array in arrays.values()):
         raise ValueError("its arrays differ in length")
-    return Side(ids, np.arange(len(ids), dtype=np.int32), arrays)
+    return Side(ids, arrays)
 
 
 def _known(file: h5py.File, rows: Side, columns: Side, read: Callable[[Any], Array]) -> Known:
@@ -130,23 +134,41 @@ def _known(file: h5py.File, rows: Side, columns: Side, read: Callable[[Any], Arr
     )
     if not block.has_rows(len(rows.ids)):
         raise ValueError("its entries are damaged")
-    return Known(block, rows.held, columns.held)
+    return Known(block, None, columns.held)
 
 
-def load(path: PathLike, world: Group | None = None) -> Fitted:
-    """A whole model, in memory. With `world` it is mapped on every rank, which is collective."""
+def _read(stored: StoredFile, file: h5py.File, leaves_row_ids: bool) -> Fitted:
+    _check_kind(file, stored.path)
+    read = stored.array
+    model, options, numbers, summary = _attributes(file)
+    rows = _side(file, "row", read, leaves_row_ids and "columns" in summary["read_as"])
+    columns = _side(file, "col", read) if "col_factors" in file else None
+    if columns and "feature_names" in summary:  # version 1 kept a frame's names only here
+        columns.ids = made_distinct(text_array(summary.pop("feature_names")))[0]
+    history = {name: values[()] for name, values in file["history"].items()}
+    known = _known(file, rows, columns, read) if columns and "entries" in file else None
+    links = file["cluster_links"][()] if "cluster_links" in file else None
+    further = [_side(file, _prefix(mode), read) for mode in range(2, len(summary["shape"]))]
+    return Fitted(
+        model, options, rows, columns, numbers, history, summary, known, links, further=further
+    )
+
+
+def load(path: PathLike) -> Fitted:
+    """A whole model, in memory."""
     stored = _stored(path)
-    with _open(stored, world or Group(), whole=world is None) as file:
-        read = stored.array
-        model, options, numbers, summary = _attributes(file)
-        rows = _side(file, "row", read)
-        columns = _side(file, "col", read) if "col_factors" in file else None
-        if columns and "feature_names" in summary:  # version 1 kept a frame's names only here
-            columns.ids = made_distinct(text_array(summary.pop("feature_names")))[0]
-        history = {name: values[()] for name, values in file["history"].items()}
-        known = _known(file, rows, columns, read) if columns and "entries" in file else None
-        links = file["cluster_links"][()] if "cluster_links" in file else None
-        further = [_side(file, _prefix(mode), read) for mode in range(2, len(summary["shape"]))]
-        return Fitted(
-            model, options, rows, columns, numbers, history, summary, known, links, further=further
-        )
+    with stored.open(Group(), whole=True) as file, stored.parsing():
+        return _read(stored, file, leaves_row_ids=False)
+
+
+@contextlib.contextmanager
+def mapped(path: PathLike, world: Group, leaves_row_ids: bool = False) -> Iterator[Fitted]:
+    """A whole model on every rank, whose arrays are read as they are used. Collective.
+
+    With `leaves_row_ids`, so are the rows' ids if they are sorted, but only within the block.
+    """
+    stored = _stored(path)
+    with stored.open(world) as file:
+        with world.agree(), stored.parsing():
+            fitted = _read(stored, file, leaves_row_ids)
+        yield fitted
