@@ -11,7 +11,6 @@ import scipy.io
 import scipy.sparse
 from support import gridfactor, launch, power_law, summary
 
-from gridfactor.grid.cost import Network
 from gridfactor.jobs.options import resolve
 from gridfactor.jobs.plan import Cluster, plan
 
@@ -43,7 +42,7 @@ def here(tmp_path, monkeypatch):
 
 
 def projected(model, matrix, ranks=None, memory=256e9, **given):
-    return plan(model, matrix, resolve(model, given), Cluster(64, memory, Network(), ranks=ranks))
+    return plan(model, matrix, resolve(model, given), Cluster(64, memory, ranks=ranks))
 
 
 @pytest.mark.slow

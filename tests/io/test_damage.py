@@ -72,13 +72,14 @@ def test_damage_in_any_ranks_share_is_refused_on_all(comm, shared_path):
     path = shared_path / "m.h5"
     model = ImplicitALS(16, max_iter=1).fit(power_law(9000, 20).sign())
     on_root(comm, model.save, path)
-    assert model_file.load(path, Group(comm)).shape == (9000, 20)
+    with model_file.mapped(path, Group(comm)) as opened:
+        assert opened.shape == (9000, 20)
     whole = path.read_bytes()
     assert len(whole) > checksums.BLOCK
     for at in (len(whole) // 4, checksums.BLOCK + 9):
         on_root(comm, path.write_bytes, whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :])
-        with pytest.raises(InputError, match="is damaged"):
-            model_file.load(path, Group(comm))
+        with pytest.raises(InputError, match="is damaged"), model_file.mapped(path, Group(comm)):
+            pass
 
 
 def test_a_file_that_h5py_has_opened_to_write_is_refused_only_if_it_was_changed(tmp_path):

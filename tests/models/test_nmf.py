@@ -14,7 +14,7 @@ from gridfactor.devices.cpu import Cpu
 from gridfactor.devices.team import Team
 from gridfactor.grid.grid import Grid
 from gridfactor.grid.group import Group
-from gridfactor.matrix import sparse
+from gridfactor.kernels import sparse
 from gridfactor.matrix.dense import DenseMatrix
 from gridfactor.matrix.factor import Factor
 from gridfactor.matrix.source import ValueRule
@@ -203,8 +203,8 @@ def test_a_matrix_that_cannot_be_fitted_is_refused(model, a, message):
 @pytest.mark.mpi
 @pytest.mark.parametrize("threads", [1, 3])
 def test_a_sparse_product_that_scatters_gives_the_dense_fit(comm, grids, threads, monkeypatch):
-    monkeypatch.setattr(sparse, "_CACHED", 0)
-    scatter = Mock(wraps=sparse.sparse.add_transposed_product)
+    monkeypatch.setattr("gridfactor.devices.cpu.sparse._CACHED", 0)
+    scatter = Mock(wraps=sparse.add_transposed_product)
     monkeypatch.setattr("gridfactor.kernels.sparse.add_transposed_product", scatter)
     monkeypatch.setattr("gridfactor.devices.team._LEAST_WORK", 64)
     settings = {"start": "random", "solver": "bpp", "dtype": "float64", "max_iter": 3, "tol": 0}

@@ -2,7 +2,8 @@
 
 import json
 import re
-from typing import Any
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -24,28 +25,37 @@ from gridfactor.jobs.options import (
 )
 from gridfactor.jobs.summary import counted, matrix_line, ranks_line, size
 
+if TYPE_CHECKING:
+    from gridfactor.jobs.plan import Cluster
+
 
 @click.command()
+@click.option(
+    "-o",
+    "--output",
+    metavar="FILE",
+    help="Time the cores too, and write it all for plan --machine.",
+)
 @threads_flag
 @click.option(
     "--srun-plugin", is_flag=True, help="Print only the --mpi that srun needs for this MPI."
 )
 @as_json
-def doctor(threads: int | None, srun_plugin: bool, as_json: bool) -> None:
+def doctor(output: str | None, threads: int | None, srun_plugin: bool, as_json: bool) -> None:
     """Show the MPI library, hosts, cores, threads and BLAS that a fit would get; time the network.
 
     Start it just as you would start the fit.
 
     \b
     Example:
-      mpiexec -n 4 gridfactor doctor
+      mpiexec -n 4 gridfactor doctor -o machine.json
     """
     if srun_plugin:
         return click.echo(launch.srun_plugin())
     comm = launch.connect()
     from gridfactor.jobs.doctor import examine
 
-    found = examine(comm, threads)
+    found = examine(comm, threads, output)
     if as_json:
         return click.echo(json.dumps(found))
     mpi = f"{found['mpi']} (for srun: --mpi={found['srun_plugin']})" if found["mpi"] else "none"
@@ -58,6 +68,11 @@ def doctor(threads: int | None, srun_plugin: bool, as_json: bool) -> None:
     if "latency" in found:
         lines += [("latency", f"{found['latency'] * 1e6:.3g} µs for the least allreduce")]
         lines += [("bandwidth", f"{found['bandwidth'] / 1e9:.3g} GB/s for each rank")]
+    if "core" in found:
+        speed = "{:.3g} G multiply-adds and {:.3g} GB in a second".format(
+            found["core"]["multiply_adds"] / 1e9, found["core"]["streamed"] / 1e9
+        )
+        lines += [("a core", speed)]
     return print_columns([*lines, *(("warning", text) for text in found["warnings"])])
 
 
@@ -93,12 +108,34 @@ def _print_plan(made: dict[str, Any]) -> None:
         "between hosts": f"{size(made['bytes_between_hosts'])} in all, in each iteration",
         "iteration": (seconds + ", with {exchange_seconds:.2g} s of exchanges").format(**made),
     }
+    if made["partitioned"]:
+        lines["owners"] = "chosen by locality" + ", but not for those below" * bool(made["larger"])
     for other in made["larger"]:
         text = "{grid}, {memory} a rank, " + seconds
         lines[f"on {other['nodes']} nodes"] = text.format(
             **other, memory=size(other["memory_per_rank"])
         )
     print_lines(lines)
+
+
+def _cluster(given: dict[str, Any]) -> Cluster:
+    """Take the flags that describe the cluster out of `given`."""
+    from gridfactor.grid import memory
+    from gridfactor.grid.cores import allowed_cores
+    from gridfactor.jobs.plan import Cluster
+
+    if path := given.pop("machine"):
+        cluster = Cluster.examined(path)
+    else:
+        cluster = Cluster(len(allowed_cores()), memory.allowance(1))
+    network = cluster.network
+    if (bandwidth := given.pop("bandwidth")) is not None:
+        network = replace(network, between_hosts=bandwidth * 1e9)
+    if (latency := given.pop("latency")) is not None:
+        network = replace(network, latency=latency / 1e6)
+    names = "cores", "memory", "nodes", "ranks", "ranks_per_node"
+    sizes = {name: value for name in names if (value := given.pop(name)) is not None}
+    return replace(cluster, network=network, **sizes)
 
 
 @click.command()
@@ -112,6 +149,7 @@ def _print_plan(made: dict[str, Any]) -> None:
     "Its entries, or a graph's edges. Without this it is dense.",
 )
 @click.option("-k", metavar="N", help="Width of the factors.  [default: the model's]")
+@click.option("--machine", metavar="FILE", help="The nodes and their speed, from doctor -o.")
 @checked("--cores", integer(1, 4096), None, "A node's cores.  [default: this machine's]")
 @checked(
     "--memory",
@@ -123,38 +161,24 @@ def _print_plan(made: dict[str, Any]) -> None:
 @checked("--ranks", integer(1, 10**6), None, "Ranks in the job.  [default: by the nodes]")
 @checked("--ranks-per-node", integer(1, 4096), None, "[default: one for each 16 cores]")
 @checked(
-    "--bandwidth",
-    real(0, above=True),
-    None,
-    "GB/s for each rank, as doctor measures it.  [default: 3]",
+    "--bandwidth", real(0, above=True), None, "GB/s for each rank between hosts.  [default: 3]"
 )
-@checked("--latency", real(0), None, "Microseconds, as doctor measures them.  [default: 10]")
+@checked("--latency", real(0), None, "Microseconds of an allreduce.  [default: 10]")
 @as_json
 def plan(source: str | None, model: str, entries: int | None, as_json: bool, **given: Any) -> None:
     """Project a fit's grid, memory, exchanges and time, and find the fewest nodes that hold it.
 
-    INPUT is read once, keeping only its ids. The fit's own flags apply too, such as --solver,
-    --feedback, --dtype, --grid and --threads.
+    The fit's own flags apply too, such as --solver, --feedback, --dtype, --grid and --threads.
+    Flags override what --machine says.
 
     \b
     Examples:
       gridfactor plan ratings.csv -k 64 --ranks 4
       gridfactor plan --shape 100000000x5000000 --entries 5e9 -k 64 --cores 64 --memory 256G
     """
-    from gridfactor.grid import cost, memory
-    from gridfactor.grid.cores import allowed_cores
     from gridfactor.jobs import plan
 
-    cores, room, bandwidth, latency = map(given.pop, ("cores", "memory", "bandwidth", "latency"))
-    usual = cost.Network()
-    network = cost.Network(
-        bandwidth * 1e9 if bandwidth else usual.bandwidth,
-        usual.latency if latency is None else latency / 1e6,
-    )
-    job = map(given.pop, ("nodes", "ranks", "ranks_per_node"))
-    cluster = plan.Cluster(
-        cores or len(allowed_cores()), room or memory.allowance(1), network, *job
-    )
+    cluster = _cluster(given)
     if given["device"] == "cuda":
         raise InputError("plan projects only fits on the device cpu")
     if (source is None and given["shape"] is None) or (source is not None and entries):

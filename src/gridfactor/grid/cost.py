@@ -7,28 +7,23 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gridfactor.grid.grid import Shape
+from gridfactor.grid.machine import GATHERED_LINES, Core, Network
 from gridfactor.kernels.arrays import LINE, Array
 
-# What one core does in a second, fitted to the benchmark's workload `plan`.
-_MULTIPLY_ADDS = 6e10  # in float32
-_STREAMED = 1.5e10  # bytes read in order
-_NEAR, _FAR = 1.7e9, 1.3e9  # cache lines of factor rows gathered from the cache, and from memory
-_WITHIN_HOST = 3e9  # bytes exchanged with ranks of the same host
 _CACHE = 3e7  # bytes
 _SPARE = 2.5e8  # bytes that any rank has to spare for a whole factor
 _PROGRAM = 2.2e8  # bytes that Python, its libraries and the readers' buffers take
 
 
 @dataclass(frozen=True)
-class Network:
-    """The bytes that a rank exchanges in a second, and the seconds of the least allreduce.
+class Ghosts:
+    """For each side, the factor rows that are needed from elsewhere, as the mean for a rank.
 
-    Where there are several hosts, each with `ranks_on_host`, those are the figures between them.
+    `of_rank` come from other ranks. `of_host` come from other hosts, once for each host.
     """
 
-    bandwidth: float = _WITHIN_HOST
-    latency: float = 1e-5
-    ranks_on_host: int = 1
+    of_rank: tuple[float, float]
+    of_host: tuple[float, float]
 
 
 @dataclass(frozen=True)
@@ -60,8 +55,9 @@ class Demand:
 class Cost:
     """The cost to one rank of fitting a matrix, which is dense if `entries` is None.
 
-    Owners are taken to be chosen at random. `lengths[side][d]` is how many rows or columns have d
-    entries; without it the lengths are taken to be geometric.
+    Owners are taken to be chosen at random, unless the ghosts of the grid in question have been
+    `counted`. `lengths[side][d]` is how many rows or columns have d entries; without it the lengths
+    are taken to be geometric.
     """
 
     shape: Shape
@@ -70,6 +66,12 @@ class Cost:
     demand: Demand
     graph: bool = False  # whether there is only one factor
     lengths: tuple[Array, Array] | None = None
+    counted: Ghosts | None = None
+
+    @property
+    def has_halos(self) -> bool:
+        """Whether a panel has only the rows that its block touches."""
+        return self.entries is not None and not self.demand.is_direct
 
     @property
     def row(self) -> int:
@@ -114,6 +116,8 @@ class Cost:
 
     def _ghosts(self, side: int, bands: int, parts: float) -> float:
         """How many rows of one of a side's bands one of its `parts` needs from the others."""
+        if self.counted:
+            return self.counted.of_rank[side]
         return self.shape[side] / bands * (1 - 1 / parts) * self._touched(side, parts)
 
     def _panel_rows(self, side: int, bands: int, parts: int) -> float:
@@ -144,12 +148,15 @@ class Cost:
         ranks, rows = math.prod(grid), 0.0
         if ranks <= ranks_on_host:
             return 0
-        has_halos = self.entries is not None and not self.demand.is_direct
         for side, bands, parts, times in self._trips(grid):
+            if self.counted:
+                rows += times * self.counted.of_host[side]
+                continue
             # Neighbouring ranks share a band of rows, and every grid[1]-th a band of columns.
             stride = grid[1] if side and parts < ranks else 1
             here = min(parts, max(1, ranks_on_host / stride))
-            rows += times * self._ghosts(side, bands, parts / here) / (here if has_halos else 1)
+            sharing = here if self.has_halos else 1
+            rows += times * self._ghosts(side, bands, parts / here) / sharing
         return rows * self.row + self._grams(ranks) / ranks_on_host
 
     def memory(self, grid: Shape) -> float:
@@ -187,40 +194,44 @@ class Cost:
         factors = sum(self.shape) * self.row * self.demand.copies / (1 + self.graph)
         return (stored + factors) / math.prod(grid)
 
-    def computing(self, grid: Shape, threads: int) -> float:
-        """The seconds of an iteration outside its exchanges."""
+    def computing(self, grid: Shape, core: Core) -> float:
+        """The seconds that one core takes over a rank's iteration, outside its exchanges."""
         lines, total = self.row / LINE, 0.0
-        rate = _MULTIPLY_ADDS * 4 / self.itemsize
+        rate = core.multiply_adds * 4 / self.itemsize
+        near = (1 + lines) / (1 + GATHERED_LINES) / core.entries_in_cache
+        far = (4 + lines) / (4 + GATHERED_LINES) / core.entries_in_memory
         for side, (bands, parts) in enumerate(self._bands(grid)):
             demand = self._demand_of(side)
             # Each pass over split rows reads and writes a whole panel on every rank.
             copies = self._panel_rows(side, bands, parts) * bands * parts / self.shape[side]
             sweeps = 4 + 2 * demand.passes * (parts > 1) * copies
-            total += self.shape[side] * (demand.for_row / rate + sweeps * self.row / _STREAMED)
+            total += self.shape[side] * (demand.for_row / rate + sweeps * self.row / core.streamed)
             if self.entries is None:
-                cell = max(self.itemsize / _STREAMED, self.row / self.itemsize / rate)
+                cell = max(self.itemsize / core.streamed, self.row / self.itemsize / rate)
                 total += math.prod(self.shape) * demand.passes * cell
                 continue
             missed = max(0, 1 - _CACHE / (self.shape[1 - side] * self.row))
-            near = (1 + lines) / _NEAR
-            first = near + missed * (4 + lines) / _FAR
+            first = near + missed * (far - near)
             again = 1.2 * first if parts > 1 else near  # a whole row stays in the cache
             passes = min(demand.passes, 1) * first + max(demand.passes - 1, 0) * again
             total += self.entries * (passes + demand.for_entry / rate)
-        return total / (math.prod(grid) * threads)
+        return total / math.prod(grid)
 
-    def exchanging(self, grid: Shape, network: Network) -> float:
+    def exchanging(self, grid: Shape, network: Network, ranks_on_host: int) -> float:
         """The seconds of an iteration's exchanges."""
         calls = (grid != (1, 1)) * 2 * (self.demand.grams + 2 * self.demand.passes + 1)
-        crossing = self.from_other_hosts(grid, network.ranks_on_host)
-        if crossing == 0:
-            return self.exchanged(grid) / network.bandwidth + calls * network.latency
+        crossing = self.from_other_hosts(grid, ranks_on_host)
         within = max(0, self.exchanged(grid) - crossing)
-        return crossing / network.bandwidth + within / _WITHIN_HOST + calls * network.latency
+        sending = crossing / network.between_hosts + within / network.within_host
+        return sending + calls * network.latency
 
     def cheapest_grid(self, ranks: int, threads: int) -> Shape:
         """The quickest grid of `ranks` ranks, by the sizes alone; of equals, the tallest."""
-        cost = replace(self, lengths=None)
+        cost = replace(self, lengths=None, counted=None)
+
+        def seconds(grid: Shape) -> float:
+            return cost.computing(grid, Core()) / threads + cost.exchanging(grid, Network(), 1)
+
         few = [c for c in range(1, math.isqrt(ranks) + 1) if ranks % c == 0]
         grids = [(ranks // c, c) for c in few] + [(r, ranks // r) for r in reversed(few)]
-        return min(grids, key=lambda g: cost.computing(g, threads) + cost.exchanging(g, Network()))
+        return min(grids, key=seconds)

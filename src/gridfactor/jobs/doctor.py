@@ -1,47 +1,27 @@
 """What a job sees of its ranks, cores and network, and what is amiss there."""
 
+import dataclasses
+import json
+import math
 import os
 import socket
-import statistics
-import time
-from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 from threadpoolctl import threadpool_info
 
 from gridfactor.errors import InputError
 from gridfactor.grid import launch
 from gridfactor.grid.cores import allowed_cores, cores_for
 from gridfactor.grid.group import Group
+from gridfactor.io.root import check_output, write_file
+from gridfactor.jobs import rates
 from gridfactor.jobs.session import session
-
-_PANEL = 1 << 24  # bytes that are exchanged to measure the bandwidth
-
-
-def _timed(world: Group, exchange: Callable[[], object]) -> float:
-    """The median seconds of an exchange, on the slowest rank, over about a third of a second."""
-    times: list[float] = []
-    while not world.any(len(times) > 500 or (len(times) > 3 and sum(times[1:]) > 0.3)):
-        began = time.perf_counter()
-        exchange()
-        times.append(time.perf_counter() - began)
-    return world.max(statistics.median(times[1:]))
 
 
 def _network(world: Group) -> dict[str, float]:
-    """The rates that `plan` takes, from the exchanges that a fit makes."""
-    counts = np.full(world.size, _PANEL // (4 * world.size))
-    owned, panel = np.zeros(counts[0], np.float32), np.zeros(counts.sum(), np.float32)
-
-    def there_and_back() -> None:
-        world.allgather_into(owned, counts, panel)
-        world.reduce_scatter(panel, counts, owned)
-
-    return {
-        "latency": _timed(world, lambda: world.sum(0)),
-        "bandwidth": 2 * (panel.nbytes - owned.nbytes) / _timed(world, there_and_back),
-    }
+    found = {"latency": rates.latency(world), "bandwidth": rates.bandwidth(world)}
+    within = rates.bandwidth_within_hosts(world) if world.hosts().any() else found["bandwidth"]
+    return found | ({"bandwidth_within_hosts": within} if math.isfinite(within) else {})
 
 
 def _host(ranks: list[dict[str, Any]]) -> dict[str, Any]:
@@ -78,8 +58,10 @@ def _warnings(hosts: list[dict[str, Any]], ranks: list[dict[str, Any]]) -> list[
     return found
 
 
-def examine(comm: Any, threads: int | None) -> dict[str, Any]:
-    """The report. Collective."""
+def examine(comm: Any, threads: int | None, output: str | None = None) -> dict[str, Any]:
+    """The report. Given an `output`, it has the cores' speed too, and goes there. Collective."""
+    if output:
+        check_output(Group(comm), output)
     try:
         library = launch.library()
     except InputError:
@@ -94,6 +76,7 @@ def examine(comm: Any, threads: int | None) -> dict[str, Any]:
             "memory": team.memory,
         }
         ranks, network = world.share(mine), _network(world) if world.size > 1 else {}
+        speed = {"core": dataclasses.asdict(rates.of_cores(world, team))} if output else {}
     names = dict.fromkeys(rank["host"] for rank in ranks)
     hosts = [_host([rank for rank in ranks if rank["host"] == name]) for name in names]
     blas = [
@@ -101,7 +84,7 @@ def examine(comm: Any, threads: int | None) -> dict[str, Any]:
         for pool in threadpool_info()
         if pool["user_api"] == "blas"
     ]
-    return {
+    report = {
         "mpi": library,
         "srun_plugin": library and launch.srun_plugin(),
         "blas": ", ".join(dict.fromkeys(blas)),
@@ -109,5 +92,10 @@ def examine(comm: Any, threads: int | None) -> dict[str, Any]:
         "hosts": hosts,
         "allowed_cores": [rank["allowed_cores"] for rank in ranks],
         **network,
+        **speed,
         "warnings": _warnings(hosts, ranks),
     }
+    if output:
+        text = json.dumps(report, indent=2) + "\n"
+        write_file(Group(comm), output, lambda file: file.write(text.encode()))
+    return report

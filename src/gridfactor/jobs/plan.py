@@ -1,17 +1,22 @@
 """Projecting what a fit will need on a cluster, without running it."""
 
+import json
 import math
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 from gridfactor.errors import InputError
-from gridfactor.grid.cost import Cost, Network
+from gridfactor.grid.cost import Cost, Ghosts
 from gridfactor.grid.grid import Shape, check_shape
+from gridfactor.grid.machine import Core, Network
+from gridfactor.io.files import reading
 from gridfactor.jobs.demands import cost_of
-from gridfactor.jobs.options import Options, pair
-from gridfactor.jobs.problem import read_any, stored_entries
+from gridfactor.jobs.options import Options, integer, pair, real
+from gridfactor.jobs.problem import read_any, read_entries, stored_entries
 from gridfactor.jobs.recipes import Recipe, recipe_for
 from gridfactor.jobs.session import session
+from gridfactor.matrix import locality
 from gridfactor.matrix.source import MOST_ROWS, Tally
 from gridfactor.matrix.table import Table
 
@@ -22,14 +27,43 @@ _CORES_A_RANK = 16
 
 @dataclass(frozen=True)
 class Cluster:
-    """A node's cores and bytes, and whatever is settled of the job's size."""
+    """A node's cores and bytes, their speed, and whatever is settled of the job's size."""
 
     cores: int
     memory: float
-    network: Network
+    core: Core = field(default_factory=Core)
+    network: Network = field(default_factory=Network)
     nodes: int | None = None
     ranks: int | None = None
     ranks_per_node: int | None = None
+    usual_ranks_per_node: int | None = None  # for when nothing else settles them
+
+    @classmethod
+    def examined(cls, path: str) -> Cluster:
+        """Nodes like the first in a report that `doctor` has written."""
+        with reading(path):
+            text = Path(path).read_bytes()
+        try:
+            report = json.loads(text)
+            first, *others = report["hosts"]
+            usual = Network()
+            network = Network(
+                between_hosts=report["bandwidth"] if others else usual.between_hosts,
+                within_host=report.get("bandwidth_within_hosts", usual.within_host),
+                latency=report.get("latency", usual.latency),
+            )
+            core = Core(**report["core"])
+            for rate in (*astuple(core), *astuple(network)):
+                real(0, above=True).convert(rate)
+            return cls(
+                cores=max(1, round(first["cores"])),
+                memory=float(first["memory"]),
+                core=core,
+                network=network,
+                usual_ranks_per_node=integer(1).convert(first["ranks"]),
+            )
+        except ValueError, TypeError, KeyError, OverflowError:
+            raise InputError(f"{path} is not a file that `doctor -o` has written") from None
 
 
 def _measured(path: str, recipe: Recipe, options: Options) -> Cost:
@@ -44,6 +78,23 @@ def _measured(path: str, recipe: Recipe, options: Options) -> Cost:
     cost = cost_of(recipe.variant, options, shape, stored_entries(source, tally.entries, recipe))
     tally = tally.transposed() if options["transpose"] else tally
     return replace(cost, lengths=tally.lengths(recipe.graph and source.listed))
+
+
+def _with_locality(
+    cost: Cost, path: str, recipe: Recipe, options: Options, layout: dict[str, Any], memory: float
+) -> Ghosts | None:
+    """The ghosts, if the fit would choose owners by locality and this machine has room to try."""
+    if layout["nodes"] == 1 or cost.entries is None or not cost.has_halos:
+        return None
+    grid, each = pair(layout["grid"]), layout["ranks_per_node"]
+    parts = locality.parts_for(cost.shape, cost.entries, grid, memory / each)
+    with session(None, None) as (world, team):
+        if parts == 1 or not locality.has_room(cost.shape, cost.entries, team.memory):
+            return None
+        entries = read_entries(world, team, path, recipe, options | {"grid": None})
+        return locality.foreseen_ghosts(
+            team, entries, grid, parts, each, recipe.graph, options["k"]
+        )
 
 
 def _stated(shape: Shape, entries: int | None, recipe: Recipe) -> int | None:
@@ -63,12 +114,13 @@ def _layout(
     each = min(each, ranks)
     threads = options["threads"] or max(1, cluster.cores // each)
     grid = pair(options["grid"]) if options["grid"] else cost.cheapest_grid(ranks, threads)
-    computing = cost.computing(grid, 1) / min(threads, cluster.cores / each)
+    computing = cost.computing(grid, cluster.core) / min(threads, cluster.cores / each)
     memory = cost.memory(grid)
-    exchanging = cost.exchanging(grid, replace(cluster.network, ranks_on_host=each))
+    exchanging = cost.exchanging(grid, cluster.network, each)
     return {
         "nodes": -(-ranks // each),
         "ranks": ranks,
+        "ranks_per_node": each,
         "threads": threads,
         "grid": "{}x{}".format(*grid),
         "memory_per_rank": round(memory),
@@ -89,6 +141,8 @@ def _ranks(cluster: Cluster, options: Options) -> tuple[int | None, int]:
         ranks = ranks or math.prod(pair(options["grid"]))
         check_shape(pair(options["grid"]), ranks)
     usual = max(1, cluster.cores // (options["threads"] or _CORES_A_RANK))
+    if not options["threads"]:
+        usual = cluster.usual_ranks_per_node or usual
     each = cluster.ranks_per_node or (-(-ranks // nodes) if ranks and nodes else usual)
     if ranks and nodes and -(-ranks // each) != nodes:
         raise InputError(f"{ranks} ranks do not fill {nodes} nodes with {each} on each")
@@ -119,6 +173,11 @@ def plan(
             f"no number of nodes up to {_MOST_NODES} has room for this with {each} ranks on each: "
             "put fewer ranks on a node, or use larger nodes or a smaller k"
         )
+    ghosts = None
+    if isinstance(matrix, str):
+        ghosts = _with_locality(cost, matrix, recipe, options, chosen, cluster.memory)
+    if ghosts:
+        chosen = _layout(replace(cost, counted=ghosts), cluster, chosen["ranks"], each, options)
     more = [] if ranks else [chosen["ranks"] * times for times in (2, 4, 8)]
     return {
         "model": recipe.variant,
@@ -129,5 +188,6 @@ def plan(
         "node": {"cores": cluster.cores, "memory": round(cluster.memory), "ranks": each},
         "fewest_nodes": fewest and fewest["nodes"],
         **chosen,
+        "partitioned": ghosts is not None,
         "larger": [_layout(cost, cluster, count, each, free) for count in more],
     }

@@ -4,12 +4,14 @@ Label propagation merges the vertices into ever fewer clusters. The coarsest gra
 part for each rank, and on the way back label propagation moves the vertices at the parts' borders.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from gridfactor.devices.team import Team
-from gridfactor.grid.grid import Grid
+from gridfactor.grid.cost import Ghosts
+from gridfactor.grid.grid import Grid, Shape
 from gridfactor.grid.group import Group
 from gridfactor.grid.pieces import Pieces
 from gridfactor.grid.ranges import Ranges
@@ -193,40 +195,88 @@ def _pieces(world: Group, labels: Array, lengths: Array, parts: int) -> Pieces:
     return Pieces.of(world, rows[np.argsort(-lengths[rows], kind="stable")][turn::sharing].copy())
 
 
-def _is_worth_trying(grid: Grid, entries: Entries, stored: int) -> bool:
-    """Whether short rows travel between hosts, and the ranks have memory to spare. Collective."""
-    world, groups = grid.world, (grid.along_row, grid.along_column)
-    if not world.hosts().any() or sum(entries.shape) > MOST_ROWS:
-        return False
-    exchanged = max(n for n, group in zip(entries.shape, groups, strict=True) if group.size > 1)
-    needed = _BYTES * (stored / world.size + sum(entries.shape))
-    return stored <= _LONG * exchanged and not world.any(needed > grid.team.memory / 2)
+def parts_for(shape: Shape, stored: int, grid: Shape, memory: float) -> int:
+    """Into how many parts to cut a matrix for a grid on several hosts; 1 is not to try.
+
+    Its rows that travel must be short, and a rank with this much memory must have some to spare.
+    """
+    ranks = math.prod(grid)
+    exchanged = max(shape[0] * (grid[1] > 1), shape[1] * (grid[0] > 1))
+    if sum(shape) > MOST_ROWS or stored > _LONG * exchanged:
+        return 1
+    if not has_room(shape, stored / ranks, memory):
+        return 1
+    return max(count for count in range(1, _MOST_PARTS + 1) if ranks % count == 0)
 
 
-def local_owners(
-    grid: Grid, entries: Entries, is_graph: bool, k: int
-) -> tuple[Pieces, Pieces] | None:
-    """Owners that follow the matrix's structure, where that is likely to pay. Collective."""
+def has_room(shape: Shape, stored: float, memory: float) -> bool:
+    """Whether a rank that stores so many of a matrix's entries can take part in partitioning it."""
+    return _BYTES * (stored + sum(shape)) <= memory / 2
+
+
+def _owners(
+    grid: Grid, entries: Entries, shape: Shape, parts: int, is_graph: bool, k: int
+) -> list[tuple[Array, Array]] | None:
+    """For each side, or a graph's one, every row's part and length. Collective.
+
+    The parts are for a grid of this `shape`, which need not be the one that does the work.
+    """
     world, m = grid.world, entries.shape[0]
-    times_stored = 2 if is_graph and entries.listed else 1
-    parts = max(count for count in range(1, _MOST_PARTS + 1) if world.size % count == 0)
-    if parts == 1 or not _is_worth_trying(grid, entries, times_stored * entries.count(world)):
-        return None
     by_row, by_column = map(world.allgather, degrees(grid, entries))
     per_row = k / 2  # entries that take as long as the work on a factor's row
     edges = [Batch(i, j, np.ones(len(i), np.float32)) for i, j, _ in entries.batches]
     if is_graph:
         by_row = by_row + by_column
-        weights = by_row * times_stored / 2 + per_row
+        weights = (by_row if entries.listed else by_row / 2) + per_row
     else:
         edges = [batch._replace(columns=batch.columns + np.int32(m)) for batch in edges]
         # An entry is worked on twice, by its row's owner or its column's, as the grid has it.
-        share = (grid.shape[0] - 1) / (sum(grid.shape) - 2)
+        share = (shape[0] - 1) / (sum(shape) - 2)
         weights = np.concatenate([2 * share * by_row, 2 * (1 - share) * by_column]) + per_row
     edges += [batch.mirrored() for batch in edges]
     with world.clock("partition"):
         labels = partition(world, grid.team, edges, weights, parts)
     if labels is None:
         return None
-    rows = _pieces(world, labels[:m], by_row, parts)
-    return rows, rows if is_graph else _pieces(world, labels[m:], by_column, parts)
+    return [(labels, by_row)] if is_graph else [(labels[:m], by_row), (labels[m:], by_column)]
+
+
+def local_owners(
+    grid: Grid, entries: Entries, is_graph: bool, k: int
+) -> tuple[Pieces, Pieces] | None:
+    """Owners that follow the matrix's structure, where that is likely to pay. Collective."""
+    world = grid.world
+    if not world.hosts().any():
+        return None
+    stored = entries.count(world) * (2 if is_graph and entries.listed else 1)
+    parts = parts_for(entries.shape, stored, grid.shape, world.min(grid.team.memory))
+    sides = _owners(grid, entries, grid.shape, parts, is_graph, k) if parts > 1 else None
+    if sides is None:
+        return None
+    pieces = [_pieces(world, labels, lengths, parts) for labels, lengths in sides]
+    return pieces[0], pieces[-1]
+
+
+def foreseen_ghosts(
+    team: Team, entries: Entries, shape: Shape, parts: int, on_host: int, is_graph: bool, k: int
+) -> Ghosts | None:
+    """What `local_owners` would leave to exchange on a grid, found by this process alone."""
+    with Grid.open(Group(), team, (1, 1)) as alone:
+        sides = _owners(alone, entries, shape, parts, is_graph, k)
+    if sides is None:
+        return None
+    ranks = math.prod(shape)
+    sharing = ranks // parts
+    owners = [labels * sharing + np.arange(len(labels)) % sharing for labels, _ in sides]
+    owners = [owners[0], owners[-1]]
+    mirrored = [batch.mirrored() for batch in entries.batches if is_graph and entries.listed]
+    ends = [np.concatenate([b[side] for b in (*entries.batches, *mirrored)]) for side in (0, 1)]
+    holders = owners[0][ends[0]] // shape[1] * shape[1] + owners[1][ends[1]] % shape[1]
+
+    def count(side: int, together: int) -> float:
+        """The pairs of a row and a run of ranks that needs it and does not own it."""
+        runs = holders // together
+        is_ghost = runs != owners[side][ends[side]] // together
+        return len(np.unique(ends[side][is_ghost] * np.int64(ranks) + runs[is_ghost])) / ranks
+
+    return Ghosts((count(0, 1), count(1, 1)), (count(0, on_host), count(1, on_host)))
