@@ -39,6 +39,7 @@ TARGETS = {
 }
 WORKLOADS = TARGETS | {
     "hosts": hosts.speed,
+    "hosts-planc": hosts.against_planc,
     "traffic": hosts.traffic,
     "solvers": nmf.solvers,
     "kl": nmf.counts,
@@ -50,6 +51,7 @@ WORKLOADS = TARGETS | {
     "growth": reading.growth,
     "checksums": stored.checksums,
     "memory": reading.memory,
+    "spread": reading.spread,
     "largest": reading.largest,
     "plan": planning.accuracy,
     "quality": quality.real_data,
@@ -78,6 +80,7 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0, help="draws the generated inputs' shapes")
     parser.add_argument("--planc", type=Path, help="the folder of dense_distnmf and sparse_distnmf")
     parser.add_argument("--planc-mpiexec", default="mpiexec", help="the launcher of PLANC's MPI")
+    parser.add_argument("--earlier", metavar="COMMAND", help="a release to compare traffic with")
     parser.add_argument("--write", type=Path, metavar="PAGE", help="the docs page to rewrite")
     parser.add_argument("--smoke", action="store_true", help="tiny inputs, to check this script")
     args = parser.parse_args()
@@ -105,6 +108,7 @@ def main() -> None:
                     args.seed,
                     planc,
                     found,
+                    args.earlier,
                 )
             )
         publish(args.write, name, out.getvalue())

@@ -60,6 +60,7 @@ class Bench:
     seed: int
     planc: tuple[str, str] | None  # its folder and its launcher
     leads: list[Any]
+    earlier: str | None  # the command of another release
 
     def ours(
         self, prepare: Callable[..., Any], label: str = "", **settings: Any

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import subprocess
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,8 +18,10 @@ from bench.harness import Bench, Contender, report
 from bench.leads import Case, compare
 from gridfactor.jobs import generate
 
+NMF_SOLVERS = {"HALS": "-a 1", "BPP": "-a 2", "ADMM": "-a 4"}
+SYMNMF_SOLVERS = {"BPP": "-a 2 --symm 0", "Gauss-Newton": "-a 7 --luciters 5 --symm 0"}
 _PLANC_ITERATIONS = 20
-_PLANCS = f"PLANC's best solver after {_PLANC_ITERATIONS}"
+PLANCS = f"PLANC's best solver after {_PLANC_ITERATIONS}"
 
 
 def _reaching(
@@ -38,15 +40,23 @@ def _reaching(
     return Case(f"{name}: our {needed}", [peer], ours, error)
 
 
-def _best_planc(
-    bench: Bench, a: Any, k: int, grid: Any, solvers: dict[str, str], error: Callable[[Any], float]
+def best_planc(
+    bench: Bench,
+    a: Any,
+    k: int,
+    grid: Any,
+    solvers: dict[str, str],
+    error: Callable[[Any], float],
+    launcher: Sequence[Any] = (),
 ) -> list[Contender]:
     """If PLANC is there, its quickest solver of those that end within 1% of its least error."""
     if not bench.planc:
         return []
     prefix = bench.folder / ("sparse" if scipy.sparse.issparse(a) else "dense")
     peers.write_for_planc(a, prefix, grid)
-    given = {"where": bench.planc, "prefix": prefix, "shape": a.shape, "grid": grid, "k": k}
+    folder, mpiexec = bench.planc
+    start = *(launcher or (mpiexec, "-n", grid[0] * grid[1])), folder
+    given = {"start": start, "prefix": prefix, "shape": a.shape, "grid": grid, "k": k}
     tried = [
         Contender(
             f"PLANC {name}", peers.planc, given | {"flags": f"{flags} -t {_PLANC_ITERATIONS}"}
@@ -85,8 +95,7 @@ def against_peers(bench: Bench) -> None:
                 functools.partial(measures.squared_error, a),
             )
             grid = (bench.cores, 1) if a.shape[0] > a.shape[1] else (1, bench.cores)
-            solvers = {"HALS": "-a 1", "BPP": "-a 2", "ADMM": "-a 4"}
-            planc = _best_planc(bench, a, k, grid, solvers, error)
+            planc = best_planc(bench, a, k, grid, NMF_SOLVERS, error)
             for kind in ("float32", "float64"):
                 x = a.astype(kind)
                 given = {"path": data.saved(bench, x), "n_components": k, "max_iter": 100, "tol": 0}
@@ -100,7 +109,7 @@ def against_peers(bench: Bench) -> None:
                         bench.race(case.peers + case.ours)
                         wide.append(case)
 
-    title = f"Whole NMF fits, to the error of scikit-learn's 100 iterations or of {_PLANCS}."
+    title = f"Whole NMF fits, to the error of scikit-learn's 100 iterations or of {PLANCS}."
     compare(bench, "NMF", 4, title, "Squared error", cases())
     compare(
         bench,
@@ -112,19 +121,30 @@ def against_peers(bench: Bench) -> None:
     )
 
 
-def _graphs(bench: Bench) -> Iterator[tuple[str, Any, int]]:
+def _normalised(edges: pl.DataFrame) -> Any:
+    ids, ends = np.unique(edges.to_numpy(), return_inverse=True)
+    a = scipy.sparse.csr_matrix((np.ones(len(ends)), tuple(ends.T)), (len(ids), len(ids)))
+    a = a.maximum(a.T)
+    degree = np.asarray(a.sum(axis=1)).ravel()
+    scale = scipy.sparse.diags((degree + degree.mean()) ** -0.5)
+    return (scale @ a @ scale).tocsr().astype(np.float32)
+
+
+def graphs(bench: Bench) -> Iterator[tuple[str, Any, int]]:
+    """Each one's name, normalised matrix and k."""
     n = int(np.random.default_rng(bench.seed).uniform(0.9, 1.1) * (600 if bench.smoke else 60_000))
     generate.graph(
         None, str(path := bench.folder / "edges.csv"), n, 25 * n, 32, 0.4, None, seed=bench.seed
     )
-    yield "generated", pl.read_csv(path), 32
+    yield "generated", _normalised(pl.read_csv(path)), 32
     if not bench.smoke and (folder := data.real("com-dblp")):
         path = next(folder.glob("*ungraph*"))
-        yield (
-            "com-DBLP",
-            pl.read_csv(path, separator="\t", comment_prefix="#", has_header=False),
-            10,
-        )
+        edges = pl.read_csv(path, separator="\t", comment_prefix="#", has_header=False)
+        yield "com-DBLP", _normalised(edges), 10
+
+
+def symmetric_error(a: Any, factors: Any) -> float:
+    return measures.squared_error(a, (factors[1], factors[1]))
 
 
 def symmetric(bench: Bench) -> None:
@@ -135,28 +155,16 @@ def symmetric(bench: Bench) -> None:
         return
 
     def cases() -> Iterator[Case]:
-        for source, edges, k in _graphs(bench):
-            ids, ends = np.unique(edges.to_numpy(), return_inverse=True)
-            a = scipy.sparse.csr_matrix((np.ones(len(ends)), tuple(ends.T)), (len(ids), len(ids)))
-            a = a.maximum(a.T)
-            degree = np.asarray(a.sum(axis=1)).ravel()
-            scale = scipy.sparse.diags((degree + degree.mean()) ** -0.5)
-            a = (scale @ a @ scale).tocsr().astype(np.float32)
-
-            def error(factors: Any, a: Any = a) -> float:
-                return measures.squared_error(a, (factors[1], factors[1]))
-
-            solvers = {"BPP": "-a 2", "Gauss-Newton": "-a 7 --luciters 5"}
-            for peer in _best_planc(
-                bench, a, k, (1, 1), {n: f"{f} --symm 0" for n, f in solvers.items()}, error
-            ):
+        for source, a, k in graphs(bench):
+            error = functools.partial(symmetric_error, a)
+            for peer in best_planc(bench, a, k, (1, 1), SYMNMF_SOLVERS, error):
                 own = {"estimator": "SymNMF", "n_components": k, "normalize": "none"}
                 case = _reaching(
                     bench, f"{data.describe(a, source)}, k = {k}", a, peer, error, **own
                 )
                 yield Case(case.name, case.peers, case.ours[:1], error)
 
-    title = f"Whole SymNMF fits of a normalised graph, as threads only, to the error of {_PLANCS}."
+    title = f"Whole SymNMF fits of a normalised graph, as threads only, to the error of {PLANCS}."
     compare(bench, "SymNMF", 4, title, "Squared error", cases())
 
 

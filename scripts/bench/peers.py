@@ -162,16 +162,19 @@ def write_for_planc(a: Any, prefix: Path, grid: tuple[int, int]) -> None:
 
 
 def planc(
-    _comm: Any, cores: int, where: Any, prefix: str, shape: Any, grid: Any, k: int, flags: str
+    _comm: Any, cores: int, start: Any, prefix: str, shape: Any, grid: Any, k: int, flags: str
 ) -> Any:
-    """Its own count of seconds, which leaves out reading and set-up."""
-    (folder, launcher), ranks, dense = where, grid[0] * grid[1], os.path.exists(prefix)
-    command = [launcher, "-n", ranks, f"{folder}/{'dense' if dense else 'sparse'}_distnmf"]
+    """Its own count of seconds, which leaves out reading and set-up.
+
+    `start` is the words that launch its ranks, and then its folder.
+    """
+    (*launcher, folder), ranks, dense = start, grid[0] * grid[1], os.path.exists(prefix)
+    command = [*launcher, f"{folder}/{'dense' if dense else 'sparse'}_distnmf"]
     command += "-i", prefix, "-o", f"{prefix}.out", "-k", k, *flags.split()
     command += "-d", "{} {}".format(*shape), "-p", "{} {}".format(*grid)
     command += [] if dense else ["--unpartitioned", 0]
     env = {
-        "OMP_NUM_THREADS": str(cores // ranks),
+        "OMP_NUM_THREADS": str(max(1, cores // ranks)),
         "OPENBLAS_CORETYPE": blas_kind(),
         "OMPI_MCA_hwloc_base_binding_policy": "none",
     }

@@ -27,22 +27,24 @@ def accuracy(bench: Bench) -> None:
     generate.graph(None, str(edges), 600_000 // scale, 6_000_000 // scale, 16, 0.3, None)
     np.save(images, data.fashion(60_000 // scale))
     cases = [
-        ("als", ratings, "-k 64", (1, 4, 9, 16)),
+        ("als", ratings, "-k 64", (1, 2, 4, 9, 16)),
         ("als", ratings, "-k 32 --feedback explicit --solver cholesky", (2,)),
         ("nmf", ratings, "-k 32", (1, 4, 9, 16)),
         ("nmf", ratings, "-k 32 --loss kl", (2,)),
         ("nmf", images, "-k 32", (1, 4)),
-        ("symnmf", edges, "-k 32", (1, 4, 9, 16)),
+        ("symnmf", edges, "-k 32", (1, 2, 4, 9, 16)),
         ("svd", ratings, "-k 32", (2,)),
     ]
+    run("doctor", "-o", machine := bench.folder / "machine.json", ranks=bench.cores)
     print("| Fit | Grid | Bytes | Peak MB | Memory | Time | Fullest block |\n" + "| --- " * 7 + "|")
     for model, path, flags, counts in cases[:: 1 + 3 * bench.smoke]:
         for ranks in counts[: 1 if bench.smoke else None]:
             given, out = [path, *flags.split()], bench.folder / "model.h5"
-            sizes = "--nodes", 1, "--ranks", ranks, "--cores", bench.cores
+            sizes = "--machine", machine, "--nodes", 1, "--ranks", ranks
             command = "gridfactor", "plan", "--model", model, *given, *sizes, "--json"
             made = json.loads(subprocess.check_output(list(map(str, command))))
-            fit = model, *given, "--max-iter", 3, "--tol", 0, "-o", out
+            fit = model, *given, "--max-iter", 7 if ranks <= bench.cores else 4, "--tol", 0
+            fit += "-o", out
             for _ in range(1 + (ranks == counts[0])):  # compiling takes memory of its own
                 peak = max(run(*fit, ranks=ranks)[1])
             done = load(out)

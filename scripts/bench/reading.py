@@ -161,5 +161,41 @@ def memory(bench: Bench, cases: Any = ((10, 1), (100, 1), (100, 4)), convert: bo
         )
 
 
+def spread(bench: Bench) -> None:
+    """Many short rows with text ids, where the ids and the factors outweigh the entries."""
+    many = 2 if bench.smoke else 8
+    rows, few = 2000 if bench.smoke else 20_000_000, 50
+    rng, columns = np.random.default_rng(bench.seed), []
+    path, model, out = (bench.folder / name for name in ("short.csv", "model.h5", "top.parquet"))
+    commands = {
+        "als": ("als", path, "-k", 16, "--max-iter", 2, "-o", model),
+        "recommend": ("recommend", model, "-n", 3, "-o", out),
+        "update": ("update", model, bench.folder / "new.csv", "-o", model),
+    }
+
+    def write(path: Path, users: Any) -> None:
+        frame = pl.DataFrame({"user": users, "item": rng.integers(5000, size=len(users))})
+        frame.with_columns(_as_text("user")).write_csv(path)
+
+    def peaks(ranks: int) -> Any:
+        flags = "--threads", 1
+        return np.array([max(run(*words, *flags, ranks=ranks)[1]) for words in commands.values()])
+
+    for count in (few, few, rows):  # the first compiles
+        write(path, np.arange(3 * count) // 3)
+        write(bench.folder / "new.csv", rng.integers(2 * count, size=few + count // 100))
+        columns.append([peaks(1), peaks(many)])
+    _, idle, full = np.array(columns)
+    one, fullest = full - idle
+    table(
+        f"Peak GB, less the idle program's, for {rows:,} rows of 3 entries, text ids and k = 16.",
+        ["", "One rank", f"The fullest of {many}", "Share"],
+        (
+            [f"`{name}`", f"{a / 1e9:.2f}", f"{b / 1e9:.2f}", f"{b / a:.2f}" if a else ""]
+            for name, a, b in zip(commands, one, fullest, strict=True)
+        ),
+    )
+
+
 def largest(bench: Bench) -> None:
     memory(bench, [(500, 1)], convert=True)

@@ -11,6 +11,7 @@ from gridfactor.grid.machine import GATHERED_LINES, Core, Network
 from gridfactor.kernels.arrays import LINE, Array
 
 _CACHE = 3e7  # bytes
+_ROW_START = 6  # entries that take as long as it does to begin and end a sparse row
 _SPARE = 2.5e8  # bytes that any rank has to spare for a whole factor
 _PROGRAM = 2.2e8  # bytes that Python, its libraries and the readers' buffers take
 
@@ -46,6 +47,7 @@ class Demand:
     passes: float = 1
     for_entry: float = 0
     split_copies: float = 0
+    is_product: bool = False  # whether a pass is a product, which gathers from the smaller factor
     is_direct: bool = False  # whether it forms each row's matrix, for which panels are whole bands
     value_copies: int = 0  # of the values, beside those of the block and its transpose
     of_long_rows: Demand | None = None
@@ -205,16 +207,21 @@ class Cost:
             # Each pass over split rows reads and writes a whole panel on every rank.
             copies = self._panel_rows(side, bands, parts) * bands * parts / self.shape[side]
             sweeps = 4 + 2 * demand.passes * (parts > 1) * copies
-            total += self.shape[side] * (demand.for_row / rate + sweeps * self.row / core.streamed)
+            for_row = demand.for_row
+            if demand.is_direct and self.entries:  # a short row has a smaller system
+                for_row *= min(1, 0.2 + self.entries / self.shape[side] / demand.width)
+            total += self.shape[side] * (for_row / rate + sweeps * self.row / core.streamed)
             if self.entries is None:
-                cell = max(self.itemsize / core.streamed, self.row / self.itemsize / rate)
+                cell = self.itemsize / core.streamed + self.row / self.itemsize / rate
                 total += math.prod(self.shape) * demand.passes * cell
                 continue
-            missed = max(0, 1 - _CACHE / (self.shape[1 - side] * self.row))
+            gathered = min(self.shape) if demand.is_product else self.shape[1 - side]
+            missed = max(0, 1 - _CACHE / (gathered * self.row))
             first = near + missed * (far - near)
             again = 1.2 * first if parts > 1 else near  # a whole row stays in the cache
             passes = min(demand.passes, 1) * first + max(demand.passes - 1, 0) * again
             total += self.entries * (passes + demand.for_entry / rate)
+            total += self.shape[side] * copies * demand.passes * _ROW_START * near
         return total / math.prod(grid)
 
     def exchanging(self, grid: Shape, network: Network, ranks_on_host: int) -> float:

@@ -14,9 +14,9 @@ class Core:
     """
 
     multiply_adds: float = 4.5e10
-    streamed: float = 1.5e10
-    entries_in_cache: float = 3.4e8
-    entries_in_memory: float = 1.1e8
+    streamed: float = 3e10
+    entries_in_cache: float = 2.2e8
+    entries_in_memory: float = 4.5e7
 
 
 @dataclass(frozen=True)

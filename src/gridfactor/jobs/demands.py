@@ -1,4 +1,7 @@
-"""What each model and solver asks of the ranks, in the terms of `grid.cost`."""
+"""What each model and solver asks of the ranks, in the terms of `grid.cost`.
+
+The multiply-adds stand for all of a kernel's work, and are fitted to the times of real fits.
+"""
 
 from dataclasses import replace
 from typing import Any
@@ -44,24 +47,25 @@ def _demand(variant: str, options: Options) -> Demand:
         updated = 2 + k + -k % per_line(options["dtype"])
         return Demand(
             **shared,
-            for_row=k**3 / 4,
+            for_row=k**3 / 4 + 400 * k,
             updated=updated,
-            for_entry=k * k / 2,
+            for_entry=k * k / 2 + 350,
             passes=2,
             split_copies=1,
             is_direct=True,
         )
     if variant == KL:
-        return Demand(k, copies=5, for_row=200 * k, updated=2, grams=0, for_entry=200)
+        return Demand(k, copies=5, for_row=250 * k, updated=2, grams=0, for_entry=100 + 3 * k)
     if variant == SVD:
-        return Demand(width := basis_width(k), copies=4, for_row=6 * width**2)
-    for_row = (20 if solver == "bpp" else 5) * k * k
+        width = basis_width(k)
+        return Demand(width, copies=4, for_row=1.5 * width**2, is_product=True)
+    for_row = {"bpp": 20, "gauss-newton": 16}.get(solver, 4) * k * k + 100 * k
     if variant == NTF:
         return Demand(k, copies=2, for_row=20 * k)
     if variant == TREE:
         return Demand(2, copies=12, for_row=200)
     if variant != SYMNMF:
-        return Demand(k, copies=7, for_row=for_row)
+        return Demand(k, copies=7, for_row=for_row, is_product=True)
     passes, grams = (0.5, 3) if solver == "gauss-newton" else (1, 1)
     passes *= 1 + options["hypergraph"]
     return Demand(k, 7, for_row, fixed=passes, updated=passes, grams=grams, passes=passes)
