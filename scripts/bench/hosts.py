@@ -6,7 +6,7 @@ import os
 import subprocess
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -33,9 +33,9 @@ def _output(*command: Any) -> subprocess.CompletedProcess[str]:
     return subprocess.run(list(map(str, command)), check=True, capture_output=True, text=True)
 
 
-def _converted(bench: Bench, path: Path) -> Path:
-    _output("gridfactor", "convert", path, "-o", out := bench.folder / f"{path.name}.h5")
-    return out
+def _converted(bench: Bench, case: _Case, program: str = "gridfactor") -> _Case:
+    _output(program, "convert", case.path, "-o", out := bench.folder / "converted.h5")
+    return replace(case, path=out)
 
 
 def _can_make_hosts() -> bool:
@@ -47,16 +47,15 @@ def _can_make_hosts() -> bool:
 def _cases(bench: Bench) -> Iterator[_Case]:
     if not _can_make_hosts():
         return
-    converted = functools.partial(_converted, bench)
     x = data.drawn(bench, 400_000, 40_000, 20_000_000)
-    tall = converted(data.saved(bench, x))
+    tall = data.saved(bench, x)
     yield _Case(f"Implicit ALS, {data.describe(x)}", "als", tall, 15)
     if bench.smoke:
         return
     yield _Case("NMF, the same", "nmf", tall, 30)
     if folder := data.real(""):
-        yield _Case("Implicit ALS, Gowalla", "als", converted(folder / "gowalla/train.tsv.gz"), 15)
-        graph = converted(folder / "com-dblp/com-dblp.ungraph.txt.gz")
+        yield _Case("Implicit ALS, Gowalla", "als", folder / "gowalla/train.tsv.gz", 15)
+        graph = folder / "com-dblp/com-dblp.ungraph.txt.gz"
         yield _Case("SymNMF, com-DBLP", "symnmf", graph, 30)
 
 
@@ -81,6 +80,7 @@ def speed(bench: Bench) -> None:
         return iteration, sum(model.summary_["seconds"].values()), model.summary_["objective"]
 
     def row(case: _Case) -> list[str]:
+        case = _converted(bench, case)
         runs = [[measured(case, launcher) for launcher in launchers] for _ in range(bench.rounds)]
         one, two = np.median(runs, axis=0)
         _output(*launchers[1], "gridfactor", "doctor", "-o", machine)
@@ -128,7 +128,7 @@ def against_planc(bench: Bench) -> None:
         (peer,) = nmf.best_planc(bench, a, k, *how)
         target = error(peer.result)
         needed = data.iterations_to_reach(target, a, estimator, 160, n_components=k, tol=0, **own)
-        case = _Case("", estimator.lower(), _converted(bench, data.saved(bench, a)), needed)
+        case = _converted(bench, _Case("", estimator.lower(), data.saved(bench, a), needed))
         flags = [f"--{name}={value}" for name, value in own.items()]
         seconds = []
         for done in range(1, bench.rounds + 1):
@@ -162,6 +162,7 @@ def traffic(bench: Bench) -> None:
     shorter, longer = 3, 7
 
     def crossed(case: _Case, program: str) -> float:
+        case = _converted(bench, case, program)
         launcher = *_GIVING_WAY, _HOSTS, "-n", hosts, "-r", each, program
         first, second = (
             int(_output(*launcher, *_fit(bench, case, iterations)).stderr.split()[-3])

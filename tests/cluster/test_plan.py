@@ -4,6 +4,7 @@ import json
 import math
 import os
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ import scipy.io
 import scipy.sparse
 from support import gridfactor, launch, power_law, summary
 
+from gridfactor.errors import InputError
 from gridfactor.jobs.options import resolve
 from gridfactor.jobs.plan import Cluster, plan
 
@@ -84,7 +86,7 @@ def test_a_graph_is_planned_alike_whatever_its_ids():
     edges = np.c_[(300 ** rng.random(900)).astype(int), rng.integers(300, 900, 900)]
     np.savetxt("numbers.csv", edges, "%d", ",")
     np.savetxt("text.csv", edges, "v%d", ",", header="source,target", comments="")
-    assert projected("symnmf", "text.csv", 16) == projected("symnmf", "numbers.csv", 16)
+    assert projected("symnmf", "text.csv", 4) == projected("symnmf", "numbers.csv", 4)
 
 
 @pytest.mark.parametrize(
@@ -112,6 +114,44 @@ def test_the_fewest_nodes_fit_and_one_less_does_not(model, shape, entries):
 )
 def test_a_plan_that_makes_no_sense_is_refused(arguments, message):
     assert message in gridfactor("plan", *arguments.split(), status=2).stderr
+
+
+def test_plan_takes_the_nodes_and_their_speed_from_doctor():
+    gridfactor("doctor", "-o", "machine.json", ranks=2)
+    report = json.loads(Path("machine.json").read_text())
+    matrix = "--shape", "9000x9000", "--entries", 10**6, "--nodes", 1
+    usual = summary("plan", *matrix, "--machine", "machine.json")
+    assert (usual["ranks"], usual["node"]["memory"]) == (2, report["hosts"][0]["memory"])
+    report["core"] = {name: rate / 3 for name, rate in report["core"].items()}
+    report["bandwidth_within_hosts"] /= 3
+    report["latency"] *= 3
+    Path("slow.json").write_text(json.dumps(report))
+    slow = summary("plan", *matrix, "--machine", "slow.json", "--memory", 7)
+    assert slow["seconds_per_iteration"] == pytest.approx(3 * usual["seconds_per_iteration"])
+    assert slow["node"]["memory"] == 7e9
+
+
+@pytest.mark.parametrize("text", ["", "[]", '{"hosts": []}', '{"hosts": [{}], "core": {"a": 1}}'])
+def test_a_file_that_doctor_did_not_write_is_refused(text):
+    Path("machine.json").write_text(text)
+    with pytest.raises(InputError, match="not a file that `doctor -o` has written"):
+        Cluster.examined("machine.json")
+
+
+@pytest.mark.parametrize("model", ["symnmf", "nmf"])
+def test_plan_foresees_locality_between_hosts(model):
+    """A shuffled ring of cliques, which four cut edges would part."""
+    x = scipy.sparse.kron(scipy.sparse.eye_array(400), np.ones((6, 6))).tolil()
+    x[np.arange(2400), (np.arange(2400) + 1) % 2400] = 1
+    order = np.random.default_rng(0).permutation(2400)
+    scipy.sparse.save_npz("x.npz", (x + x.T).tocsr()[order][:, order])
+    options = resolve(model, {"k": 16, "grid": "4x1"})
+    local, dealt = (
+        plan(model, "x.npz", options, Cluster(4, 64e9, ranks_per_node=each)) for each in (1, 4)
+    )
+    assert (local["partitioned"], dealt["partitioned"]) == (True, False)
+    assert local["bytes_per_iteration"] < 0.2 * dealt["bytes_per_iteration"]
+    assert local["bytes_between_hosts"] == pytest.approx(4 * local["bytes_per_iteration"], abs=4)
 
 
 def test_doctor_sees_the_ranks_and_warns_only_of_too_many_threads(either_mpi):

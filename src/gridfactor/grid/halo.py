@@ -100,7 +100,7 @@ class Halo(Axis):
     def _room(self, stage: _Stage, like: Array) -> Array:
         """Room for the rows that a stage sends."""
         if like.ndim == 1:
-            return np.empty_like(like, shape=len(stage.sent))
+            return np.empty_like(like, shape=stage.sent.shape)
         return self.grid.room_for_message(len(stage.sent), like)
 
     @contextlib.contextmanager

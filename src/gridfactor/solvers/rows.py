@@ -66,9 +66,9 @@ def _step_by_step(kernels: RowKernels, x: Factor, steps: int, reach: float) -> f
     loss = kernels.residuals(x.panel, r, Part.GHOSTS)
     with axis.summing(r, r):
         loss += kernels.residuals(x.panel, r, Part.OWNED)
-    state = x.owned, r, p, np.empty_like(x.owned, np.float64, shape=count)
+    state = x.owned, r, p, np.empty_like(x.owned, np.float64, shape=(count,))
     loss += kernels.begin(state)
-    moves = np.empty_like(x.panel, shape=len(x.panel))
+    moves = np.empty_like(x.panel, shape=x.panel.shape[:1])
     for step in range(1, steps + 1):
         if step < steps:
             measure, sums = kernels.products, x.room("products")
