@@ -15,10 +15,11 @@ import numpy as np
 from bench import data, measures, nmf
 from bench.harness import Bench, table
 from gridfactor import load
+from gridfactor.grid.launch import GIVING_WAY
 
 _HOSTS = Path(__file__).parents[1] / "hosts.sh"
 _TWO_HOSTS = _HOSTS, "-n", 2, "-m", 1500, "-r"  # and then the ranks on each
-_GIVING_WAY = "env", "MPIR_CVAR_CH4_PROGRESS_THROTTLE=1"  # for ranks that outnumber the cores
+_GIVING_WAY = "env", *map("=".join, GIVING_WAY.items())  # for ranks that outnumber the cores
 
 
 @dataclass(frozen=True)
