@@ -178,7 +178,8 @@ class Cost:
         if self.entries is not None:  # a halo packs the rows that it sends
             factors += packed
         loading = (self.entries or 0) * (12 + (2 + self.regroups(grid)) * self.itemsize) / ranks
-        lists = (20 if self.entries is None else 28) * sum(self.shape)  # ids, and their owners
+        # Ids and counts for the owned rows, places for those of the panels, and a bitmap of all.
+        lists = sum(self.shape) * (12 / ranks + 0.2) + 16 * sum(panels) / self.row
         layouts = 1.5 if self.regroups(grid) and grid[0] == 1 else 1  # the split block stays too
         fitting = layouts * self.block(ranks) + factors + 64 * demand.width**2
         return _PROGRAM + lists + max(loading, fitting)
