@@ -67,8 +67,8 @@ def each_device(request, monkeypatch):
     """Estimators fit and rank on each device in turn, where that has their solver."""
     from gridfactor.errors import InputError
     from gridfactor.estimators import base
+    from gridfactor.jobs.open_model import OpenModel
     from gridfactor.jobs.options import resolve
-    from gridfactor.jobs.use import Use
 
     def resolve_for_gpu(model, given, spell):
         try:
@@ -81,7 +81,9 @@ def each_device(request, monkeypatch):
     if request.param != "cpu":
         monkeypatch.setattr(base, "resolve", resolve_for_gpu)
         monkeypatch.setattr(
-            base.Estimator, "_ranking", lambda model: Use.open(model._whole(), None, None, "cuda")
+            base.Estimator,
+            "_ranking",
+            lambda model: OpenModel.open(model._whole(), None, None, "cuda"),
         )
 
 

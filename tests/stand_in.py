@@ -103,10 +103,10 @@ class StandIn:
     name = "stand-in"
     on_host = Cpu.on_host
 
-    def __init__(self, team):
-        self._cpu = Cpu(team)
-        self.team = self.host_team = team
-        self.memory = team.memory
+    def __init__(self, pool):
+        self._cpu = Cpu(pool)
+        self.pool = self.host_pool = pool
+        self.memory = pool.memory
         self.candidates = self._cpu.candidates
 
     def __getattr__(self, name):
@@ -144,5 +144,5 @@ class StandIn:
 
 
 @contextlib.contextmanager
-def open_stand_in(world, team):
-    yield StandIn(team)
+def open_stand_in(world, pool):
+    yield StandIn(pool)

@@ -11,7 +11,7 @@ import numpy as np
 import scipy.sparse
 from numpy.testing import assert_allclose
 
-from gridfactor.devices.team import Team
+from gridfactor.devices.threads import ThreadPool
 from gridfactor.grid.group import Group
 from gridfactor.grid.launch import GIVING_WAY
 from gridfactor.io.read import read
@@ -147,7 +147,9 @@ def triples(data, comm=None, nonnegative=False, **choices):
     world = Group(comm)
     source = read(
         data,
-        Request(world, Team(), ValueRule(np.dtype(float), nonnegative), triples=True, **choices),
+        Request(
+            world, ThreadPool(), ValueRule(np.dtype(float), nonnegative), triples=True, **choices
+        ),
     )
     if isinstance(source, Table):
         source = source.entries(world, keep_zeros=False, skip_nan=source.has_gaps(world))

@@ -10,7 +10,7 @@ import numpy as np
 from bench import data
 from bench.harness import Bench, table
 from gridfactor import NMF, ImplicitALS
-from gridfactor.devices.team import Team
+from gridfactor.devices.threads import ThreadPool
 from gridfactor.kernels import arrays
 from gridfactor.kernels.dense import tile_shape
 from gridfactor.kernels.jit import inline
@@ -52,10 +52,10 @@ def reading(comm: Any, threads: int, path: str, **_: Any) -> Any:
     _read(rows[:1], 1, lanes(64))
 
     def timed() -> Any:
-        with Team.open(threads) as team:
+        with ThreadPool.open(threads) as pool:
 
             def once() -> None:
-                team.map(_read, runs)
+                pool.map(_read, runs)
                 if comm:
                     comm.Barrier()
 

@@ -41,7 +41,9 @@ class Rows:
         return float(entries + (x.T @ x * (y.T @ y)).sum() + reg * ((x * x).sum() + (y * y).sum()))
 
 
-def _half_step(a: Rows, x: Any, y: Any, reg: float, steps: int, reach: float) -> tuple[Any, Any]:
+def _half_step(
+    a: Rows, x: Any, y: Any, reg: float, steps: int, relaxation: float
+) -> tuple[Any, Any]:
     """Preconditioned conjugate gradients on every row at once, in the eigenbasis of YᵀY."""
     spectrum, turn = map(tensor, np.linalg.eigh((y.T @ y).cpu().numpy()))
     x, y, diagonal = x @ turn, y @ turn, spectrum + reg
@@ -52,7 +54,7 @@ def _half_step(a: Rows, x: Any, y: Any, reg: float, steps: int, reach: float) ->
     for step in range(steps):
         q = a.with_values(a.weights * a.fits(p, y)) @ y + diagonal * p
         length = torch.nan_to_num(rz / (p * q).sum(1, keepdim=True), posinf=0)
-        x.addcmul_(length, p, value=reach)
+        x.addcmul_(length, p, value=relaxation)
         if step + 1 < steps:
             r.addcmul_(length, q, value=-1)
             z = inverse * r
@@ -72,8 +74,8 @@ class Als:
 
     def step(self) -> float:
         self.iteration += 1
-        reach = np.clip(1 + 0.2 * (self.iteration - 2), 1, 1.6)
-        x, y = _half_step(self.rows, self.x, self.y, self.reg, 3, reach)
+        relaxation = np.clip(1 + 0.2 * (self.iteration - 2), 1, 1.6)
+        x, y = _half_step(self.rows, self.x, self.y, self.reg, 3, relaxation)
         how = (3, 1) if self.iteration <= 2 else (1, 1.2)
         self.y, self.x = _half_step(self.columns, y, x, self.reg, *how)
         return float(self.x[0, 0])  # which waits for the GPU

@@ -42,10 +42,10 @@ def to_matrix(comm: Any, threads: int, path: str, small: str) -> Any:
     options = resolve("als", {})
 
     def read(name: str) -> int:
-        with session(comm, threads) as (world, team):
+        with session(comm, threads) as (world, pool):
             recipe = recipe_for("als", options)
-            source = read_source(world, team, name, recipe, options, leaves_ids_spread=True)
-            with laid_out(world, Cpu(team), source, recipe, options) as problem:
+            source = read_source(world, pool, name, recipe, options, leaves_ids_spread=True)
+            with laid_out(world, Cpu(pool), source, recipe, options) as problem:
                 return problem.matrix.count()
 
     def timed() -> Any:

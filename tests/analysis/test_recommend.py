@@ -12,7 +12,7 @@ from support import power_law
 
 from gridfactor import NMF, ExplicitALS, ImplicitALS, InputError
 from gridfactor.analysis import recommend
-from gridfactor.jobs.use import Use
+from gridfactor.jobs.open_model import OpenModel
 
 pytestmark = pytest.mark.usefixtures("each_device")
 
@@ -192,7 +192,7 @@ def test_ranks_give_the_tables_and_metrics_of_one_process(comm, estimator, monke
     monkeypatch.setattr("gridfactor.analysis.ranking._RESULTS", 200)
     model, test = fitted(estimator), held_out_entries()
     share = test[comm.rank * 400 : (comm.rank + 1) * 400]
-    with Use.open(model._fitted, comm, 1) as use:
+    with OpenModel.open(model._fitted, comm, 1) as use:
         on = use.world, use.device, use.fitted
         tables = [
             (recommend.recommend(*on, explain=True), model.recommend(explain=True)),

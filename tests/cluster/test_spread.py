@@ -13,9 +13,9 @@ from gridfactor import ImplicitALS, load
 from gridfactor.analysis.recommend import recommend
 from gridfactor.io.store import model_file
 from gridfactor.jobs.fit import Watchers, fit_to_file
+from gridfactor.jobs.open_model import OpenModel
 from gridfactor.jobs.options import resolve
 from gridfactor.jobs.update import update
-from gridfactor.jobs.use import Use
 
 pytestmark = pytest.mark.mpi
 
@@ -26,12 +26,12 @@ def fit_file(comm, folder, **options):
 
 
 def update_file(comm, folder):
-    with Use.open(folder / "m.h5", comm, 1, leaves_row_ids=True) as use:
+    with OpenModel.open(folder / "m.h5", comm, 1, leaves_row_ids=True) as use:
         model_file.save(update(use, folder / "new.csv", {}, 0, Watchers()), folder / "updated.h5")
 
 
 def lists(comm, folder, users=None):
-    with Use.open(folder / "m.h5", comm, 1, leaves_row_ids=True) as use:
+    with OpenModel.open(folder / "m.h5", comm, 1, leaves_row_ids=True) as use:
         yield from recommend(use.world, use.device, use.fitted, users, n=2)
 
 

@@ -7,7 +7,7 @@ import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 
 from gridfactor.devices.sparse import Part, Systems
-from gridfactor.devices.team import Team
+from gridfactor.devices.threads import ThreadPool
 from gridfactor.grid.group import Group
 from gridfactor.grid.placement import open_device
 
@@ -25,7 +25,7 @@ WIDE = pytest.mark.parametrize(
 
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def device(request):
-    with Team.open(2) as team, open_device(Group(), team, request.param) as opened:
+    with ThreadPool.open(2) as pool, open_device(Group(), pool, request.param) as opened:
         yield opened
 
 

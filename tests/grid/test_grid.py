@@ -10,7 +10,7 @@ from support import launch, share_of
 from threadpoolctl import threadpool_info
 
 from gridfactor import ImplicitALS, InputError
-from gridfactor.devices.team import Team
+from gridfactor.devices.threads import ThreadPool
 from gridfactor.grid.axis import Axis
 from gridfactor.grid.cores import fair_share
 from gridfactor.grid.grid import Grid
@@ -94,15 +94,17 @@ def test_ranks_that_hold_different_types_exchange_one(comm):
 
 def test_a_team_keeps_order_uses_its_threads_and_holds_blas_to_one():
     meeting = threading.Barrier(3, timeout=20)
-    with Team.open(3) as team:
-        assert team.map(lambda x: (meeting.wait(), x)[1], [(x,) for x in range(9)]) == list(
+    with ThreadPool.open(3) as pool:
+        assert pool.map(lambda x: (meeting.wait(), x)[1], [(x,) for x in range(9)]) == list(
             range(9)
         )
         assert 1 in {
-            pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"
+            library_pool["num_threads"]
+            for library_pool in threadpool_info()
+            if library_pool["user_api"] == "blas"
         }
         with pytest.raises(ZeroDivisionError):
-            team.map(lambda x: 1 / x, [(x,) for x in range(-5, 5)])
+            pool.map(lambda x: 1 / x, [(x,) for x in range(-5, 5)])
 
 
 def test_a_team_raises_the_first_jobs_error_whichever_thread_meets_it():
@@ -111,10 +113,10 @@ def test_a_team_raises_the_first_jobs_error_whichever_thread_meets_it():
         raise ValueError(number)
 
     meeting = threading.Barrier(3, timeout=20)
-    with Team.open(3) as team:
+    with ThreadPool.open(3) as pool:
         for _ in range(50):
             with pytest.raises(ValueError, match="0"):
-                team.map(fail, [(0,), (1,), (2,)])
+                pool.map(fail, [(0,), (1,), (2,)])
 
 
 def test_one_process_takes_all_its_cores(monkeypatch):
@@ -137,7 +139,7 @@ def test_ranks_share_the_cores_that_they_have_in_common(comm, monkeypatch):
 def test_exchanges_move_each_row_between_its_owner_and_its_panels(comm, grids, rows):
     degrees = np.random.default_rng(0).integers(0, 9, rows)
     for shape in grids:
-        with Grid.open(Group(comm), Team(), shape) as grid:
+        with Grid.open(Group(comm), ThreadPool(), shape) as grid:
             for side in (0, 1):
                 axis = Axis(grid, side, deal(degrees[Ranges.even(grid.world, rows).mine], grid))
                 assert sorted(np.concatenate(comm.allgather(axis.owned))) == list(range(rows))

@@ -8,7 +8,7 @@ from sklearn.base import clone
 from support import assert_same_fit, share_of
 
 from gridfactor import ImplicitALS, SymNMF
-from gridfactor.devices.team import Team
+from gridfactor.devices.threads import ThreadPool
 from gridfactor.grid.axis import Axis
 from gridfactor.grid.grid import Grid
 from gridfactor.grid.group import Group
@@ -33,7 +33,7 @@ def communities(size, count, mixing, degree=5):
 def parts_of(world, x, parts):
     mine = slice(world.rank, None, world.size)
     edges = [Batch.of(x.row[mine], x.col[mine], x.data[mine], np.dtype(np.float32))]
-    return partition(world, Team(), edges, x.sum(axis=1) + 1.0, parts)
+    return partition(world, ThreadPool(), edges, x.sum(axis=1) + 1.0, parts)
 
 
 @pytest.mark.mpi
@@ -42,7 +42,7 @@ def test_a_halo_fetches_and_sums_the_rows_that_it_touches(comm, grids, hosts, si
     wanted = np.random.default_rng(0).random((comm.size, size)) < 0.4
     wanted[1] = False
     for shape in grids:
-        with Grid.open(Group(comm), Team(), shape) as grid:
+        with Grid.open(Group(comm), ThreadPool(), shape) as grid:
             band = Axis(
                 grid,
                 0,

@@ -91,7 +91,7 @@ def test_limits_may_change_between_runs(model, tmp_path):
 def test_a_resumed_fit_spends_nothing_on_an_svd_to_start_from(model, tmp_path, monkeypatch):
     model = stopped(small(model), X, tmp_path / "c")
     monkeypatch.delattr("gridfactor.models.start.nndsvd_start")
-    monkeypatch.delattr("gridfactor.models.als.lean_to_pattern")
+    monkeypatch.delattr("gridfactor.models.als.spectral_start")
     assert model.fit(X).summary_["resumed_after"] == 1
 
 

@@ -7,7 +7,7 @@ import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 from support import launch
 
-from gridfactor.devices.team import Team
+from gridfactor.devices.threads import ThreadPool
 from gridfactor.kernels import arrays, dense, random, sparse
 from gridfactor.kernels.simd import lanes
 from gridfactor.kernels.text import whole_records
@@ -76,8 +76,8 @@ def test_sorting_on_threads_keeps_repeats_in_order(rule, combine):
         Batch.of(*part, np.dtype(float))
         for part in zip(*(np.array_split(a, 5) for a in (rows, columns, values)), strict=True)
     ]
-    with Team.open(3) as team:
-        block = Block.from_batches(team, batches, 301).transposed(team, 202)
+    with ThreadPool.open(3) as pool:
+        block = Block.from_batches(pool, batches, 301).transposed(pool, 202)
     merged, low, zero = sparse.compact(tuple(block), rule, -1.0, False)
 
     repeats = {}

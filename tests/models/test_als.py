@@ -134,7 +134,7 @@ def test_by_default_the_longer_rows_soon_take_one_step(transpose):
 
 
 @pytest.mark.parametrize(("iteration", "reach"), [(3, 1.2), (4, 1.4), (9, 1.6)])
-def test_later_cg_steps_send_the_rows_past_their_solutions(iteration, reach):
+def test_later_cg_steps_send_the_rows_past_their_solutions(iteration, relaxation):
     settings = {"alpha": 3, "reg": 0.2, "reg_exponent": 1, "cg_steps": 80, **EXACT}
     before, after = (
         ImplicitALS(5, max_iter=n, **settings).fit(X) for n in (iteration - 1, iteration)
@@ -142,7 +142,7 @@ def test_later_cg_steps_send_the_rows_past_their_solutions(iteration, reach):
     c, start = reference.confidence(R, 3), before.row_factors_
     ridges = [reference.ridge(known, 0.2, 1) for known in (R != 0, R.T != 0)]
     best = reference.weighted_least_squares(c, R > 0, before.col_factors_, ridges[0])
-    x = start + reach * (best - start)
+    x = start + relaxation * (best - start)
     y = reference.weighted_least_squares(c.T, R.T > 0, x, ridges[1])
     assert_allclose(after.row_factors_, x, atol=1e-8)
     assert_allclose(after.col_factors_, y, atol=1e-8)

@@ -34,7 +34,7 @@ def test_every_grid_gives_the_factors_of_one_process(
 @pytest.mark.mpi
 @pytest.mark.parametrize("model", [m for m in MODELS if not isinstance(m, NTF)], ids=repr)
 def test_several_hosts_give_the_factors_of_one_process(comm, grids, hosts, model, monkeypatch):
-    def uneven_parts(world, team, edges, weights, parts):
+    def uneven_parts(world, pool, edges, weights, parts):
         """Rank 0 owns nothing."""
         return np.random.default_rng(0).integers(1, parts, len(weights), np.int32)
 
@@ -78,7 +78,7 @@ def test_rounding_does_not_choose_the_start_of_mirrored_data(seed):
 @pytest.mark.parametrize("model", MODELS, ids=repr)
 @pytest.mark.parametrize("dense", [False, True])
 def test_threads_give_the_factors_of_one_thread(model, dense, monkeypatch):
-    monkeypatch.setattr("gridfactor.devices.team._LEAST_WORK", 4000)
+    monkeypatch.setattr("gridfactor.devices.threads._LEAST_WORK", 4000)
     x = power_law(500, 500)
     x = x.sign() if getattr(model, "hypergraph", False) else x
     x = x.toarray().reshape(500, 20, 25) if isinstance(model, NTF) else x.toarray() if dense else x

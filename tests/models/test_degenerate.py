@@ -16,7 +16,7 @@ from support import assert_same_fit, share_of
 from gridfactor import NMF, NTF, ExplicitALS, HierNMF, ImplicitALS, InputError, JointNMF, SymNMF
 from gridfactor.analysis import recommend
 from gridfactor.errors import Stopped
-from gridfactor.jobs.use import Use
+from gridfactor.jobs.open_model import OpenModel
 
 pytestmark = pytest.mark.usefixtures("each_device")
 
@@ -172,7 +172,7 @@ def test_an_update_of_one_entry(comm, recorded, model):
 def test_recommending_and_evaluating_for_fewer_users_than_ranks(comm, recorded, model):
     model = small(model).fit(RATINGS)
     test = pd.DataFrame({"user": [2], "item": [8], "value": [4]})
-    with Use.open(model._fitted, recorded, 1) as use:
+    with OpenModel.open(model._fitted, recorded, 1) as use:
         table = pl.concat(recommend.recommend(use.world, use.device, use.fitted))
         metrics = use.evaluate(share(test, comm), {}, 2, False, None)
     recorded.assert_ranks_agree()

@@ -13,7 +13,7 @@ from support import power_law
 
 from gridfactor import NMF, SVD, InputError, SymNMF, load
 from gridfactor.devices.cpu import Cpu
-from gridfactor.devices.team import Team
+from gridfactor.devices.threads import ThreadPool
 from gridfactor.grid.grid import Grid
 from gridfactor.grid.group import Group
 from gridfactor.matrix.dense import DenseMatrix
@@ -188,7 +188,7 @@ def test_compressed_nmf_ends_on_the_true_matrix(max_iter):
 def test_sampled_equations_are_unbiased_and_always_hold_the_heavy_rows(dense, monkeypatch):
     monkeypatch.setattr("gridfactor.matrix.sampled._LEAST", 4)
     grid, rule, entries = (
-        Grid((1, 1), Group(), Group(), Group(), Team(), Cpu(Team())),
+        Grid((1, 1), Group(), Group(), Group(), ThreadPool(), Cpu(ThreadPool())),
         ValueRule(A.dtype),
         X.tocoo(),
     )

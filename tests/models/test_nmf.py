@@ -11,7 +11,7 @@ from support import assert_same_fit, power_law, share_of
 
 from gridfactor import NMF, InputError, SymNMF
 from gridfactor.devices.cpu import Cpu
-from gridfactor.devices.team import Team
+from gridfactor.devices.threads import ThreadPool
 from gridfactor.grid.grid import Grid
 from gridfactor.grid.group import Group
 from gridfactor.kernels import sparse
@@ -33,7 +33,7 @@ FORMS = pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_array])
 
 
 def operator(a):
-    grid = Grid((1, 1), Group(), Group(), Group(), Team(), Cpu(Team()))
+    grid = Grid((1, 1), Group(), Group(), Group(), ThreadPool(), Cpu(ThreadPool()))
     return DenseMatrix.from_table(
         grid, Table(name="", shape=a.shape, rule=ValueRule(a.dtype), array=a)
     )
@@ -206,7 +206,7 @@ def test_a_sparse_product_that_scatters_gives_the_dense_fit(comm, grids, threads
     monkeypatch.setattr("gridfactor.devices.cpu.sparse._CACHED", 0)
     scatter = Mock(wraps=sparse.add_transposed_product)
     monkeypatch.setattr("gridfactor.kernels.sparse.add_transposed_product", scatter)
-    monkeypatch.setattr("gridfactor.devices.team._LEAST_WORK", 64)
+    monkeypatch.setattr("gridfactor.devices.threads._LEAST_WORK", 64)
     settings = {"start": "random", "solver": "bpp", "dtype": "float64", "max_iter": 3, "tol": 0}
     for x in (power_law(203, 11), power_law(3, 150)):
         truth = NMF(2, **settings).fit(x.toarray())

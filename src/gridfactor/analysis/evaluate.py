@@ -34,7 +34,7 @@ class Truth:
     @classmethod
     def spread(cls, world: Group, device: Device, entries: Entries, merge: Merge) -> Truth:
         """Merge the entries as training entries are, and deal out the users. Collective."""
-        with Grid.open(world, device.host_team, (world.size, 1)) as grid:
+        with Grid.open(world, device.host_pool, (world.size, 1)) as grid:
             a, _ = distribute(grid, entries, merge)
             if a.count() == 0:
                 raise InputError(f"{entries.name} has no entries to test on")
@@ -67,7 +67,7 @@ class Truth:
         """RMSE and MAE. Collective."""
         rows, columns = self.places(fitted)
         i, j, ratings = self.block.batch(rows)
-        misses = np.abs(scores_of(fitted, self.device.host_team, i, columns[j]) - ratings)
+        misses = np.abs(scores_of(fitted, self.device.host_pool, i, columns[j]) - ratings)
         count, squares, total = self.world.allreduce(
             np.array([len(i), misses @ misses, misses.sum()]), np.float64
         )
@@ -84,16 +84,16 @@ class Truth:
         )
         sums, listed = np.zeros(len(_RANKING) + 1), np.zeros(items + 1, np.int32)
         discounts = 1 / np.log2(np.arange(2, min(n, max(items, len(columns))) + 2))
-        step, team = run_length(fitted, n), self.device.host_team
+        step, pool = run_length(fitted, n), self.device.host_pool
         with self.world.agree():
             for lo in range(0, len(rows), step):
                 these = rows[lo : lo + step]
                 who, wanted, values = self.block.take(
-                    team, np.arange(lo, lo + len(these)), columns
+                    pool, np.arange(lo, lo + len(these)), columns
                 ).batch(np.arange(len(these)))
                 relevant = (values > 0) | fitted.has_ratings
                 totals = np.bincount(who[relevant], minlength=len(these))
-                seen = Block.empty(len(these)) if include_seen else seen_by(fitted, team, these)
+                seen = Block.empty(len(these)) if include_seen else seen_by(fitted, pool, these)
                 best = (
                     ranker.by_popularity(seen, n) if popular else ranker.for_users(these, seen, n)
                 )[0]

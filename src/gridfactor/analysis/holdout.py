@@ -8,7 +8,7 @@ import numpy as np
 from gridfactor.analysis.evaluate import Truth
 from gridfactor.errors import InputError
 from gridfactor.grid.group import Group
-from gridfactor.io.store.fitted import Fitted, Known, Side
+from gridfactor.io.store.fitted import Fitted, Side, TrainingEntries
 from gridfactor.kernels import random
 from gridfactor.kernels.arrays import Array, Finder
 from gridfactor.matrix.block import Block
@@ -69,7 +69,7 @@ class Validator:
     """Scores factors on the held-out entries of a sample of the users. Collective throughout."""
 
     def __init__(self, a: SparseMatrix, held_out: Entries, merge: Merge, ratings: bool) -> None:
-        self.a, self.ratings, (world, team) = a, ratings, (a.grid.world, a.grid.team)
+        self.a, self.ratings, (world, pool) = a, ratings, (a.grid.world, a.grid.pool)
         self.metric = "rmse" if ratings else f"ndcg@{_N}"
         mine = np.unique(
             np.concatenate([np.empty(0, np.int32), *(b.rows for b in held_out.batches)])
@@ -81,9 +81,9 @@ class Validator:
         self.truth = Truth.spread(world, a.grid.device, entries, merge)
         places = finder.places(a.rows.panel)
         here = np.flatnonzero(places >= 0)
-        past = a.block.take(team, here, a.columns.panel).batch(places[here])
-        block = Block.from_batches(team, [Batch(*map(world.allgather, past))], len(self.users))
-        self.known = Known(block, None, np.arange(a.shape[1], dtype=np.int32))
+        past = a.block.take(pool, here, a.columns.panel).batch(places[here])
+        block = Block.from_batches(pool, [Batch(*map(world.allgather, past))], len(self.users))
+        self.known = TrainingEntries(block, None, np.arange(a.shape[1], dtype=np.int32))
         self._places = finder.places(a.rows.owned)
         self._counts = {"counts": a.row_counts()}, {"counts": a.by_side(1).row_counts()}
 

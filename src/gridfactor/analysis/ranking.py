@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from gridfactor.devices.device import Device
-from gridfactor.devices.team import Team
+from gridfactor.devices.threads import ThreadPool
 from gridfactor.grid.group import Group
 from gridfactor.io.store.fitted import Fitted
 from gridfactor.io.tables import to_root
@@ -21,7 +21,7 @@ class Ranker:
     """A recommender's best items for users, among those that `allowed` numbers."""
 
     def __init__(self, fitted: Fitted, device: Device, allowed: Array | None = None) -> None:
-        self.fitted, self.team, items = fitted, device.host_team, fitted.side(1)
+        self.fitted, self.pool, items = fitted, device.host_pool, fitted.side(1)
         allowed = items.held if allowed is None else allowed
         vectors = items.factors
         if "biases" in items.arrays:
@@ -47,7 +47,7 @@ class Ranker:
             offsets += users.pick("biases", rows)
         items, scores = self._scored.best(queries, seen, n)
         scores += offsets[:, None]
-        theirs = seen.take(self.team, np.flatnonzero(cold), self.fitted.side(1).held)
+        theirs = seen.take(self.pool, np.flatnonzero(cold), self.fitted.side(1).held)
         items[cold], scores[cold] = self.by_popularity(theirs, n)
         return items, scores
 
@@ -57,7 +57,7 @@ def is_cold(fitted: Fitted, rows: Array) -> Array:
     return fitted.rows.is_unlearnt(rows, fitted.has_ratings)
 
 
-def scores_of(fitted: Fitted, team: Team, rows: Array, columns: Array) -> Array:
+def scores_of(fitted: Fitted, pool: ThreadPool, rows: Array, columns: Array) -> Array:
     """The score of each pair. An unknown user or item (−1) has zeros for factors and bias."""
     users, items = fitted.rows, fitted.side(1)
     scores = np.full(len(rows), float(fitted.numbers.get("mean", 0)))
@@ -69,7 +69,7 @@ def scores_of(fitted: Fitted, team: Team, rows: Array, columns: Array) -> Array:
             users.factors, items.factors, rows[lo:hi], columns[lo:hi], scores[lo:hi]
         )
 
-    team.map(run, team.spans(len(rows), users.factors.shape[1]))
+    pool.map(run, pool.spans(len(rows), users.factors.shape[1]))
     if "fallback" in fitted.numbers:  # with no mean or biases, zeros would predict a rating of 0
         scores[is_cold(fitted, rows) | items.is_unlearnt(columns, True)] = fitted.numbers[
             "fallback"

@@ -10,10 +10,10 @@ import polars as pl
 from gridfactor.analysis.history import UserProblem
 from gridfactor.analysis.ranking import Ranker, in_turns, is_cold, run_length, scores_of, turns
 from gridfactor.devices.device import Device
-from gridfactor.devices.team import Team
+from gridfactor.devices.threads import ThreadPool
 from gridfactor.errors import InputError
 from gridfactor.grid.group import Group
-from gridfactor.io.store.fitted import Fitted, Known, Side
+from gridfactor.io.store.fitted import Fitted, Side, TrainingEntries
 from gridfactor.io.tables import Table, series, to_root
 from gridfactor.io.text.columns import as_number
 from gridfactor.io.text.lists import is_mapping, read_ids, read_texts
@@ -41,14 +41,14 @@ def required(index: Index, wanted: Any, what: str) -> Array:
     return places
 
 
-def seen_by(fitted: Fitted, team: Team, rows: Array) -> Block:
+def seen_by(fitted: Fitted, pool: ThreadPool, rows: Array) -> Block:
     """The training entries of these users."""
     if fitted.known is None:
         raise InputError(
             "the model was saved without its training entries, so it does not know what its users "
             "have seen. Fit it with keep-entries on, or give include-seen"
         )
-    return fitted.known.of(team, rows)
+    return fitted.known.of(pool, rows)
 
 
 def _as_known(index: Index, wanted: list[Any]) -> tuple[Array, Array]:
@@ -115,7 +115,7 @@ def _with_newcomer(fitted: Fitted, entries: Block) -> Fitted:
     return replace(
         fitted,
         rows=Side(np.array(["new"], object), arrays),
-        known=Known(entries, None, fitted.side(1).held),
+        known=TrainingEntries(entries, None, fitted.side(1).held),
     )
 
 
@@ -134,7 +134,7 @@ def recommend(
 ) -> Table:
     """The n best items for `users`, for all, or for a new user who has `items`. Collective."""
     require_recommender(fitted, "recommend")
-    ids, team = fitted.side(1).ids, device.host_team
+    ids, pool = fitted.side(1).ids, device.host_pool
     with world.agree():
         if users is not None and items is not None:
             raise InputError("give either users or the items of a new user, not both")
@@ -167,7 +167,7 @@ def recommend(
     def make(part: slice) -> pl.DataFrame:
         these = rows_in(part)
         cold = is_cold(fitted, these)
-        seen = Block.empty(len(these)) if include_seen else seen_by(fitted, team, these)
+        seen = Block.empty(len(these)) if include_seen else seen_by(fitted, pool, these)
         best, scores = ranker.for_users(these, seen, n)
         who, place = np.nonzero(best >= 0)
         chosen = best[who, place]
@@ -178,7 +178,7 @@ def recommend(
         if problem is None:
             return frame
         return _with_reasons(
-            frame, problem, seen_by(fitted, team, np.where(cold, -1, these)), best, shown
+            frame, problem, seen_by(fitted, pool, np.where(cold, -1, these)), best, shown
         )
 
     return in_turns(world, parts, make)
@@ -223,13 +223,15 @@ def similar(
     return in_turns(world, turns(world, len(rows), run_length(fitted, n)), make)
 
 
-def predict(world: Group, team: Team, fitted: Fitted, pairs: Entries) -> Iterator[pl.DataFrame]:
+def predict(
+    world: Group, pool: ThreadPool, fitted: Fitted, pairs: Entries
+) -> Iterator[pl.DataFrame]:
     """The score of each pair, in the input's order. Collective."""
     users, items = pairs.labels(0), pairs.labels(1)
     rows, columns = fitted.rows.index.find(users), fitted.side(1).index.find(items)
-    pairs.level(world)
+    pairs.pad_batches(world)
     for i, j, _ in pairs.batches:
-        scores = scores_of(fitted, team, rows[i], columns[j]).astype(fitted.rows.factors.dtype)
+        scores = scores_of(fitted, pool, rows[i], columns[j]).astype(fitted.rows.factors.dtype)
         frame = pl.DataFrame({"user": series(users[i]), "item": series(items[j]), "score": scores})
         if min(rows.min(), columns.min()) < 0:
             frame = frame.with_columns(known=(rows[i] >= 0) & (columns[j] >= 0))

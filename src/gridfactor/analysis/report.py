@@ -13,7 +13,7 @@ from gridfactor.analysis import figures, tree
 from gridfactor.analysis.clusters import cluster_summary, topics
 from gridfactor.analysis.recommend import similar
 from gridfactor.devices.cpu import Cpu
-from gridfactor.devices.team import Team
+from gridfactor.devices.threads import ThreadPool
 from gridfactor.errors import InputError
 from gridfactor.grid.group import Group
 from gridfactor.io.store.fitted import Fitted
@@ -63,11 +63,11 @@ def _joined(frame: pl.DataFrame, by: str, ids: str, names: str) -> dict[Any, str
     return dict(frame.group_by(by, maintain_order=True).agg(text.str.join(" · ")).rows())
 
 
-def _neighbours(fitted: Fitted, team: Team, names: Any) -> str:
+def _neighbours(fitted: Fitted, pool: ThreadPool, names: Any) -> str:
     items = fitted.side(1)
     top = np.argsort(-items.arrays["counts"], kind="stable")[:15]
     near = _joined(
-        pl.concat(similar(Group(), Cpu(team), fitted, 1, items.ids[top], 4, names)),
+        pl.concat(similar(Group(), Cpu(pool), fitted, 1, items.ids[top], 4, names)),
         "item",
         "similar",
         "title",
@@ -132,7 +132,7 @@ def _pictures(
 
 def page(
     fitted: Fitted,
-    team: Team,
+    pool: ThreadPool,
     facts: Mapping[str, str],
     side: int,
     names: Any,
@@ -158,7 +158,7 @@ def page(
     )
     details = ""
     if fitted.is_recommender and not image_shape:
-        details = _neighbours(fitted, team, names)
+        details = _neighbours(fitted, pool, names)
     elif fitted.model != "svd" and not image_shape:
         details = _components(fitted, side, names)
     title = html.escape(f"gridfactor: {facts['model']}")

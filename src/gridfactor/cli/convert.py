@@ -9,7 +9,7 @@ from gridfactor.cli.flags import as_json, reading_flags, threads_flag
 from gridfactor.cli.output import print_lines
 from gridfactor.grid import launch
 from gridfactor.jobs.options import READING
-from gridfactor.jobs.summary import matrix_line, read_as
+from gridfactor.jobs.summary import matrix_line, read_as_line
 
 
 @click.command()
@@ -36,7 +36,7 @@ def convert(source: str, output: str, threads: int | None, as_json: bool, **read
         return click.echo(json.dumps(made))
     return print_lines(
         {
-            "input": f"{source} ({read_as(made['read_as'])})",
+            "input": f"{source} ({read_as_line(made['read_as'])})",
             "matrix": matrix_line(made),
             "file": output,
         }

@@ -43,12 +43,12 @@ def update(
     from gridfactor.io.root import claimed
     from gridfactor.io.store import model_file
     from gridfactor.jobs import update
-    from gridfactor.jobs.use import Use
+    from gridfactor.jobs.open_model import OpenModel
 
     # The claim comes first, so that an update in place starts from the last one's result.
     with (
         claimed(Group(comm), output, new),
-        Use.open(model, comm, threads, leaves_row_ids=True) as use,
+        OpenModel.open(model, comm, threads, leaves_row_ids=True) as use,
         Progress(sweeps, use.world.rank == 0).watching() as watchers,
     ):
         fitted = update.update(use, new, reading, sweeps, watchers)

@@ -45,12 +45,12 @@ def opened(
     device: str = "cpu",
     leaves_row_ids: bool = False,
 ) -> Iterator[Any]:
-    """A `Use` of the model file, once it is known that the output can be written."""
+    """A `OpenModel` of the model file, once it is known that the output can be written."""
     comm = launch.connect()
     from gridfactor.io.root import check_output
-    from gridfactor.jobs.use import Use
+    from gridfactor.jobs.open_model import OpenModel
 
-    with Use.open(model, comm, threads, device, leaves_row_ids) as use:
+    with OpenModel.open(model, comm, threads, device, leaves_row_ids) as use:
         if output is not None:
             check_output(use.world, output, model, *inputs)
         yield use

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from gridfactor.devices.sparse import Compressed, SparseRows
-from gridfactor.devices.team import Team
+from gridfactor.devices.threads import ThreadPool
 from gridfactor.kernels.arrays import Array
 
 
@@ -30,12 +30,12 @@ class Device(ABC):
     Its arrays take NumPy's operators and functions, but do not mix with the host's. Their rows are
     padded as `zeros` pads them. Reading, laying out and saving are the host's work.
 
-    The kernels that take plain arrays work on one run of rows, which `team` deals out.
+    The kernels that take plain arrays work on one run of rows, which `pool` deals out.
     """
 
     name: str
-    team: Team
-    host_team: Team  # the rank's threads
+    pool: ThreadPool
+    host_pool: ThreadPool  # the rank's threads
     memory: float  # the bytes that this rank may use here
 
     @abstractmethod

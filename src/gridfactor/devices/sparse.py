@@ -84,7 +84,7 @@ class Systems:
     """What defines each row's problem beside its entries, in the terms of `kernels.cg`."""
 
     is_implicit: bool
-    level: float
+    alpha_or_mean: float
     panel: Array
     diagonal: tuple[Array, Array, Array]
 
@@ -97,7 +97,7 @@ class Systems:
 class RowKernels(ABC):
     """The kernels of `kernels.cg`, on all rows of a part, or given a `State` on the owned ones."""
 
-    def solve(self, xs: Array, steps: int, reach: float) -> float | None:
+    def solve(self, xs: Array, steps: int, relaxation: float) -> float | None:
         """All steps on whole rows, and the loss; or None, if they are to be taken one by one."""
         return None
 
@@ -118,11 +118,11 @@ class RowKernels(ABC):
         """Complete the residuals and set the first directions. Returns Σ xᵀDx."""
 
     @abstractmethod
-    def advance(self, state: State, products: Array, moves: Array, reach: float) -> float:
+    def advance(self, state: State, products: Array, moves: Array, relaxation: float) -> float:
         """Take one step on each row, and write how far it moved. Returns the fall in the loss."""
 
     @abstractmethod
-    def conclude(self, state: State, curvatures: Array, moves: Array, reach: float) -> float:
+    def conclude(self, state: State, curvatures: Array, moves: Array, relaxation: float) -> float:
         """`advance` for the last step."""
 
     @abstractmethod

@@ -20,6 +20,7 @@ from gridfactor.io.root import claimed
 from gridfactor.io.store import model_file
 from gridfactor.io.store.fitted import Fitted
 from gridfactor.jobs.fit import fit
+from gridfactor.jobs.open_model import OpenModel
 from gridfactor.jobs.options import (
     DEVICE,
     MODELS,
@@ -30,7 +31,6 @@ from gridfactor.jobs.options import (
     resolve,
     variant_of,
 )
-from gridfactor.jobs.use import Use
 from gridfactor.kernels.arrays import Array
 
 
@@ -103,13 +103,13 @@ class Estimator(BaseEstimator):
         """The input, after any checks that scikit-learn expects."""
         return X
 
-    def _use(self, comm: Any = None) -> AbstractContextManager[Use]:
+    def _use(self, comm: Any = None) -> AbstractContextManager[OpenModel]:
         """Start work on the whole model."""
-        return Use.open(self._whole(), comm, self.n_threads)
+        return OpenModel.open(self._whole(), comm, self.n_threads)
 
-    def _ranking(self) -> AbstractContextManager[Use]:
+    def _ranking(self) -> AbstractContextManager[OpenModel]:
         """Start to rank with the whole model, on the estimator's device."""
-        return Use.open(
+        return OpenModel.open(
             self._whole(), None, self.n_threads, converted("device", DEVICE, self.device)
         )
 

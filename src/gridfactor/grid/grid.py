@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike
 
 from gridfactor.devices.cpu import Cpu
 from gridfactor.devices.device import Device
-from gridfactor.devices.team import Team
+from gridfactor.devices.threads import ThreadPool
 from gridfactor.errors import InputError
 from gridfactor.grid.clock import Clock
 from gridfactor.grid.group import Group
@@ -29,27 +29,27 @@ def check_shape(shape: Shape, ranks: int) -> None:
 class Grid:
     """Rank i·C + j is at (i, j). `along_row` is the ranks (i, ·), `along_column` is (·, j).
 
-    `team` works on the host's arrays. Factors and panels are on `device`.
+    `pool` works on the host's arrays. Factors and panels are on `device`.
     """
 
     shape: Shape
     world: Group
     along_row: Group
     along_column: Group
-    team: Team
+    pool: ThreadPool
     device: Device
     _packed: dict[tuple[int, DTypeLike], Array] = field(default_factory=dict)
 
     @classmethod
     @contextlib.contextmanager
     def open(
-        cls, world: Group, team: Team, shape: Shape, device: Device | None = None
+        cls, world: Group, pool: ThreadPool, shape: Shape, device: Device | None = None
     ) -> Iterator[Grid]:
         """Arrange the ranks of `world`. Collective, on entering and on leaving."""
         check_shape(shape, world.size)
         i, j = divmod(world.rank, shape[1])
         with world.split(i) as along_row, world.split(j) as along_column:
-            yield cls(shape, world, along_row, along_column, team, device or Cpu(team))
+            yield cls(shape, world, along_row, along_column, pool, device or Cpu(pool))
 
     def room_for_message(self, count: int, like: Array) -> Array:
         """Room for `count` rows like those given. All exchanges share it, so one runs at a time."""

@@ -4,7 +4,7 @@ import contextlib
 import json
 import math
 from collections.abc import Callable, Iterator
-from typing import Any, Literal, SupportsFloat, SupportsInt
+from typing import TYPE_CHECKING, Any, Literal, SupportsFloat, SupportsInt
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -13,10 +13,16 @@ from gridfactor import errors
 from gridfactor.grid.clock import Clock
 from gridfactor.kernels.arrays import Array, offsets
 
+if TYPE_CHECKING:
+    from mpi4py.MPI import Intracomm
+
 # The most bytes in one call. Libraries refuse counts past 2³¹, and copy what they sum or sort.
 PIECE, GATHERED = 1 << 25, 1 << 30
 _POLLS = 4  # at a time, since each moves a message on by only one step of its protocol
 MESSAGE = 1 << 20  # the same, between two ranks
+
+type Comm = Intracomm | None
+"""An mpi4py communicator, or None for this process alone."""
 
 type Operation = Literal["sum", "max", "min"]
 

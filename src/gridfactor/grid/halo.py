@@ -111,7 +111,7 @@ class Halo(Axis):
         with (
             device.for_mpi(sent, received) as (outgoing, incoming),
             self.group.swapping(outgoing, sent_counts, incoming, received_counts) as progress,
-            device.team.attending(progress),
+            device.pool.attending(progress),
         ):
             yield
 
@@ -122,8 +122,8 @@ class Halo(Axis):
             if source.ndim == 1:
                 packed[:] = source[stage.sent]
             else:
-                spans = device.team.spans(len(packed), source.shape[1])
-                device.team.map(
+                spans = device.pool.spans(len(packed), source.shape[1])
+                device.pool.map(
                     device.pack, [(source, stage.sent[a:b], packed[a:b]) for a, b in spans]
                 )
         with self._swapping(
@@ -145,8 +145,8 @@ class Halo(Axis):
                 if partial.ndim == 1:
                     target[places] += sums
                 else:
-                    spans = device.team.spans(len(sums), partial.shape[1])
-                    device.team.map(
+                    spans = device.pool.spans(len(sums), partial.shape[1])
+                    device.pool.map(
                         device.add_to, [(sums[a:b], places[a:b], target) for a, b in spans]
                     )
 

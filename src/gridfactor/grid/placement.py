@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from gridfactor.devices.cpu import Cpu
 from gridfactor.devices.device import Device
-from gridfactor.devices.team import Team
+from gridfactor.devices.threads import ThreadPool
 from gridfactor.errors import InputError
 from gridfactor.grid import launch
 from gridfactor.grid.group import Group
@@ -23,7 +23,7 @@ def _require_cupy() -> None:
 
 
 @contextlib.contextmanager
-def _open_gpu(world: Group, team: Team) -> Iterator[Device]:
+def _open_gpu(world: Group, pool: ThreadPool) -> Iterator[Device]:
     """A host's ranks take its visible GPUs in turn."""
     with world.agree():
         _require_cupy()
@@ -34,12 +34,12 @@ def _open_gpu(world: Group, team: Team) -> Iterator[Device]:
             gpu = cuda.choose(host.rank if host.size > 1 else None)
         sharers = host.share(gpu.pci_bus_id).count(gpu.pci_bus_id)
     is_direct = world.size > 1 and launch.is_cuda_aware()
-    with cuda.opened(gpu, team, sharers, is_direct) as device:
+    with cuda.opened(gpu, pool, sharers, is_direct) as device:
         yield device
 
 
 def open_device(
-    world: Group, team: Team, name: str | None
+    world: Group, pool: ThreadPool, name: str | None
 ) -> contextlib.AbstractContextManager[Device]:
     """The rank's cores, or for "cuda" a GPU. Collective."""
-    return _open_gpu(world, team) if name == "cuda" else contextlib.nullcontext(Cpu(team))
+    return _open_gpu(world, pool) if name == "cuda" else contextlib.nullcontext(Cpu(pool))

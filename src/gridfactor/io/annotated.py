@@ -115,6 +115,6 @@ def take(data: Any, request: Request) -> Entries | Table:
         )
     source = _stacked(matrix, request) if is_sparse else arrays.from_dense(matrix, request)
     source.name = _OBJECT
-    source.understood["format"] = "anndata"
+    source.read_as["format"] = "anndata"
     source.name_sides(allgather_ids(world, rows), columns)
     return source

@@ -34,7 +34,7 @@ def as_table(name: str, array: Any, request: Request, kind: str) -> Table:
         name=name,
         shape=unfolding.matrix if unfolding else array.shape,
         rule=request.rule,
-        understood={"format": kind},
+        read_as={"format": kind},
         array=array,
         unfolding=unfolding,
     )
@@ -48,7 +48,7 @@ def no_entries(name: str, shape: Any, dtype: np.dtype, request: Request, kind: s
         name=name,
         shape=shape,
         rule=request.rule,
-        understood={"format": kind},
+        read_as={"format": kind},
         batches=request.batches(),
     )
 
@@ -121,7 +121,7 @@ def from_rows(name: str, array: Array, request: Request, kind: str) -> Table:
         name=name,
         shape=unfolding.matrix,
         rule=request.rule,
-        understood={"format": kind},
+        read_as={"format": kind},
         array=array.reshape(len(array) * each, unfolding.matrix[1]),
         first=int(starts[world.rank]) * each,
         unfolding=unfolding if request.tensor else None,

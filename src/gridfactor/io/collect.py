@@ -124,7 +124,7 @@ class Collector:
         """Append a batch, whose values have been checked. Without any, each is 1."""
         dtype = self._request.rule.dtype
         jobs = list(zip(self._sides, (rows, columns), strict=True))
-        i, j = self._request.team.map(_Dictionary.encode, jobs)
+        i, j = self._request.pool.map(_Dictionary.encode, jobs)
         self._batches.append(
             Batch.of(i, j, np.ones(len(i), dtype) if values is None else values, dtype)
         )
@@ -152,11 +152,11 @@ class Collector:
         return _joined(integers, words) if len(integers) else words
 
     def entries(
-        self, name: str, integers: tuple[bool, bool] = (True, True), **understood: Any
+        self, name: str, integers: tuple[bool, bool] = (True, True), **read_as: Any
     ) -> Entries:
         """All that was added. Text becomes integers on the sides where it may. Collective.
 
-        `understood` has at least the `format`, and the names of the `columns` that were read.
+        `read_as` has at least the `format`, and the names of the `columns` that were read.
         """
         request, batches = self._request, self._batches
         labels = [self._labels(name, side, integers[side]) for side in (0, 1)]
@@ -176,14 +176,14 @@ class Collector:
         if isinstance(batches, Tally) and batches.entries:
             for side in (0, 1):
                 batches.renumber(side, tables[side][-1])
-        request.team.map(renumber, [(number,) for number in range(len(batches))])
+        request.pool.map(renumber, [(number,) for number in range(len(batches))])
         entries = Entries(
             name=name,
             shape=(row_ids.ranges.size, column_ids.ranges.size),
             rule=request.rule,
             spread_ids=(row_ids, column_ids),
             listed=True,
-            understood=understood,
+            read_as=read_as,
             batches=batches,
             times=self._times,
         )

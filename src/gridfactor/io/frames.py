@@ -131,10 +131,10 @@ class FrameEntries:
             raise InputError(f"{part}, row {first + error.args[0]}: {error.args[1]}") from None
         self._collector.add(rows, others, values, times)
 
-    def entries(self, integers: tuple[bool, bool] = (True, True), **understood: Any) -> Entries:
+    def entries(self, integers: tuple[bool, bool] = (True, True), **read_as: Any) -> Entries:
         """All that was added. Collective."""
         columns = [self._names[j] for j in self._chosen]
-        return self._collector.entries(self._name, integers, **understood, columns=columns)
+        return self._collector.entries(self._name, integers, **read_as, columns=columns)
 
 
 def frame_table(

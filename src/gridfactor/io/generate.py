@@ -9,7 +9,7 @@ from itertools import pairwise
 import numpy as np
 import polars as pl
 
-from gridfactor.devices.team import Team
+from gridfactor.devices.threads import ThreadPool
 from gridfactor.errors import InputError
 from gridfactor.grid.group import Group
 from gridfactor.io.files import PathLike
@@ -88,16 +88,16 @@ class Planted:
 
 def _write_runs(
     world: Group,
-    team: Team,
+    pool: ThreadPool,
     path: PathLike,
     make: Callable[[int, int], bytes],
     runs: Sequence[tuple[int, int]],
 ) -> None:
     with written_by_root(world, path, lambda name: name.open("wb")) as write:
-        each = int(world.min(team.size))
+        each = int(world.min(pool.size))
         for first in range(0, len(runs), world.size * each):
             mine = runs[first + world.rank * each :][:each]
-            made = np.frombuffer(b"".join(team.map(make, mine)), np.uint8)
+            made = np.frombuffer(b"".join(pool.map(make, mine)), np.uint8)
             write(lambda file, data: file.write(data), world.gather(made))
 
 
@@ -109,19 +109,19 @@ def _as_text(path: PathLike, frame: pl.DataFrame, header: bool) -> bytes:
 
 
 def write_planted(
-    world: Group, team: Team, data: Planted, path: PathLike, labels: PathLike | None
+    world: Group, pool: ThreadPool, data: Planted, path: PathLike, labels: PathLike | None
 ) -> None:
     """Write the entries, and perhaps the rows' groups, as delimited text. Collective."""
     _write_runs(
-        world, team, path, lambda lo, hi: _as_text(path, data.frame(lo, hi), lo == 0), data.runs()
+        world, pool, path, lambda lo, hi: _as_text(path, data.frame(lo, hi), lo == 0), data.runs()
     )
     if labels is not None:
-        _write_runs(world, team, labels, lambda *_: _as_text(labels, data.labels(), True), [(0, 0)])
+        _write_runs(world, pool, labels, lambda *_: _as_text(labels, data.labels(), True), [(0, 0)])
 
 
 def write_low_rank(
     world: Group,
-    team: Team,
+    pool: ThreadPool,
     path: PathLike,
     shape: tuple[int, int],
     k: int,
@@ -142,4 +142,4 @@ def write_low_rank(
         rows *= np.abs(1 + noise * rng.standard_normal(rows.shape, np.float32))
         return out.getvalue() + rows.astype("<f4").tobytes()
 
-    _write_runs(world, team, path, make, [(lo, min(lo + step, m)) for lo in range(0, m, step)])
+    _write_runs(world, pool, path, make, [(lo, min(lo + step, m)) for lo in range(0, m, step)])

@@ -79,5 +79,5 @@ def labelled_table(
     table.gaps = True
     table.name_sides(*ids)
     if margins:
-        table.understood["totals"] = " and ".join(margins)
+        table.read_as["totals"] = " and ".join(margins)
     return table

@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from gridfactor.devices.team import Team
+from gridfactor.devices.threads import ThreadPool
 from gridfactor.errors import InputError
 from gridfactor.grid import memory
 from gridfactor.grid.group import Group
@@ -33,7 +33,7 @@ class Request:
     """With `graph`, rows and columns share their ids. With `triples`, a frame lists entries."""
 
     world: Group
-    team: Team
+    pool: ThreadPool
     rule: ValueRule
     graph: bool = False
     triples: bool = False
@@ -91,7 +91,7 @@ class Request:
         """Refuse, before reading them, at least this many entries if they cannot fit."""
         if not self.count_only:
             memory.require(
-                memory.BYTES_PER_ENTRY * entries / self.world.size, self.team.memory, name
+                memory.BYTES_PER_ENTRY * entries / self.world.size, self.pool.memory, name
             )
 
     def runs(self, count: int) -> list[tuple[int, int]]:

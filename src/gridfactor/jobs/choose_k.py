@@ -108,10 +108,10 @@ def choose_k(
     recipe, options = recipe_for(model, options), options | {"k": max(ks)}
     tasks = [(k, number) for k in ks for number in range(count)]
     with (
-        session(comm, options["threads"]) as (world, team),
-        open_device(world, team, options["device"]) as device,
+        session(comm, options["threads"]) as (world, pool),
+        open_device(world, pool, options["device"]) as device,
     ):
-        source = read_source(world, team, data, recipe, options)
+        source = read_source(world, pool, data, recipe, options)
         if max(ks) > min(source.shape):
             raise InputError(
                 "k = {} is more than a side of {}, which is {} × {}".format(
@@ -119,7 +119,7 @@ def choose_k(
                 )
             )
         needed = cost_for(world, source, recipe, options).memory((1, 1))
-        room = min(_SMALL, world.min(team.memory) / 3)
+        room = min(_SMALL, world.min(pool.memory) / 3)
         apart = options["grid"] is None and needed < room and len(tasks) >= world.size > 1
         if apart:
             source, tasks = source.whole(world), tasks[world.rank :: world.size]

@@ -17,16 +17,16 @@ def convert(
     """Read `data` in float64 and write it out. Returns what it held. Collective."""
     timed = {"holdout": 0.5, "holdout_by": "time"} if reading["time_column"] else {}
     options = resolve("als", reading | timed | {"dtype": "float64"}, lambda option: option.flag)
-    with session(comm, threads) as (world, team), Grid.open(world, team, (world.size, 1)) as grid:
+    with session(comm, threads) as (world, pool), Grid.open(world, pool, (world.size, 1)) as grid:
         check_output(world, output, data)
-        source = read_any(world, team, data, options)
+        source = read_any(world, pool, data, options)
         if isinstance(source, Table) and source.has_gaps(world):
             source = source.entries(world, keep_zeros=True, skip_nan=True)
-            source.understood["gaps"] = True
+            source.read_as["gaps"] = True
         count = converted.write(grid, source, output)
     return {
         "output": output,
-        "read_as": source.understood,
+        "read_as": source.read_as,
         "shape": list(source.shape),
         "entries": count,
     }

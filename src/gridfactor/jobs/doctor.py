@@ -66,23 +66,23 @@ def examine(comm: Any, threads: int | None, output: str | None = None) -> dict[s
         library = launch.library()
     except InputError:
         library = None
-    with session(comm, threads) as (world, team):
+    with session(comm, threads) as (world, pool):
         mine = {
             "host": socket.gethostname(),
             "allowed_cores": allowed_cores(),
             "all_cores": os.cpu_count(),
             "share": cores_for(world),
-            "threads": team.size,
-            "memory": team.memory,
+            "threads": pool.size,
+            "memory": pool.memory,
         }
         ranks, network = world.share(mine), _network(world) if world.size > 1 else {}
-        speed = {"core": dataclasses.asdict(rates.of_cores(world, team))} if output else {}
+        speed = {"core": dataclasses.asdict(rates.of_cores(world, pool))} if output else {}
     names = dict.fromkeys(rank["host"] for rank in ranks)
     hosts = [_host([rank for rank in ranks if rank["host"] == name]) for name in names]
     blas = [
-        " ".join(filter(None, map(pool.get, ("internal_api", "version", "architecture"))))
-        for pool in threadpool_info()
-        if pool["user_api"] == "blas"
+        " ".join(filter(None, map(library_pool.get, ("internal_api", "version", "architecture"))))
+        for library_pool in threadpool_info()
+        if library_pool["user_api"] == "blas"
     ]
     report = {
         "mpi": library,

@@ -18,7 +18,7 @@ from gridfactor.io.files import PathLike
 from gridfactor.io.outputs import remove_leftovers
 from gridfactor.io.root import claimed
 from gridfactor.io.store import checkpoint, model_file
-from gridfactor.io.store.fitted import Fitted, Known, Side
+from gridfactor.io.store.fitted import Fitted, Side, TrainingEntries
 from gridfactor.jobs.checkpoints import Checkpoints, of_ids
 from gridfactor.jobs.matching import mismatch, places_in
 from gridfactor.jobs.options import RUNNING, Options, variant_of
@@ -34,7 +34,7 @@ from gridfactor.matrix.sparse import SparseMatrix
 from gridfactor.matrix.table import Table
 from gridfactor.models import als
 from gridfactor.models.loop import Callback, History, Solution
-from gridfactor.models.start import Earlier, Overwritten
+from gridfactor.models.start import Overwritten, WarmStart
 from gridfactor.version import VERSION
 
 
@@ -53,16 +53,16 @@ def _layout(problem: Problem) -> dict[str, Any]:
     blocks, linked = a.grid.world.counts(len(a.stored)), {}
     if isinstance(source, Linked):
         linked = {"graph": source.graph.name, "graph_entries": problem.more["links"].count()}
-        linked["graph_read_as"] = source.graph.understood
+        linked["graph_read_as"] = source.graph.read_as
     return linked | {
         "input": source.name,
-        "read_as": source.understood,
+        "read_as": source.read_as,
         "shape": list(source.unfolding.shape if source.unfolding else a.shape),
         "entries": int(blocks.sum()),
         "changes": problem.changes,
         "ranks": len(blocks),
         "grid": "{}x{}".format(*a.grid.shape),
-        "threads": a.grid.world.share(a.grid.team.size)[0],
+        "threads": a.grid.world.share(a.grid.pool.size)[0],
         "device": a.grid.world.share(a.grid.device.name)[0],
         "block_entries": blocks.tolist(),
     }
@@ -100,7 +100,11 @@ def _fitted(
 ) -> Fitted:
     """Put a solution in canonical order, with its record. Collective."""
     world = a.grid.world
-    known = Known(a.block, a.rows.panel, a.columns.panel) if options.get("keep_entries") else None
+    known = (
+        TrainingEntries(a.block, a.rows.panel, a.columns.panel)
+        if options.get("keep_entries")
+        else None
+    )
     sides = [
         Side.from_owned(
             f.axis.owned.astype(np.int64), {"factors": f.values}, f.axis.owned, f.axis.size
@@ -152,14 +156,14 @@ def _fitted(
     )
 
 
-def earlier_for(init: Fitted, source: Source) -> Earlier:
+def warm_start_for(init: Fitted, source: Source) -> WarmStart:
     """The rows of `init` that have the source's ids."""
     places = places_in(init, source, 0), places_in(init, source, 1)
     if max(side.max() for side in places) < 0:
         raise InputError(f"the model to start from has no id in common with {source.name}")
     if mismatch(init, source, 0, places[0]) and (error := mismatch(init, source, 1, places[1])):
         raise error
-    return Earlier(places, (init.rows.arrays, init.side(1).arrays))
+    return WarmStart(places, (init.rows.arrays, init.side(1).arrays))
 
 
 def _load_init(world: Group, path: str) -> Fitted:
@@ -209,7 +213,7 @@ def fit_source(
 ) -> Fitted:
     """Fit to an input that has been read, and use it up. Collective."""
     recipe, options = recipe_for(model, options), dict(options)
-    earlier = earlier_for(init, source) if init else None
+    warm_start = warm_start_for(init, source) if init else None
     fitted_to, held_out, stopper = source, None, None
     if options.get("holdout") and isinstance(source, Entries):
         from gridfactor.analysis import holdout
@@ -222,8 +226,8 @@ def fit_source(
         summary = _layout(problem)
         state = checkpoints and _resumed(checkpoints, problem, held_out, options)
         summary |= {"resumed_after": len(state["history"]["objective"])} if state else {}
-        if earlier:
-            summary["not_in_init"] = [int((places < 0).sum()) for places in earlier.places]
+        if warm_start:
+            summary["not_in_init"] = [int((places < 0).sum()) for places in warm_start.places]
         watchers.on_ready(summary)
         a: Any = problem.matrix
         with world.clock("start"):
@@ -234,7 +238,8 @@ def fit_source(
             idf = scaling.scale(a, options.get("scale"))
             run = Run(a, options, watchers.callbacks, stopper, checkpoints)
             solution, history = run.best_of(
-                recipe.build(a, options, Overwritten() if state else earlier, **problem.more), state
+                recipe.build(a, options, Overwritten() if state else warm_start, **problem.more),
+                state,
             )
             summary["bytes_per_iteration"] = world.counts(run.bytes_per_iteration()).tolist()
             solution.columns |= {} if idf is None else {"idf": idf}
@@ -268,8 +273,8 @@ def fit(
     kept = options["checkpoint"]
     with (
         claimed(Group(comm), kept, data, graph) if kept else contextlib.nullcontext(),
-        session(comm, options["threads"]) as (world, team),
-        open_device(world, team, options.get("device")) as device,
+        session(comm, options["threads"]) as (world, pool),
+        open_device(world, pool, options.get("device")) as device,
         Checkpoints.open(world, model, options, watchers.warn) as checkpoints,
     ):
         if options.get("init") is not None:
@@ -279,10 +284,10 @@ def fit(
         known = (init.rows.index, init.side(1).index) if init else (None, None)
         # Matching by id, with a model or with a graph, needs all the ids on every rank.
         asked = {"known": known, "leaves_ids_spread": init is None and model != "jointnmf"}
-        source = read_source(world, team, data, recipe_for(model, options), options, **asked)
+        source = read_source(world, pool, data, recipe_for(model, options), options, **asked)
         if isinstance(source, Entries) and model == "jointnmf":
             source = Linked.of(
-                source, read_graph(world, team, graph, options["dtype"], options["encoding"])
+                source, read_graph(world, pool, graph, options["dtype"], options["encoding"])
             )
         return fit_source(world, device, model, source, options, init, watchers, checkpoints)
 

@@ -10,7 +10,7 @@ from gridfactor.jobs.session import session
 
 
 def _planted(comm: Any, output: str, labels: str | None, *settings: Any) -> dict[str, Any]:
-    with session(comm, None) as (world, team):
+    with session(comm, None) as (world, pool):
         with world.agree():
             if output.endswith((".mtx", ".npy", ".npz", ".h5", ".parquet")):
                 raise InputError(f"entries are written as text, so name {output} .csv or .tsv")
@@ -19,7 +19,7 @@ def _planted(comm: Any, output: str, labels: str | None, *settings: Any) -> dict
             for path in filter(None, (output, labels)) if world.rank == 0 else ():
                 check_writable(path)
         data = Planted(*settings)
-        write_planted(world, team, data, output, labels)
+        write_planted(world, pool, data, output, labels)
     return {"shape": [data.rows, data.columns], "entries": data.entries}
 
 
@@ -60,6 +60,6 @@ def lowrank(
     """A dense matrix of low rank."""
     if not output.endswith(".npy"):
         raise InputError(f"a dense matrix is written as .npy, so {output} should be named so")
-    with session(comm, None) as (world, team):
-        write_low_rank(world, team, output, (rows, cols), k, noise, seed)
+    with session(comm, None) as (world, pool):
+        write_low_rank(world, pool, output, (rows, cols), k, noise, seed)
     return {"shape": [rows, cols], "entries": rows * cols}

@@ -68,9 +68,9 @@ class Cluster:
 
 def _measured(path: str, recipe: Recipe, options: Options) -> Cost:
     """The cost of fitting a file, from one pass that keeps only the ids and their counts."""
-    with session(None, None) as (world, team):
+    with session(None, None) as (world, pool):
         asked = {"graph": recipe.graph, "ratings": recipe.ratings, "count_only": True}
-        source = read_any(world, team, path, options | {"transpose": False}, **asked)
+        source = read_any(world, pool, path, options | {"transpose": False}, **asked)
     shape = source.shape[::-1] if options["transpose"] else source.shape
     if isinstance(source, Table):
         return cost_of(recipe.variant, options, shape, math.prod(shape) if recipe.entries else None)
@@ -88,12 +88,12 @@ def _with_locality(
         return None
     grid, each = pair(layout["grid"]), layout["ranks_per_node"]
     parts = locality.parts_for(cost.shape, cost.entries, grid, memory / each)
-    with session(None, None) as (world, team):
-        if parts == 1 or not locality.has_room(cost.shape, cost.entries, team.memory):
+    with session(None, None) as (world, pool):
+        if parts == 1 or not locality.has_room(cost.shape, cost.entries, pool.memory):
             return None
-        entries = read_entries(world, team, path, recipe, options | {"grid": None})
+        entries = read_entries(world, pool, path, recipe, options | {"grid": None})
         return locality.foreseen_ghosts(
-            team, entries, grid, parts, each, recipe.graph, options["k"]
+            pool, entries, grid, parts, each, recipe.graph, options["k"]
         )
 
 

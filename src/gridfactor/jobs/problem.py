@@ -9,7 +9,7 @@ import numpy as np
 
 from gridfactor.devices.cpu import Cpu
 from gridfactor.devices.device import Device
-from gridfactor.devices.team import Team
+from gridfactor.devices.threads import ThreadPool
 from gridfactor.errors import InputError
 from gridfactor.grid import memory
 from gridfactor.grid.cost import Cost
@@ -44,7 +44,12 @@ def _given_grid(options: Options) -> Shape | None:
 
 
 def read_any(
-    world: Group, team: Team, data: Any, options: Options, nonnegative: bool = False, **asked: Any
+    world: Group,
+    pool: ThreadPool,
+    data: Any,
+    options: Options,
+    nonnegative: bool = False,
+    **asked: Any,
 ) -> Entries | Table:
     """Read an input as the options say. `asked` is more of a `Request`. Collective."""
     asked |= {name: options.get(name) for name in READING}
@@ -54,17 +59,17 @@ def read_any(
     if options.get("transpose") and "known" in asked:
         asked["known"] = asked["known"][::-1]
     source = read(
-        data, Request(world, team, ValueRule(np.dtype(options["dtype"]), nonnegative), **asked)
+        data, Request(world, pool, ValueRule(np.dtype(options["dtype"]), nonnegative), **asked)
     )
     if not options.get("transpose"):
         return source
-    if chosen := source.understood.get("columns"):
+    if chosen := source.read_as.get("columns"):
         chosen[:2] = chosen[1::-1]
     return source.transposed()
 
 
 def read_source(
-    world: Group, team: Team, data: Any, recipe: Recipe, options: Options, **asked: Any
+    world: Group, pool: ThreadPool, data: Any, recipe: Recipe, options: Options, **asked: Any
 ) -> Entries | Table:
     """Read the input as this model takes it. Collective."""
     if shape := _given_grid(options):
@@ -75,7 +80,7 @@ def read_source(
     with world.clock("read"):
         source = read_any(
             world,
-            team,
+            pool,
             data,
             options,
             nonnegative,
@@ -86,11 +91,11 @@ def read_source(
         )
         if (
             recipe.ratings
-            and len(source.understood.get("columns", "rcv")) < 3
+            and len(source.read_as.get("columns", "rcv")) < 3
             and "ids_only" not in asked
         ):
             raise InputError(f"{source.name} has only pairs of ids, and this model needs ratings")
-        gaps = source.has_gaps(world) if isinstance(source, Table) else "gaps" in source.understood
+        gaps = source.has_gaps(world) if isinstance(source, Table) else "gaps" in source.read_as
         if gaps and not recipe.recommender:
             raise InputError(
                 f"{source.name} has empty cells (NaN): only als and nmf --masked can leave them out"
@@ -103,20 +108,22 @@ def read_source(
 
 
 def read_entries(
-    world: Group, team: Team, data: Any, recipe: Recipe, options: Options, **asked: Any
+    world: Group, pool: ThreadPool, data: Any, recipe: Recipe, options: Options, **asked: Any
 ) -> Entries:
     """`read_source`, with a dense matrix as entries too. Collective."""
-    source = read_source(world, team, data, recipe, options, **asked)
+    source = read_source(world, pool, data, recipe, options, **asked)
     return source.entries(world, recipe.ratings) if isinstance(source, Table) else source
 
 
-def read_graph(world: Group, team: Team, data: Any, dtype: str, encoding: str | None) -> Entries:
+def read_graph(
+    world: Group, pool: ThreadPool, data: Any, dtype: str, encoding: str | None
+) -> Entries:
     """A second input that is a graph, read as `symnmf` reads one by default. Collective."""
     options = resolve("symnmf", {"dtype": dtype})
     try:
         return read_entries(
             world,
-            team,
+            pool,
             data,
             recipe_for("symnmf", options),
             options,
@@ -151,17 +158,17 @@ def laid_out(
 ) -> Iterator[Problem]:
     """Put the source on the grid that was asked for, or on the cheapest. Collective."""
     cost, (m, n), k = cost_for(world, source, recipe, options), source.shape, options["k"]
-    team = device.host_team
-    threads = int(world.min(team.size))
+    pool = device.host_pool
+    threads = int(world.min(pool.size))
     shape = _given_grid(options) or cost.cheapest_grid(world.size, threads)
     with world.agree():
         what = f"a fit of {source.name}, {m:,} x {n:,}, with k = {k},"
         if not isinstance(device, Cpu):
             memory.require(cost.least_device_memory(shape), device.memory, what, device.name)
-        memory.require(cost.least_memory(shape), team.memory, what)
+        memory.require(cost.least_memory(shape), pool.memory, what)
     matrix: StoredMatrix
     more: dict[str, Any] = {"unfolding": source.unfolding} if source.unfolding else {}
-    with Grid.open(world, team, shape, device) as grid:
+    with Grid.open(world, pool, shape, device) as grid:
         with world.clock("read" if isinstance(source, Table) else "distribute"):
             if isinstance(source, Linked):
                 matrix, more["links"], changes = source.distribute(grid, recipe.merge(options))

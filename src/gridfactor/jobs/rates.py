@@ -9,7 +9,7 @@ import numpy as np
 
 from gridfactor.devices.cpu import Cpu
 from gridfactor.devices.sparse import Part
-from gridfactor.devices.team import Team
+from gridfactor.devices.threads import ThreadPool
 from gridfactor.grid.group import Group
 from gridfactor.grid.machine import GATHERED_LINES, Core
 from gridfactor.kernels.arrays import LINE, Array
@@ -71,7 +71,7 @@ def _ones(cpu: Cpu, size: float, width: int = _WIDTH) -> Array:
 
 
 def _multiply_adds(world: Group, cpu: Cpu) -> float:
-    a = _ones(cpu, cpu.team.size << 23, 1024)
+    a = _ones(cpu, cpu.pool.size << 23, 1024)
     panel = _ones(cpu, 1024 * 4 * _WIDTH)
     out = cpu.zeros(len(a), _WIDTH, np.float32)
     return a.size * _WIDTH / _timed(world, lambda: cpu.dense_product(a, False, panel, out, _WIDTH))
@@ -79,12 +79,12 @@ def _multiply_adds(world: Group, cpu: Cpu) -> float:
 
 def _streamed(world: Group, cpu: Cpu, large: Array) -> float:
     x, out = np.split(large[: len(large) // 2 * 2], 2)
-    runs = [(1.0, x[lo:hi], 1.0, out[lo:hi]) for lo, hi in cpu.team.spans(len(x), _WIDTH)]
-    return 3 * x.nbytes / _timed(world, lambda: cpu.team.map(cpu.add_multiple, runs))
+    runs = [(1.0, x[lo:hi], 1.0, out[lo:hi]) for lo, hi in cpu.pool.spans(len(x), _WIDTH)]
+    return 3 * x.nbytes / _timed(world, lambda: cpu.pool.map(cpu.add_multiple, runs))
 
 
 def _entries(world: Group, cpu: Cpu, panel: Array) -> float:
-    count = cpu.team.size << 20
+    count = cpu.pool.size << 20
     indptr = np.arange(0, count + 1, _ROW_LENGTH)
     indices = np.random.default_rng(0).integers(len(panel), size=count, dtype=np.int32)
     out = cpu.zeros(len(indptr) - 1, _WIDTH, np.float32)
@@ -96,13 +96,13 @@ def _entries(world: Group, cpu: Cpu, panel: Array) -> float:
     )
 
 
-def of_cores(world: Group, team: Team) -> Core:
+def of_cores(world: Group, pool: ThreadPool) -> Core:
     """With every thread of every rank at work, since they share the memory's speed. Collective."""
-    cpu = Cpu(team)
-    large = _ones(cpu, min(_LARGE, team.memory / 4))
+    cpu = Cpu(pool)
+    large = _ones(cpu, min(_LARGE, pool.memory / 4))
     return Core(
-        multiply_adds=world.min(_multiply_adds(world, cpu) / team.size),
-        streamed=world.min(_streamed(world, cpu, large) / team.size),
-        entries_in_cache=world.min(_entries(world, cpu, _ones(cpu, _SMALL)) / team.size),
-        entries_in_memory=world.min(_entries(world, cpu, large) / team.size),
+        multiply_adds=world.min(_multiply_adds(world, cpu) / pool.size),
+        streamed=world.min(_streamed(world, cpu, large) / pool.size),
+        entries_in_cache=world.min(_entries(world, cpu, _ones(cpu, _SMALL)) / pool.size),
+        entries_in_memory=world.min(_entries(world, cpu, large) / pool.size),
     )

@@ -44,7 +44,7 @@ from gridfactor.models.loop import LeastSquares, Model, iterate
 from gridfactor.models.masked import MaskedNmf
 from gridfactor.models.ntf import Ntf
 from gridfactor.models.sketched import Sketched, compressed
-from gridfactor.models.start import Earlier
+from gridfactor.models.start import WarmStart
 from gridfactor.models.svd import Svd
 from gridfactor.models.symnmf import GaussNewton, SymNmf
 from gridfactor.models.tree import Tree
@@ -70,20 +70,24 @@ def _row_solver(options: Options, exact: bool = False) -> ConjugateGradients | D
 
 
 def recommender(
-    a: SparseMatrix, options: Options, earlier: Earlier | None, mean: float = 0, exact: bool = False
+    a: SparseMatrix,
+    options: Options,
+    warm_start: WarmStart | None,
+    mean: float = 0,
+    exact: bool = False,
 ) -> als.Als:
     """ALS or masked NMF, with options that leave nothing to the data."""
     solver, penalty = _row_solver(options, exact), (options["reg"], options["reg_exponent"])
     if isinstance(solver, NonnegativeSweeps):
-        return MaskedNmf(a, options["k"], *penalty, solver, options["seed"], earlier)
+        return MaskedNmf(a, options["k"], *penalty, solver, options["seed"], warm_start)
     if options["feedback"] == "implicit":
         feedback = als.Feedback(True, options["alpha"], options["epsilon"])
     else:
         feedback = als.Feedback(False, mean, biases=options["biases"])
-    return als.Als(a, options["k"], feedback, *penalty, solver, options["seed"], earlier)
+    return als.Als(a, options["k"], feedback, *penalty, solver, options["seed"], warm_start)
 
 
-def _implicit(a: SparseMatrix, options: Options, earlier: Earlier | None) -> Models:
+def _implicit(a: SparseMatrix, options: Options, warm_start: WarmStart | None) -> Models:
     if options["alpha"] is None or options["reg"] is None:
         count, cells = a.count(), a.shape[0] * a.shape[1]
         strength = als.mean_strength(a, options["epsilon"])
@@ -97,14 +101,14 @@ def _implicit(a: SparseMatrix, options: Options, earlier: Earlier | None) -> Mod
             pull = (1 + options["alpha"] * strength) * count / math.sqrt(cells)
             typical = (count / math.sqrt(cells)) ** options["reg_exponent"]
             options["reg"] = rounded(min(0.2 * pull, 2.5 * math.sqrt(pull)) / typical)
-    yield recommender(a, options, earlier)
+    yield recommender(a, options, warm_start)
 
 
-def _ratings(a: SparseMatrix, options: Options, earlier: Earlier | None) -> Models:
+def _ratings(a: SparseMatrix, options: Options, warm_start: WarmStart | None) -> Models:
     mean, deviation = als.moments(a)
     if options["reg"] is None:
         options["reg"] = rounded((0.15 if options.get("masked") else 1.25) * deviation)
-    yield recommender(a, options, earlier, mean)
+    yield recommender(a, options, warm_start, mean)
 
 
 def _require_size(size: float, dtype: np.dtype, what: str = "matrix") -> None:
@@ -145,13 +149,13 @@ def _finishing(model: LeastSquares, sketch: Operator, a: Operator, options: Opti
 
 
 def _nonnegative_start(
-    a: Operator, options: Options, earlier: Earlier | None
+    a: Operator, options: Options, warm_start: WarmStart | None
 ) -> tuple[Factor, Factor]:
-    begin = start.random_start if earlier or options["start"] == "random" else start.nndsvd_start
+    begin = start.random_start if warm_start or options["start"] == "random" else start.nndsvd_start
     factors = begin(a, options["k"], options["seed"])
     for side, f in enumerate(factors):
-        if earlier:
-            earlier.fill(side, f.axis, {"factors": f.values})
+        if warm_start:
+            warm_start.fill(side, f.axis, {"factors": f.values})
         elif options["solver"] == "mu":
             start.fill_zeros(f, options["seed"] + side)
     return factors
@@ -161,24 +165,24 @@ def _penalty(options: Options) -> Penalty:
     return Penalty(options["reg"], options["l1"])
 
 
-def _nmf(a: StoredMatrix, options: Options, earlier: Earlier | None) -> Models:
+def _nmf(a: StoredMatrix, options: Options, warm_start: WarmStart | None) -> Models:
     squared_norm, sketch = _checked_norm(a), _sketch(a, options, symmetric=False)
-    w, h = _nonnegative_start(sketch, options, earlier)
+    w, h = _nonnegative_start(sketch, options, warm_start)
     model = nmf.Nmf(
         sketch, [w, h], squared_norm, _penalty(options), options["solver"], options["seed"]
     )
     yield _finishing(model, sketch, a, options)
 
 
-def _kl(a: SparseMatrix, options: Options, earlier: Earlier | None) -> Models:
+def _kl(a: SparseMatrix, options: Options, warm_start: WarmStart | None) -> Models:
     _checked_norm(a)
-    yield kl.Kl(a, *_nonnegative_start(a, options, earlier), _penalty(options))
+    yield kl.Kl(a, *_nonnegative_start(a, options, warm_start), _penalty(options))
 
 
-def _svd(a: StoredMatrix, options: Options, earlier: Earlier | None) -> Models:
+def _svd(a: StoredMatrix, options: Options, warm_start: WarmStart | None) -> Models:
     model = Svd(a, options["k"], _checked_norm(a), options["seed"])
-    if earlier:
-        earlier.fill(1, a.columns, {"factors": model.subspace.v.values[:, : options["k"]]})
+    if warm_start:
+        warm_start.fill(1, a.columns, {"factors": model.subspace.v.values[:, : options["k"]]})
     yield model
 
 
@@ -197,7 +201,7 @@ def _symmetric_start(a: Operator, empty: Array, k: int, seed: int) -> Factor:
     return h
 
 
-def _symnmf(matrix: Any, options: Options, earlier: Earlier | None) -> Models:
+def _symnmf(matrix: Any, options: Options, warm_start: WarmStart | None) -> Models:
     a, degrees = _normalised(
         Hypergraph.from_incidence(matrix) if options["hypergraph"] else matrix, options
     )
@@ -207,8 +211,8 @@ def _symnmf(matrix: Any, options: Options, earlier: Earlier | None) -> Models:
     for restart in range(options["restarts"]):
         sized_by = sketch if options["sketch"] == "compress" else a
         h = _symmetric_start(sized_by, degrees.total == 0, options["k"], options["seed"] + restart)
-        if earlier and restart == 0:
-            earlier.fill(0, a.rows, {"factors": h.values})
+        if warm_start and restart == 0:
+            warm_start.fill(0, a.rows, {"factors": h.values})
         if options["solver"] == "gauss-newton":
             model: LeastSquares = GaussNewton(sketch, h, squared_norm, degrees, options["cg_steps"])
         else:
@@ -216,7 +220,7 @@ def _symnmf(matrix: Any, options: Options, earlier: Earlier | None) -> Models:
         yield _finishing(model, sketch, a, options)
 
 
-def _joint(x: SparseMatrix, options: Options, _: Earlier | None, links: StoredMatrix) -> Models:
+def _joint(x: SparseMatrix, options: Options, _: WarmStart | None, links: StoredMatrix) -> Models:
     squared_norm, (s, degrees) = _checked_norm(x), _normalised(links, options)
     of_links = s.squared_norm()
     if options["alpha"] is None:
@@ -228,7 +232,7 @@ def _joint(x: SparseMatrix, options: Options, _: Earlier | None, links: StoredMa
         yield Joint(x, s, h, both, degrees, options["alpha"], s.largest(), options["solver"])
 
 
-def _tree(a: StoredMatrix, options: Options, _: Earlier | None) -> Models:
+def _tree(a: StoredMatrix, options: Options, _: WarmStart | None) -> Models:
     def halves(rows: StoredMatrix, squared_norm: float) -> list[Factor]:
         factors = list(start.nndsvd_start(rows, 2, options["seed"]))
         model = nmf.Nmf(rows, factors, squared_norm, Penalty(), options["solver"], options["seed"])
@@ -238,7 +242,7 @@ def _tree(a: StoredMatrix, options: Options, _: Earlier | None) -> Models:
     yield Tree(a, options["k"], _checked_norm(a), halves)
 
 
-def _ntf(a: StoredMatrix, options: Options, _: Earlier | None, unfolding: Unfolding) -> Models:
+def _ntf(a: StoredMatrix, options: Options, _: WarmStart | None, unfolding: Unfolding) -> Models:
     how = _penalty(options), options["solver"], options["seed"]
     yield Ntf(a, unfolding, options["k"], _checked_norm(a), *how)
 

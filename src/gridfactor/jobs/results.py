@@ -13,10 +13,10 @@ from gridfactor.io.files import PathLike, as_text_files
 from gridfactor.io.root import Writer, check_output, write_file, write_set
 from gridfactor.io.tables import write_table
 from gridfactor.jobs.matching import adopt_ids
+from gridfactor.jobs.open_model import OpenModel
 from gridfactor.jobs.options import GRID, converted, pair
 from gridfactor.jobs.problem import read_entries, read_graph
 from gridfactor.jobs.summary import facts
-from gridfactor.jobs.use import Use
 from gridfactor.kernels.arrays import Array
 
 _PADDING = 10  # times the text's own size, up to which ids are padded to one length
@@ -33,7 +33,7 @@ def _ids_file(ids: Array) -> tuple[str, Writer]:
     return ".ids.json", lambda file: file.write(json.dumps(ids.tolist()).encode())
 
 
-def export(use: Use, side: int, path: PathLike, inputs: Sequence[PathLike]) -> list[str]:
+def export(use: OpenModel, side: int, path: PathLike, inputs: Sequence[PathLike]) -> list[str]:
     """Write one side as a table, or as .npy with its ids and biases beside it. Collective."""
     if Path(path).suffix != ".npy":
         check_output(use.world, path, *inputs)
@@ -49,7 +49,7 @@ def export(use: Use, side: int, path: PathLike, inputs: Sequence[PathLike]) -> l
     return write_set(use.world, files, inputs)
 
 
-def export_planc(use: Use, prefix: PathLike, inputs: Sequence[PathLike]) -> list[str]:
+def export_planc(use: OpenModel, prefix: PathLike, inputs: Sequence[PathLike]) -> list[str]:
     """Write PREFIX_W and PREFIX_H as PLANC does: column-major float64. Collective."""
     use.fitted.require(not use.fitted.further, "writing W and H", "a matrix's model")
 
@@ -61,7 +61,7 @@ def export_planc(use: Use, prefix: PathLike, inputs: Sequence[PathLike]) -> list
 
 
 def report(
-    use: Use,
+    use: OpenModel,
     path: PathLike,
     side: int,
     names: Any,
@@ -77,11 +77,11 @@ def report(
     if graph is not None:
         fitted.require(fitted.links is not None, "showing a graph", "a symnmf model")
         if fitted.columns:
-            edges = read_graph(use.world, use.team, graph, fitted.options["dtype"], encoding)
+            edges = read_graph(use.world, use.pool, graph, fitted.options["dtype"], encoding)
         else:
             edges = read_entries(
                 use.world,
-                use.team,
+                use.pool,
                 graph,
                 use.recipe,
                 use.options({}),
@@ -89,5 +89,5 @@ def report(
                 **use.usual,
             )
         adopt_ids(fitted, edges, 0)
-    text = page(fitted, use.team, facts(fitted.summary), side, names, shape, edges)
+    text = page(fitted, use.pool, facts(fitted.summary), side, names, shape, edges)
     write_file(use.world, path, lambda file, data: file.write(data), text.encode(errors="replace"))

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gridfactor.devices.team import Team
+from gridfactor.devices.threads import ThreadPool
 from gridfactor.grid import ulimit
 from gridfactor.grid.cores import allowed_cores, fair_share
 from gridfactor.grid.group import Group
@@ -16,7 +16,7 @@ from gridfactor.grid.memory import allowance
 
 
 @contextlib.contextmanager
-def session(comm: Any, threads: int | None) -> Iterator[tuple[Group, Team]]:
+def session(comm: Any, threads: int | None) -> Iterator[tuple[Group, ThreadPool]]:
     """The ranks of `comm`, each with `threads` or its share of the cores. Collective."""
     world = Group(comm)
     share = fair_share(world)
@@ -28,5 +28,5 @@ def session(comm: Any, threads: int | None) -> Iterator[tuple[Group, Team]]:
     if is_limited and "polars" not in sys.modules:
         os.environ.setdefault("POLARS_MAX_THREADS", str(threads or share))  # read once, on import
     # Numbers that overflow are reported once, from the objective.
-    with Team.open(threads or share, memory) as team, np.errstate(all="ignore"):
-        yield world, team
+    with ThreadPool.open(threads or share, memory) as pool, np.errstate(all="ignore"):
+        yield world, pool

@@ -58,26 +58,22 @@ def ranks_line(summary: dict[str, Any]) -> str:
     return f"{ranks} on a {summary['grid']} grid, {threads} each{gpu}"
 
 
-def read_as(understood: dict[str, Any]) -> str:
+def read_as_line(read_as: dict[str, Any]) -> str:
     """How an input was understood."""
-    parts = [
-        f"{understood['separator']}-separated"
-        if "separator" in understood
-        else understood["format"]
-    ]
-    if understood.get("parts", 1) > 1:
-        parts.append(f"{understood['parts']} parts")
-    if "row_names" in understood:
-        parts.append("a table " + ("with" if understood["row_names"] else "without") + " row names")
-    if "header" in understood:
-        parts.append("header" if understood["header"] else "no header")
-    if "columns" in understood:
-        roles = zip(("rows", "columns", "values"), understood["columns"], strict=False)
+    parts = [f"{read_as['separator']}-separated" if "separator" in read_as else read_as["format"]]
+    if read_as.get("parts", 1) > 1:
+        parts.append(f"{read_as['parts']} parts")
+    if "row_names" in read_as:
+        parts.append("a table " + ("with" if read_as["row_names"] else "without") + " row names")
+    if "header" in read_as:
+        parts.append("header" if read_as["header"] else "no header")
+    if "columns" in read_as:
+        roles = zip(("rows", "columns", "values"), read_as["columns"], strict=False)
         parts += [
             f"{role} from {name!r}" if isinstance(name, str) else f"{role} from column {name}"
             for role, name in roles
         ]
-    parts += [text.format(understood[key]) for key, text in _NOTES.items() if key in understood]
+    parts += [text.format(read_as[key]) for key, text in _NOTES.items() if key in read_as]
     return ", ".join(parts)
 
 
@@ -87,7 +83,7 @@ def _holdout(held: dict[str, Any] | None) -> str:
 
 
 def _graph(summary: dict[str, Any]) -> str:
-    how = read_as(summary["graph_read_as"])
+    how = read_as_line(summary["graph_read_as"])
     return f"{summary['graph']} ({how}), {summary['graph_entries']:,} entries"
 
 
@@ -121,7 +117,7 @@ def facts(summary: dict[str, Any]) -> dict[str, str]:
     fresh = summary.get("not_in_init", ())
     lines = {
         "model": f"{variant_of(summary['model'], options)}, k = {summary['k']}",
-        "input": f"{summary['input']} ({read_as(summary['read_as'])})",
+        "input": f"{summary['input']} ({read_as_line(summary['read_as'])})",
         "matrix": matrix_line(summary),
         "graph": _graph(summary) if "graph" in summary else "",
         "changes": "; ".join(

@@ -55,10 +55,10 @@ def tune(
     searched = [name for name in ("k", "reg", "alpha") if name in options]
     trials: dict[str, Trial] = {}
     with (
-        session(comm, options["threads"]) as (world, team),
-        open_device(world, team, options["device"]) as device,
+        session(comm, options["threads"]) as (world, pool),
+        open_device(world, pool, options["device"]) as device,
     ):
-        source = read_entries(world, team, data, recipe, options, leaves_ids_spread=True)
+        source = read_entries(world, pool, data, recipe, options, leaves_ids_spread=True)
         kept, held_out = holdout.split(
             world, source, options["holdout"], options["holdout_by"], options["seed"]
         )

@@ -12,12 +12,12 @@ from gridfactor.grid.pieces import Pieces
 from gridfactor.grid.ranges import Ranges
 from gridfactor.io.ids import number_ids
 from gridfactor.io.indexes import has_row_names, is_pandas
-from gridfactor.io.store.fitted import Fitted, Known, Share, Side
+from gridfactor.io.store.fitted import Fitted, Share, Side, TrainingEntries
 from gridfactor.jobs.fit import Watchers, fit_source
 from gridfactor.jobs.matching import NOUNS, mismatch, places_in
+from gridfactor.jobs.open_model import OpenModel
 from gridfactor.jobs.options import Options
 from gridfactor.jobs.recipes import recommender
-from gridfactor.jobs.use import Use
 from gridfactor.kernels.arrays import Array, Finder
 from gridfactor.matrix.block import Block
 from gridfactor.matrix.distribute import distribute
@@ -83,7 +83,7 @@ class _Update:
     Each rank has a share of the rows, and all of the columns and of the touched rows.
     """
 
-    def __init__(self, use: Use, grid: Grid, new: Entries, options: Options) -> None:
+    def __init__(self, use: OpenModel, grid: Grid, new: Entries, options: Options) -> None:
         self.use, self.grid, self.options = use, grid, options
         old, world = use.fitted, grid.world
         grown = _GrownRows(world, old.rows, new.labels(0), old.is_listed)
@@ -133,13 +133,13 @@ class _Update:
         for name, array in users.items():
             self.rows.arrays[name][self.turn >= 0] = array[self.turn[self.turn >= 0]]
 
-    def recommender(self) -> Known | None:
+    def recommender(self) -> TrainingEntries | None:
         """Solve the touched users and the new items. Returns this rank's entries, if kept."""
-        old, world, team, (m, n) = self.use.fitted, self.grid.world, self.grid.team, self.shape
+        old, world, pool, (m, n) = self.use.fitted, self.grid.world, self.grid.pool, self.shape
         count, past = len(self.touched), Batch.of([], [], [], self.new.rule.dtype)
         users = {name: old.rows.pick(name, self.touched_before) for name in old.rows.arrays}
         if old.known:
-            i, j, values = old.known.of(team, self.touched_before).batch(
+            i, j, values = old.known.of(pool, self.touched_before).batch(
                 np.arange(count, dtype=np.int32)
             )
             past = Batch(i, self.moved_columns[j], values)
@@ -153,14 +153,14 @@ class _Update:
         batches.insert(0, past.where(slice(world.rank, None, world.size)))
         by_user = self.spread(self.grid, (count, n), batches)
         merged = Batch(*map(world.allgather, by_user.batch()))
-        block = Block.from_batches(team, [merged], count)
+        block = Block.from_batches(pool, [merged], count)
         users["counts"][:] = np.diff(block.indptr)
         self._solve_users(by_user, users)
         if len(self.fresh):
             items = _numbered(self.fresh, n)
             i, j, values = (mine := by_user.batch()).where(items[mine.columns] >= 0)
             # On one row of ranks, the entries go to the users, who stay where they are.
-            with Grid.open(world, team, (1, world.size)) as across:
+            with Grid.open(world, pool, (1, world.size)) as across:
                 entries = [Batch(items[j], self.touched[i], values)]
                 by_item = self.spread(across, (len(self.fresh), m), entries, (None, self.owners))
                 for _ in range(_ROUNDS):
@@ -170,13 +170,13 @@ class _Update:
         self.columns.arrays["counts"] -= np.bincount(past.columns, minlength=n)
         return old.known and self._all_entries(old.known, block)
 
-    def _all_entries(self, known: Known, touched: Block) -> Known:
-        team, columns, is_touched = self.grid.team, self.columns.held, self.turn >= 0
+    def _all_entries(self, known: TrainingEntries, touched: Block) -> TrainingEntries:
+        pool, columns, is_touched = self.grid.pool, self.columns.held, self.turn >= 0
         renamed = replace(known, columns=self.moved_columns[known.columns])
-        changed = touched.take(team, self.turn[is_touched], columns)
-        block = renamed.of(team, self.before[~is_touched], then=changed)
+        changed = touched.take(pool, self.turn[is_touched], columns)
+        block = renamed.of(pool, self.before[~is_touched], then=changed)
         rows = np.concatenate([self.rows.held[~is_touched], self.rows.held[is_touched]])
-        return Known(block, rows, columns)
+        return TrainingEntries(block, rows, columns)
 
     def nonnegative(self, sweeps: int, watchers: Watchers) -> None:
         """Solve the touched rows and the new columns, with the model standing in for its data."""
@@ -233,7 +233,7 @@ def _check_and_label(fitted: Fitted, new: Entries) -> None:
         raise columns
 
 
-def _check_index(use: Use, frame: Any, new: Entries) -> None:
+def _check_index(use: OpenModel, frame: Any, new: Entries) -> None:
     """Refuse a pandas table whose index may be the model's ids, or what a filter has left."""
     is_by_index = new.ids[0] is not None and not new.listed and new.shape[1] == frame.shape[1]
     is_doubtful = is_by_index and not has_row_names(frame)
@@ -244,17 +244,19 @@ def _check_index(use: Use, frame: Any, new: Entries) -> None:
         )
 
 
-def _swept(use: Use, fitted: Fitted, new: Entries, options: Options, watchers: Watchers) -> Fitted:
+def _swept(
+    use: OpenModel, fitted: Fitted, new: Entries, options: Options, watchers: Watchers
+) -> Fitted:
     """A recommender after further iterations on all its entries."""
     fitted = fitted.gathered()
     assert fitted.known is not None
     mine = fitted.rows.held[use.world.rank :: use.world.size]
-    ids, batch = (fitted.rows.ids, fitted.side(1).ids), fitted.known.of(use.team, mine).batch(mine)
+    ids, batch = (fitted.rows.ids, fitted.side(1).ids), fitted.known.of(use.pool, mine).batch(mine)
     source = replace(new, shape=fitted.shape, ids=ids, batches=[batch])
     return fit_source(use.world, use.device, fitted.model, source, options, fitted, watchers)
 
 
-def update(use: Use, data: Any, reading: Options, sweeps: int, watchers: Watchers) -> Fitted:
+def update(use: OpenModel, data: Any, reading: Options, sweeps: int, watchers: Watchers) -> Fitted:
     """A new model, spread over the ranks, that has taken in `data`. Collective."""
     old, world, options = use.fitted, use.world, use.options(reading)
     old.require(old.model in ("als", "nmf"), "update", "an als or nmf model")
@@ -265,7 +267,7 @@ def update(use: Use, data: Any, reading: Options, sweeps: int, watchers: Watcher
         _check_index(use, data, new)
     _check_and_label(old, new)
     count = new.count(world)
-    with Grid.open(world, use.team, (world.size, 1)) as grid:
+    with Grid.open(world, use.pool, (world.size, 1)) as grid:
         work, known = _Update(use, grid, new, options), None
         if old.is_recommender:
             known = work.recommender()

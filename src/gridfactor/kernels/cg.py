@@ -1,12 +1,12 @@
 """Preconditioned conjugate gradients on the least-squares problem of each row.
 
 Row i minimises Σ over its entries of c·(p − xᵀy)² − b·(xᵀy)², plus xᵀDx with D diagonal. Its
-matrix is D + Σ (c − b)·yyᵀ. With implicit feedback b = 1, c = 1 + level·|value|, and p = 1 where
-the value is positive. With explicit feedback b = 0, c = 1 and p = value − level.
+matrix is D + Σ (c − b)·yyᵀ. With implicit feedback b = 1, c = 1 + alpha·|value|, and p = 1 where
+the value is positive. With explicit feedback b = 0, c = 1 and p = value − mean.
 
-`entries` is (indptr, indices, values, implicit, level). `diagonal` is (spectrum, ridge, weight),
-where `spectrum` has three rows: D = spectrum[0] + ridge[i]·spectrum[2]; the preconditioner is
-D + weight[i]·spectrum[1]; and spectrum[2] is 1 for the unknowns, 0 for coordinates held fixed.
+`entries` is (indptr, indices, values, implicit, alpha_or_mean). `diagonal` is (spectrum, ridge,
+weight), where `spectrum` has three rows: D = spectrum[0] + ridge[i]·spectrum[2]; the preconditioner
+is D + weight[i]·spectrum[1]; and spectrum[2] is 1 for the unknowns, 0 for coordinates held fixed.
 
 `solve` does a whole row while its entries are in the cache. The other kernels do the same
 arithmetic a step at a time, for rows whose sums must be exchanged in between.
@@ -30,8 +30,8 @@ _gain = inline(gain)
 @inline
 def entry_weight(entries: Any, e: int) -> Any:
     """c − b."""
-    _, _, values, implicit, level = entries
-    return level * abs(at(values, e)) if implicit else values.dtype.type(1)
+    _, _, values, implicit, alpha_or_mean = entries
+    return alpha_or_mean * abs(at(values, e)) if implicit else values.dtype.type(1)
 
 
 @inline
@@ -57,11 +57,11 @@ def _sum_over_entries(term: Any, entries: Any, i: int, panel: Array, x: Any, wid
 
 @inline
 def _residual_term(entries: Any, e: int, fit: Any) -> Any:
-    _, _, values, implicit, level = entries
+    _, _, values, implicit, alpha_or_mean = entries
     value = at(values, e)
     if implicit:
-        return _implicit_terms(values.dtype.type(value > 0), level * abs(value), fit)
-    miss = value - level - fit
+        return _implicit_terms(values.dtype.type(value > 0), alpha_or_mean * abs(value), fit)
+    miss = value - alpha_or_mean - fit
     return miss, miss * miss
 
 
@@ -133,7 +133,7 @@ def solve(
     diagonal: Any,
     xs: Array,
     steps: int,
-    reach: float,
+    relaxation: float,
     eps: float,
     lo: int,
     hi: int,
@@ -150,17 +150,17 @@ def solve(
         for _ in range(steps - 1):
             q = _entry_product(entries, i, panel, p, width) + d * p
             step, rz, r, following = _advance(r, p, q, inverse, stop, eps)
-            x += (reach * step) * p
+            x += (relaxation * step) * p
             p = following
-            total -= _gain(step, rz, reach)
+            total -= _gain(step, rz, relaxation)
             if step == 0:
                 break
         else:  # the last step needs only its length
             rz = dot(r, inverse * r)
             curvature = _entry_curvature(entries, i, panel, p, width) + dot(p, d * p)
             step = _step_length(rz, curvature, stop, eps)
-            x += (reach * step) * p
-            total -= _gain(step, rz, reach)
+            x += (relaxation * step) * p
+            total -= _gain(step, rz, relaxation)
         store(xs, i, 0, x)
     return total
 
@@ -219,7 +219,7 @@ def advance(
     state: Any,
     qs: Array,
     moves: Array,
-    reach: float,
+    relaxation: float,
     eps: float,
     lo: int,
     hi: int,
@@ -233,11 +233,11 @@ def advance(
         p = load(ps, i, 0, width)
         q = load(qs, i, 0, width) + d * p
         step, rz, r, following = _advance(load(rs, i, 0, width), p, q, inverse, stops[i], eps)
-        moves[i] = reach * step
+        moves[i] = relaxation * step
         store(xs, i, 0, load(xs, i, 0, width) + moves[i] * p)
         store(rs, i, 0, r)
         store(ps, i, 0, following)
-        total += _gain(step, rz, reach)
+        total += _gain(step, rz, relaxation)
     return total
 
 
@@ -247,7 +247,7 @@ def conclude(
     state: Any,
     curvatures: Array,
     moves: Array,
-    reach: float,
+    relaxation: float,
     eps: float,
     lo: int,
     hi: int,
@@ -261,9 +261,9 @@ def conclude(
         r, p = load(rs, i, 0, width), load(ps, i, 0, width)
         rz = dot(r, inverse * r)
         step = _step_length(rz, curvatures[i] + dot(p, d * p), stops[i], eps)
-        moves[i] = reach * step
+        moves[i] = relaxation * step
         store(xs, i, 0, load(xs, i, 0, width) + moves[i] * p)
-        total += _gain(step, rz, reach)
+        total += _gain(step, rz, relaxation)
     return total
 
 

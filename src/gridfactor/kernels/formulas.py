@@ -16,6 +16,6 @@ def step_length(rz: Any, curvature: Any, stop: float, eps: float) -> Any:
     return rz / curvature if rz > stop and curvature > eps * rz else rz - rz
 
 
-def gain(step: Any, rz: Any, reach: float) -> Any:
-    """The fall in the loss from moving `reach` times a step."""
-    return step * rz * reach * (2 - reach)
+def gain(step: Any, rz: Any, relaxation: float) -> Any:
+    """The fall in the loss from moving `relaxation` times a step."""
+    return step * rz * relaxation * (2 - relaxation)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gridfactor.devices.team import Team
+from gridfactor.devices.threads import ThreadPool
 from gridfactor.errors import InputError
 from gridfactor.kernels import sparse
 from gridfactor.kernels.arrays import Array, offsets
@@ -27,9 +27,9 @@ class Block(NamedTuple):
     values: Array
 
     @classmethod
-    def from_batches(cls, team: Team, batches: Sequence[Batch], rows: int) -> Block:
+    def from_batches(cls, pool: ThreadPool, batches: Sequence[Batch], rows: int) -> Block:
         """Sort entries into rows, keeping their order within each. Needs at least one batch."""
-        count = _sorters(team, sum(len(batch.rows) for batch in batches), rows)
+        count = _sorters(pool, sum(len(batch.rows) for batch in batches), rows)
         groups = [group.tolist() for group in np.array_split(np.arange(len(batches)), count)]
 
         def place(number: int, *room: Array) -> None:
@@ -37,20 +37,20 @@ class Block(NamedTuple):
                 sparse.scatter(tuple(batches[b]), *room)
 
         keys = [[batches[b].rows for b in group] for group in groups]
-        return _counting_sort(team, keys, place, rows, batches[0].values.dtype)
+        return _counting_sort(pool, keys, place, rows, batches[0].values.dtype)
 
-    def transposed(self, team: Team, columns: int) -> Block:
+    def transposed(self, pool: ThreadPool, columns: int) -> Block:
         """The transpose. Its rows are sorted, and repeats of a pair keep their order."""
-        count = _sorters(team, len(self.indices), columns)
+        count = _sorters(pool, len(self.indices), columns)
         cuts = np.searchsorted(self.indptr, np.linspace(0, len(self.indices), count + 1)).tolist()
 
         def place(number: int, *room: Array) -> None:
             sparse.scatter_transposed(tuple(self), cuts[number], cuts[number + 1], *room)
 
         keys = [[part] for part in np.split(self.indices, self.indptr[cuts[1:-1]])]
-        return _counting_sort(team, keys, place, columns, self.values.dtype)
+        return _counting_sort(pool, keys, place, columns, self.values.dtype)
 
-    def take(self, team: Team, rows: Array, names: Array, then: Block | None = None) -> Block:
+    def take(self, pool: ThreadPool, rows: Array, names: Array, then: Block | None = None) -> Block:
         """The given rows, with column j renamed to names[j], and after them the rows of `then`.
 
         A negative number takes an empty row.
@@ -59,9 +59,9 @@ class Block(NamedTuple):
         counts = np.where(rows >= 0, self.indptr[rows + 1] - self.indptr[rows], 0)
         indptr = offsets(np.concatenate([counts, np.diff(then.indptr)]) if then else counts)
         out = Block(indptr, np.empty(indptr[-1], np.int32), np.empty(indptr[-1], self.values.dtype))
-        spans = team.spans_by_entries(indptr[: len(rows) + 1], 1)
+        spans = pool.spans_by_entries(indptr[: len(rows) + 1], 1)
         if not all(
-            team.map(
+            pool.map(
                 lambda *span: sparse.take_rows(tuple(self), rows, names, tuple(out), *span), spans
             )
         ):
@@ -92,13 +92,13 @@ class Block(NamedTuple):
         return Batch(np.repeat(names, np.diff(self.indptr)), self.indices, self.values)
 
 
-def _sorters(team: Team, entries: int, rows: int) -> int:
+def _sorters(pool: ThreadPool, entries: int, rows: int) -> int:
     """How many threads sort. Each needs a counter for every row."""
-    return max(1, min(team.size, entries // max(rows, 1 << 17)))
+    return max(1, min(pool.size, entries // max(rows, 1 << 17)))
 
 
 def _counting_sort(
-    team: Team, keys: list[list[Array]], place: Callable[..., None], rows: int, dtype: Any
+    pool: ThreadPool, keys: list[list[Array]], place: Callable[..., None], rows: int, dtype: Any
 ) -> Block:
     """Count each part's keys, then have place(part, cursors, indices, values) fill in its share."""
     cursors = np.zeros((len(keys), rows), np.int64)
@@ -107,9 +107,9 @@ def _counting_sort(
         for part in keys[number]:
             sparse.tally(part, cursors[number])
 
-    team.map(count, [(number,) for number in range(len(keys))])
+    pool.map(count, [(number,) for number in range(len(keys))])
     indptr = offsets(cursors.sum(axis=0))
     cursors[:] = indptr[:-1] + cursors.cumsum(axis=0) - cursors
     block = Block(indptr, np.empty(indptr[-1], np.int32), np.empty(indptr[-1], dtype))
-    team.map(place, [(n, cursors[n], block.indices, block.values) for n in range(len(keys))])
+    pool.map(place, [(n, cursors[n], block.indices, block.values) for n in range(len(keys))])
     return block

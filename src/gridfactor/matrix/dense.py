@@ -57,12 +57,12 @@ class DenseMatrix(StoredMatrix):
     def _survey(self) -> tuple[float, float]:
         """‖A‖² and the largest value, from one pass. Collective."""
         if self._surveyed is None:
-            a, team, world = self.array, self.grid.team, self.grid.world
+            a, pool, world = self.array, self.grid.pool, self.grid.world
             ones = np.ones(len(a), a.dtype), np.ones(a.shape[1], a.dtype)
             down, across = self.scales[:: 1 - 2 * self.flipped] if self.scales else ones
-            parts = team.map(
+            parts = pool.map(
                 lambda lo, hi: dense.survey(a[lo:hi], down[lo:hi], across, np.zeros_like(across)),
-                team.spans(len(a), a.shape[1] // 4),
+                pool.spans(len(a), a.shape[1] // 4),
             )
             squares, largest = np.array([(0.0, 0.0), *parts]).T
             self._surveyed = (world.sum(squares.sum()), world.max(largest.max()))

@@ -94,7 +94,7 @@ class _Mentioned:
 
 
 def _degrees(grid: Grid, sides: list[_Mentioned]) -> list[Array]:
-    tallies = grid.team.map(_Mentioned.tally, [(side,) for side in sides])
+    tallies = grid.pool.map(_Mentioned.tally, [(side,) for side in sides])
     return [side.degrees(tally) for side, tally in zip(sides, tallies, strict=True)]
 
 
@@ -117,8 +117,8 @@ def distribute(
     `halos`, the panels have only the rows that the block touches.
     Collective; each entry travels once.
     """
-    entries.level(grid.world)
-    batches, team = entries.batches, grid.team
+    entries.pad_batches(grid.world)
+    batches, pool = entries.batches, grid.pool
     sides = [_Mentioned(grid, entries, side) for side in (0, 1)]
     of_rows, of_columns = owners or (None, None)
     if of_rows is None or of_columns is None:
@@ -131,10 +131,10 @@ def distribute(
     rows = _axis(grid, 0, of_rows, batches, halos)
     columns = _axis(grid, 1, of_columns, batches, halos)
     # Files mostly list a row's entries together, which makes the first of these sorts cheap.
-    block = Block.from_batches(team, batches, len(rows.panel))
+    block = Block.from_batches(pool, batches, len(rows.panel))
     batches.clear()
     memory.give_back(3 * block.indices.nbytes)
-    block = block.transposed(team, len(columns.panel))
+    block = block.transposed(pool, len(columns.panel))
     floor = -math.inf if merge.floor is None else float(entries.rule.dtype.type(merge.floor))
     left_out = np.array(sparse.compact(tuple(block), merge.rule, floor, merge.keep_zeros))
     kept = block.indptr[-1]
@@ -152,7 +152,7 @@ def _axis(grid: Grid, side: int, pieces: Pieces, batches: list[Batch], is_halo: 
     touched = _Subset(int(pieces.sizes[bands(grid, side)].sum(axis=1).max()), keys)
     halo = Halo(grid, side, pieces, touched.members)
     places = halo.places_of(touched.members)
-    grid.team.map(lambda part: look_up(places, touched.places(part), part), [(k,) for k in keys])
+    grid.pool.map(lambda part: look_up(places, touched.places(part), part), [(k,) for k in keys])
     return halo
 
 
@@ -178,6 +178,6 @@ def _route(
         sparse.scatter_by(ranks, tuple(batch), counts.cumsum() - counts, tuple(out))
         return counts
 
-    for number, counts in enumerate(grid.team.map(renumber, [(n,) for n in range(len(batches))])):
+    for number, counts in enumerate(grid.pool.map(renumber, [(n,) for n in range(len(batches))])):
         if counts is not None:
             batches[number] = Batch(*(grid.world.alltoall(a, counts) for a in batches[number]))

@@ -26,8 +26,8 @@ class Factor:
         self.panel = self.device.zeros(len(axis.panel if ghosts else axis.owned), k, dtype)
         self.owned = self.panel[: len(axis.owned)]
         self._rooms: dict[str, Array] = {}
-        self.team = self.device.team
-        self.spans = self.team.spans(len(self.owned), self.owned.shape[1], multiple=64)
+        self.pool = self.device.pool
+        self.spans = self.pool.spans(len(self.owned), self.owned.shape[1], multiple=64)
 
     @property
     def values(self) -> Array:
@@ -66,13 +66,13 @@ class Factor:
     def randomise(self, seed: tuple[int, ...], low: float, high: float, k: int = 0) -> Factor:
         """Fill all columns, or the first `k`, with uniform numbers, the same on any grid."""
         stream, rows, k = random.key(*seed), self.axis.owned, k or self.k
-        team = self.device.host_team
+        pool = self.device.host_pool
         with self.device.on_host(self.owned) as owned:
             runs = [
                 (stream, rows[lo:hi], k, float(low), float(high), owned[lo:hi])
-                for lo, hi in team.spans(len(owned), owned.shape[1], multiple=64)
+                for lo, hi in pool.spans(len(owned), owned.shape[1], multiple=64)
             ]
-            team.map(random.fill_uniform, runs)
+            pool.map(random.fill_uniform, runs)
         return self
 
     def update(self, *updates: Update) -> None:
@@ -83,7 +83,7 @@ class Factor:
                 update(lo, hi)
 
         with self.world.clock("solve"):
-            self.team.map(run, self.team.spans(len(self.owned), 4 * self.owned.shape[1], 64))
+            self.pool.map(run, self.pool.spans(len(self.owned), 4 * self.owned.shape[1], 64))
 
     def gram(self, dtype: DTypeLike | None = None, other: Factor | None = None) -> Array:
         """FᵀF, or Fᵀ·other, from runs of rows multiplied in `dtype` and summed in float64.
@@ -102,13 +102,13 @@ class Factor:
             return total
 
         with self.world.clock("gram"):
-            shares = self.team.shares(self.spans)
-            return self.world.allreduce(np.sum(self.team.map(partial, shares), axis=0), np.float64)
+            shares = self.pool.shares(self.spans)
+            return self.world.allreduce(np.sum(self.pool.map(partial, shares), axis=0), np.float64)
 
     def inner(self, other: Factor) -> float:
         """The sum of the two factors' elementwise product. Collective."""
         runs = [(self.owned[lo:hi], other.owned[lo:hi]) for lo, hi in self.spans]
-        return self.world.sum(sum(self.team.map(self.device.inner, runs)))
+        return self.world.sum(sum(self.pool.map(self.device.inner, runs)))
 
     def column_sums(self) -> Array:
         """The sum of each column, in float64. Collective."""
@@ -128,12 +128,12 @@ class Factor:
         def run(lo: int, hi: int) -> None:
             self.owned[lo:hi] *= padded
 
-        self.team.map(run, self.spans)
+        self.pool.map(run, self.spans)
 
     def add(self, factor: float, other: Factor, keep: float = 1) -> None:
         """F = keep·F + factor·other."""
         runs = [(factor, other.owned[lo:hi], keep, self.owned[lo:hi]) for lo, hi in self.spans]
-        self.team.map(self.device.add_multiple, runs)
+        self.pool.map(self.device.add_multiple, runs)
 
     def times(self, small: Array, out: Factor | None = None) -> Factor:
         """F · small, into `out`, which may be F, or into a new factor."""
@@ -146,5 +146,5 @@ class Factor:
             multiply(rows, rows if result is self else result.owned[lo:hi])
 
         count = len(self.panel if result is self else self.owned)
-        self.team.map(run, self.team.spans(count, self.owned.shape[1], multiple=64))
+        self.pool.map(run, self.pool.spans(count, self.owned.shape[1], multiple=64))
         return result

@@ -37,7 +37,7 @@ def of_cells(grid: Grid, rows: Array, array: Array, columns: Array | None = None
     def run(lo: int, hi: int) -> int:
         return _part(np.repeat(rows[lo:hi], len(across)), np.tile(across, hi - lo), array[lo:hi])
 
-    return _total(grid, grid.team.map(run, grid.team.spans(len(rows), len(across))))
+    return _total(grid, grid.pool.map(run, grid.pool.spans(len(rows), len(across))))
 
 
 def of_matrix(a: DenseMatrix | SparseMatrix) -> int:
@@ -51,4 +51,4 @@ def of_matrix(a: DenseMatrix | SparseMatrix) -> int:
         part = slice(indptr[lo], indptr[hi])
         return _part(rows, look_up(a.columns.panel, indices[part]), values[part])
 
-    return _total(a.grid, a.grid.team.map(run, a.grid.team.spans_by_entries(indptr, 1, each=999)))
+    return _total(a.grid, a.grid.pool.map(run, a.grid.pool.spans_by_entries(indptr, 1, each=999)))

@@ -57,11 +57,11 @@ class Hypergraph(Operator):
 
         Each rank takes some whole rows of C or Cᵀ, and all the others' pass by once.
         """
-        world, team = self.grid.world, self.grid.team
+        world, pool = self.grid.world, self.grid.pool
         terms = [world.sum(np.sum(m.row_counts().astype(float) ** 2)) for m in (self.ct, self.c)]
         c = self.c if terms[0] <= terms[1] else self.ct
         entries = Entries(name="", shape=c.shape, rule=ValueRule(c.dtype), batches=[c.batch()])
-        with Grid.open(world, team, (world.size, 1)) as grid:
+        with Grid.open(world, pool, (world.size, 1)) as grid:
             whole, _ = distribute(grid, entries, Merge())
         mine, count, total = tuple(whole.transposed().block), len(whole.rows.panel), 0.0
 
@@ -74,9 +74,9 @@ class Hypergraph(Operator):
                 *(world.allgather(part if rank == world.rank else part[:0]) for part in whole.block)
             )
             total += sum(
-                team.map(
+                pool.map(
                     overlaps,
-                    [(theirs, *span) for span in team.spans_by_entries(theirs.indptr, 16, each=4)],
+                    [(theirs, *span) for span in pool.spans_by_entries(theirs.indptr, 16, each=4)],
                 )
             )
         return world.sum(total)

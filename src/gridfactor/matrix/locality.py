@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gridfactor.devices.team import Team
+from gridfactor.devices.threads import ThreadPool
 from gridfactor.grid.cost import Ghosts
 from gridfactor.grid.grid import Grid, Shape
 from gridfactor.grid.group import Group
@@ -40,13 +40,13 @@ class _Graph:
     """The edges of a range of vertices from `first`, and the weights of all the vertices."""
 
     world: Group
-    team: Team
+    pool: ThreadPool
     block: Block
     first: int
     weights: Array
 
     @classmethod
-    def of(cls, world: Group, team: Team, edges: list[Batch], weights: Array) -> _Graph:
+    def of(cls, world: Group, pool: ThreadPool, edges: list[Batch], weights: Array) -> _Graph:
         """From edges that are listed both ways. Those that repeat add up."""
         cuts = np.searchsorted(
             weights.cumsum(), np.linspace(0, weights.sum(), world.size + 1)[1:-1]
@@ -55,9 +55,9 @@ class _Graph:
         pieces = Pieces(ranges.numbers(), np.diff(ranges.bounds))
         shape = len(weights), len(weights)
         entries = Entries(name="", shape=shape, rule=ValueRule(np.dtype(np.float32)), batches=edges)
-        with Grid.open(world, team, (world.size, 1)) as grid:
+        with Grid.open(world, pool, (world.size, 1)) as grid:
             block = distribute(grid, entries, Merge(), owners=(pieces, pieces))[0].block
-        return cls(world, team, block, ranges.mine.start, weights)
+        return cls(world, pool, block, ranges.mine.start, weights)
 
     @property
     def own(self) -> slice:
@@ -148,7 +148,7 @@ def _parts(graph: _Graph, parts: int, rng: np.random.Generator) -> Array | None:
         return None
     if world.size > 1 and (is_coarsest or entries <= _SMALL):
         edges = Batch(*map(world.allgather, graph.edges(np.arange(len(weights), dtype=np.int32))))
-        whole = _Graph.of(Group(), graph.team, [edges], weights)
+        whole = _Graph.of(Group(), graph.pool, [edges], weights)
         labels = _parts(whole, parts, rng)
         if world.any(labels is None) or labels is None:
             return None
@@ -163,7 +163,7 @@ def _parts(graph: _Graph, parts: int, rng: np.random.Generator) -> Array | None:
         return min(tries, key=graph.cut)
     if clusters.max() > 0.9 * len(weights):
         return None
-    coarse = _Graph.of(world, graph.team, [graph.edges(clusters)], np.bincount(clusters, weights))
+    coarse = _Graph.of(world, graph.pool, [graph.edges(clusters)], np.bincount(clusters, weights))
     labels = _parts(coarse, parts, rng)
     if labels is None:
         return None
@@ -171,14 +171,14 @@ def _parts(graph: _Graph, parts: int, rng: np.random.Generator) -> Array | None:
 
 
 def partition(
-    world: Group, team: Team, edges: list[Batch], weights: Array, parts: int
+    world: Group, pool: ThreadPool, edges: list[Batch], weights: Array, parts: int
 ) -> Array | None:
     """A part for each vertex, so that the parts weigh alike and few edges join two of them.
 
     The edges are listed both ways, on any ranks. Returns None if that does little better than
     chance. Collective.
     """
-    graph = _Graph.of(world, team, edges, weights)
+    graph = _Graph.of(world, pool, edges, weights)
     labels = _parts(graph, parts, np.random.default_rng(world.rank))
     if labels is None:
         return None
@@ -235,7 +235,7 @@ def _owners(
         weights = np.concatenate([2 * share * by_row, 2 * (1 - share) * by_column]) + per_row
     edges += [batch.mirrored() for batch in edges]
     with world.clock("partition"):
-        labels = partition(world, grid.team, edges, weights, parts)
+        labels = partition(world, grid.pool, edges, weights, parts)
     if labels is None:
         return None
     return [(labels, by_row)] if is_graph else [(labels[:m], by_row), (labels[m:], by_column)]
@@ -249,7 +249,7 @@ def local_owners(
     if not world.hosts().any():
         return None
     stored = entries.count(world) * (2 if is_graph and entries.listed else 1)
-    parts = parts_for(entries.shape, stored, grid.shape, world.min(grid.team.memory))
+    parts = parts_for(entries.shape, stored, grid.shape, world.min(grid.pool.memory))
     sides = _owners(grid, entries, grid.shape, parts, is_graph, k) if parts > 1 else None
     if sides is None:
         return None
@@ -258,10 +258,16 @@ def local_owners(
 
 
 def foreseen_ghosts(
-    team: Team, entries: Entries, shape: Shape, parts: int, on_host: int, is_graph: bool, k: int
+    pool: ThreadPool,
+    entries: Entries,
+    shape: Shape,
+    parts: int,
+    on_host: int,
+    is_graph: bool,
+    k: int,
 ) -> Ghosts | None:
     """What `local_owners` would leave to exchange on a grid, found by this process alone."""
-    with Grid.open(Group(), team, (1, 1)) as alone:
+    with Grid.open(Group(), pool, (1, 1)) as alone:
         sides = _owners(alone, entries, shape, parts, is_graph, k)
     if sides is None:
         return None

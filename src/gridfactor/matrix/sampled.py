@@ -59,7 +59,7 @@ class Sampled(Operator):
             return kept[:count] + np.int32(lo), chances[:count]
 
         with self.grid.clock("sample"):
-            parts = [(np.empty(0, np.int32), np.empty(0)), *f.team.map(run, f.spans)]
+            parts = [(np.empty(0, np.int32), np.empty(0)), *f.pool.map(run, f.spans)]
             return np.concatenate([p[0] for p in parts]), np.concatenate([p[1] for p in parts])
 
     def normal_equations(self, f: Factor) -> tuple[Array, Factor]:

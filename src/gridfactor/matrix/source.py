@@ -110,7 +110,7 @@ class Source:
     """`ids` are the labels of the rows and of the columns, or None for a side that has none.
 
     A source is `listed` if it is a list of entries, which has no order but that of its sorted ids.
-    `name` is for messages, and `understood` tells the summary how the input was taken.
+    `name` is for messages, and `read_as` tells the summary how the input was taken.
     A list that is read to be fitted has `spread_ids` in place of `ids`.
     """
 
@@ -120,7 +120,7 @@ class Source:
     ids: tuple[Array | None, Array | None] = (None, None)
     spread_ids: tuple[SpreadIds, SpreadIds] | None = None
     listed: bool = False
-    understood: dict[str, Any] = field(default_factory=dict)
+    read_as: dict[str, Any] = field(default_factory=dict)
     unfolding: Unfolding | None = None  # of the tensor that this matrix is
 
     def __post_init__(self) -> None:
@@ -160,7 +160,7 @@ class Source:
                     raise InputError(f"{self.name} is damaged: its names do not fit its matrix")
                 found[side], repeats = made_distinct(as_ids(labels))
                 if repeats:
-                    self.understood["repeated"] = self.understood.get("repeated", 0) + repeats
+                    self.read_as["repeated"] = self.read_as.get("repeated", 0) + repeats
         self.ids = found[0], found[1]
 
     def check(self, values: Array, place: Any) -> None:
@@ -197,14 +197,14 @@ class Entries(Source):
         """How many entries all the ranks have. Collective."""
         return world.count(sum(len(batch.rows) for batch in self.batches))
 
-    def level(self, world: Group) -> None:
+    def pad_batches(self, world: Group) -> None:
         """Add empty batches, so that all ranks have the same number, at least one. Collective."""
         most = max(1, int(world.max(len(self.batches))))
         self.batches += [Batch.of([], [], [], self.rule.dtype)] * (most - len(self.batches))
 
     def whole(self, world: Group) -> Entries:
         """All the entries, on every rank. Collective."""
-        self.level(world)
+        self.pad_batches(world)
         return replace(
             self, batches=[Batch(*map(world.allgather, batch)) for batch in self.batches]
         )

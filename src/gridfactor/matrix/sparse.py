@@ -47,7 +47,7 @@ class SparseMatrix(StoredMatrix):
     def transposed(self) -> SparseMatrix:
         if self._by_columns is None:
             with self.grid.clock("distribute"):
-                block = self.block.transposed(self.grid.team, len(self.columns.panel))
+                block = self.block.transposed(self.grid.pool, len(self.columns.panel))
             self._by_columns = _Layout(block, self.columns, self.rows)
         other = SparseMatrix(self.columns, self.rows, self._by_columns.block)
         other._by_rows = self._by_columns
@@ -77,7 +77,7 @@ class SparseMatrix(StoredMatrix):
             indices[ends[rank] : ends[rank + 1]] += np.int32(first)
         by_row = np.arange(lengths.size).reshape(lengths.shape).T.ravel()
         block = Block(arrays.offsets(lengths.ravel()), indices, values)
-        block = block.take(self.grid.team, by_row, np.arange(columns.size, dtype=np.int32))
+        block = block.take(self.grid.pool, by_row, np.arange(columns.size, dtype=np.int32))
         block = block._replace(indptr=block.indptr[:: world.size].copy())
         self._whole[side] = SparseMatrix(rows.flipped(), columns, block)
 
@@ -116,33 +116,33 @@ class SparseMatrix(StoredMatrix):
         return out
 
     def multiply_columns(self, places: Array, rows: Array, out: Array) -> None:
-        block, team, width = tuple(self.transposed().block), self.grid.team, rows.shape[1]
-        spans = team.spans_by_entries(self.block.indptr, width, each=1)
-        team.map(
+        block, pool, width = tuple(self.transposed().block), self.grid.pool, rows.shape[1]
+        spans = pool.spans_by_entries(self.block.indptr, width, each=1)
+        pool.map(
             lambda *span: sparse.spread_product(block, places, rows, out, *span, lanes(width)),
             spans,
         )
 
     def squared_norm(self) -> float:
-        values, team = self.stored, self.grid.team
-        runs = [(values[lo:hi],) * 2 for lo, hi in team.spans(len(values), 1)]
-        return self.grid.world.sum(sum(team.map(dense.inner, runs)))
+        values, pool = self.stored, self.grid.pool
+        runs = [(values[lo:hi],) * 2 for lo, hi in pool.spans(len(values), 1)]
+        return self.grid.world.sum(sum(pool.map(dense.inner, runs)))
 
     def largest(self) -> float:
         return self.grid.world.max(self.stored.max(initial=0))
 
     def scaled(self, by_row: Array, by_column: Array) -> SparseMatrix:
-        team = self.grid.team
+        pool = self.grid.pool
         for block, scales in (
             (self.block, (by_row, by_column)),
             (self._by_columns and self._by_columns.block, (by_column, by_row)),
         ):
             if block:
-                team.map(
+                pool.map(
                     sparse.scale,
                     [
                         (tuple(block), *scales, *span)
-                        for span in team.spans_by_entries(block.indptr, 1)
+                        for span in pool.spans_by_entries(block.indptr, 1)
                     ],
                 )
         self.values_changed()
@@ -168,7 +168,7 @@ class SparseMatrix(StoredMatrix):
     def take_rows(self, chosen: Array) -> SparseMatrix:
         columns = np.arange(len(self.columns.panel), dtype=np.int32)
         rows, places = self.rows.only(chosen)
-        return SparseMatrix(rows, self.columns, self.block.take(self.grid.team, places, columns))
+        return SparseMatrix(rows, self.columns, self.block.take(self.grid.pool, places, columns))
 
     def sum_by_row(self, partial: Array, dtype: DTypeLike) -> Array:
         """Add up a number for each row of the block into one for each owned row. Collective."""

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gridfactor.devices.team import Team
+from gridfactor.devices.threads import ThreadPool
 from gridfactor.grid.axis import Axis
 from gridfactor.grid.group import Group
 from gridfactor.kernels.arrays import Array, offsets
@@ -25,10 +25,12 @@ class Table(Source):
         """This rank's block of the matrix or of its transpose, on axes from `cut`. Collective."""
         bands = (columns.panel, rows.panel) if transposed else (rows.panel, columns.panel)
         with rows.grid.world.agree():
-            block = self._read(rows.grid.team, *bands)
+            block = self._read(rows.grid.pool, *bands)
         return np.ascontiguousarray(block.T) if transposed else block
 
-    def _read(self, team: Team, rows: Array, columns: Array, out: Array | None = None) -> Array:
+    def _read(
+        self, pool: ThreadPool, rows: Array, columns: Array, out: Array | None = None
+    ) -> Array:
         """Check and copy the cells in these rising rows and columns, unless `array` will serve."""
         array, shape = self.array, (len(rows), len(columns))
         usable = type(array) is np.ndarray and array.dtype == self.rule.dtype
@@ -47,9 +49,9 @@ class Table(Source):
             (top + lo, left, these[lo:hi], those)
             for top, these in _runs(rows)
             for left, those in _runs(columns)
-            for lo, hi in team.spans(len(these), len(those))
+            for lo, hi in pool.spans(len(these), len(those))
         ]
-        team.map(copy, jobs)
+        pool.map(copy, jobs)
         return block
 
     def own_rows(self, world: Group) -> tuple[int, int]:
@@ -72,7 +74,7 @@ class Table(Source):
             shape=self.shape[::-1],
             rule=self.rule,
             ids=self.ids[::-1],
-            understood=self.understood,
+            read_as=self.read_as,
             array=self.array,
             gaps=self.gaps,
             missing=self.missing,
@@ -91,7 +93,7 @@ class Table(Source):
             shape=self.shape,
             rule=self.rule,
             ids=self.ids,
-            understood=self.understood,
+            read_as=self.read_as,
             batches=[],
         )
         lo, hi = self.own_rows(world)
@@ -131,7 +133,7 @@ class StackedTable(Table):
         return Table(**fields)
 
     def block(self, rows: Axis, columns: Axis, transposed: bool = False) -> Array:
-        world, team, wanted = rows.grid.world, rows.grid.team, []
+        world, pool, wanted = rows.grid.world, rows.grid.pool, []
         for rank in range(world.size):
             bands = [_band(axis, rank) for axis in (rows, columns)]
             these, those = bands[::-1] if transposed else bands
@@ -144,7 +146,7 @@ class StackedTable(Table):
         sent = np.empty(sizes.sum(), self.rule.dtype)
         with world.agree():
             for (these, those), part in zip(wanted, np.split(sent, sizes.cumsum()), strict=False):
-                self._read(team, these, those, part.reshape(len(these), len(those)))
+                self._read(pool, these, those, part.reshape(len(these), len(those)))
         flat = world.alltoall(sent, sizes)
         return flat.reshape(shape[::-1]).T.copy() if transposed else flat.reshape(shape)
 

@@ -16,7 +16,7 @@ from gridfactor.matrix.factor import Factor
 from gridfactor.matrix.sparse import SparseMatrix
 from gridfactor.models.basis import Basis
 from gridfactor.models.loop import Model, Solution
-from gridfactor.models.start import Earlier, lean_to_pattern
+from gridfactor.models.start import WarmStart, spectral_start
 from gridfactor.solvers.rows import ConjugateGradients, RowProblems, RowSolver
 
 _SETTLING = 2  # iterations with large moves
@@ -24,13 +24,13 @@ _SETTLING = 2  # iterations with large moves
 
 @dataclass(frozen=True)
 class Feedback:
-    """How an entry counts. `level` is implicit feedback's alpha, or the mean of the ratings.
+    """How an entry counts: with implicit feedback by alpha, and a rating less their mean.
 
     Confidence is 1 + alpha·|r|, or given `epsilon` 1 + alpha·log(1 + |r| / epsilon).
     """
 
     implicit: bool
-    level: float = 0.0
+    alpha_or_mean: float = 0.0
     epsilon: float | None = None
     biases: bool = False
 
@@ -46,7 +46,7 @@ def mean_strength(a: SparseMatrix, epsilon: float | None) -> float:
     def part(lo: int, hi: int) -> float:
         return float(strength(a.stored[lo:hi], epsilon).sum(dtype=np.float64))
 
-    parts = a.grid.team.map(part, a.grid.team.spans(len(a.stored), 1))
+    parts = a.grid.pool.map(part, a.grid.pool.spans(len(a.stored), 1))
     return a.grid.world.sum(sum(parts)) / a.count()
 
 
@@ -65,7 +65,7 @@ class Side:
         exponent: float,
         ghosts: bool,
     ) -> None:
-        team, device, values = a.grid.team, a.grid.device, a.stored
+        pool, device, values = a.grid.pool, a.grid.device, a.stored
         if feedback.epsilon is not None:
             given, values = values, np.empty_like(values)
 
@@ -74,15 +74,15 @@ class Side:
                     strength(given[lo:hi], feedback.epsilon), given[lo:hi], out=values[lo:hi]
                 )
 
-            team.map(take_logs, team.spans(len(values), 1))
+            pool.map(take_logs, pool.spans(len(values), 1))
             a = a.with_values(values)
         self.entries = a.held
         self.counts = weight = a.row_counts()
         if feedback.implicit:
             sums = np.zeros(len(a.rows.panel))
-            spans = team.spans_by_entries(a.block.indptr, 1)
-            team.map(lambda *span: sparse.absolute_row_sums(tuple(a.block), sums, *span), spans)
-            weight = feedback.level * a.sum_by_row(sums, np.float64)
+            spans = pool.spans_by_entries(a.block.indptr, 1)
+            pool.map(lambda *span: sparse.absolute_row_sums(tuple(a.block), sums, *span), spans)
+            weight = feedback.alpha_or_mean * a.sum_by_row(sums, np.float64)
         self.weight = device.put((weight / a.shape[1]).astype(a.dtype))
         self.ridge = device.put((reg * self.counts.astype(np.float64) ** exponent).astype(a.dtype))
         self.across = a.columns
@@ -105,7 +105,7 @@ class Side:
         ones[0, :k] = np.delete(basis.change, self.free, axis=0).sum(axis=0)
         centre = device.put(ones)
         runs = [(rows[lo:hi], centre, self.ridge[lo:hi]) for lo, hi in self.factor.spans]
-        return sum(device.team.map(device.weighted_squares, runs))
+        return sum(device.pool.map(device.weighted_squares, runs))
 
 
 class Als(Model):
@@ -122,7 +122,7 @@ class Als(Model):
         exponent: float,
         solver: RowSolver,
         seed: int,
-        earlier: Earlier | None = None,
+        warm_start: WarmStart | None = None,
     ) -> None:
         self.k, self.feedback, self.solver, self.iteration = k, feedback, solver, 0
         # Conjugate gradients keep each rank's copies of a factor's rows up to date as they go.
@@ -138,11 +138,11 @@ class Als(Model):
         self.is_penalised = reg > 0
         start = self.columns.factor.randomise((seed, 1), *self.start_range(a, k), k)
         start.values[np.flatnonzero(self.columns.counts == 0), :k] = 0
-        if earlier:
+        if warm_start:
             for number, side in enumerate((self.rows, self.columns)):
-                earlier.fill(number, side.factor.axis, side.arrays(side.factor.values))
+                warm_start.fill(number, side.factor.axis, side.arrays(side.factor.values))
         elif feedback.implicit:
-            lean_to_pattern(a, self.rows.factor, start, (self.rows.counts, self.columns.counts))
+            spectral_start(a, self.rows.factor, start, (self.rows.counts, self.columns.counts))
 
     def start_range(self, a: SparseMatrix, k: int) -> tuple[float, float]:
         """Between which numbers the column factors start. Collective."""
@@ -168,15 +168,15 @@ class Als(Model):
         )
         diagonal = x.device.put(spectrum), updated.ridge, updated.weight
         panel = y.panel if self.has_ghosts else updated.across.allgather(y.owned)
-        systems = Systems(self.feedback.implicit, self.feedback.level, panel, diagonal)
+        systems = Systems(self.feedback.implicit, self.feedback.alpha_or_mean, panel, diagonal)
         is_long, is_settled = updated is self.long_side, self.iteration > _SETTLING
-        reach = 1.0
+        relaxation = 1.0
         if self.feedback.implicit and is_settled and not is_long:
             # After the first large moves the rows keep to one direction, so they are sent further.
-            reach = min(1 + 0.2 * (self.iteration - _SETTLING), 1.6)
+            relaxation = min(1 + 0.2 * (self.iteration - _SETTLING), 1.6)
         with x.world.clock("solve"):
             return self.solver(
-                RowProblems(updated.entries, systems, x, n, reach, is_long and is_settled)
+                RowProblems(updated.entries, systems, x, n, relaxation, is_long and is_settled)
             )
 
     def step(self) -> float:
@@ -204,7 +204,7 @@ class Als(Model):
             for array in found.values():
                 array[side.counts == 0] = 0  # and not what rounding has left of the ones
         return Solution(
-            rows, columns, {} if self.feedback.implicit else {"mean": self.feedback.level}
+            rows, columns, {} if self.feedback.implicit else {"mean": self.feedback.alpha_or_mean}
         )
 
 

@@ -172,8 +172,10 @@ class Alternating(LeastSquares):
         revived = self.iteration.bit_count() == 1 and self._revive()
         now = [*self.factors[:-1], self.ahead]
         for mode, out in enumerate(solved):
-            carry = self.momentum.carry(out, self.solved[mode], factors[mode])
-            improve(self.equations(mode, now), penalty, self.rules[mode], now[mode], out, carry)
+            extrapolate = self.momentum.extrapolate(out, self.solved[mode], factors[mode])
+            improve(
+                self.equations(mode, now), penalty, self.rules[mode], now[mode], out, extrapolate
+            )
             now[mode] = factors[mode]
         *others, last = factors
         equations = improve(
@@ -185,7 +187,7 @@ class Alternating(LeastSquares):
             self.ahead.owned[:] = self.factors[-1].owned
             self.momentum.overshot()
             return self.objective
-        self.ahead.update(self.momentum.carry(last, self.factors[-1], self.ahead))
+        self.ahead.update(self.momentum.extrapolate(last, self.factors[-1], self.ahead))
         self.momentum.succeeded()
         self._spare = self.solved, self.factors
         self.solved, self.factors, self.objective = solved, factors, objective

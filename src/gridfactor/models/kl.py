@@ -21,7 +21,7 @@ def _pull(a: SparseMatrix, w: Factor, h: Factor, out: Factor, measure: bool) -> 
         a.rows.allgather(w.owned),
         a.rows.panel_for(out.owned),
     )
-    block, width, team = tuple(a.block), panel.shape[1], a.grid.team
+    block, width, pool = tuple(a.block), panel.shape[1], a.grid.pool
 
     def run(lo: int, hi: int) -> float:
         values = a.block.values[a.block.indptr[lo] : a.block.indptr[hi]]
@@ -30,7 +30,7 @@ def _pull(a: SparseMatrix, w: Factor, h: Factor, out: Factor, measure: bool) -> 
         return float(dense.inner(values, np.log(ratios, out=ratios))) if measure else 0.0
 
     with a.grid.clock("product"):
-        total = float(sum(team.map(run, team.spans_by_entries(a.block.indptr, 2 * width))))
+        total = float(sum(pool.map(run, pool.spans_by_entries(a.block.indptr, 2 * width))))
     a.rows.reduce_scatter(partial, out.owned)
     return a.grid.world.sum(total)
 
@@ -84,7 +84,7 @@ class Kl(Model):
             new.values[lo:hi] = np.maximum(rows, floor)[:, : x.k]
 
         carried, self.solved[side] = self.solved[side], new
-        new.update(run, self.momentum.carry(new, carried, carried))
+        new.update(run, self.momentum.extrapolate(new, carried, carried))
         return carried
 
     def step(self) -> float:

@@ -9,7 +9,7 @@ from gridfactor.kernels import arrays
 from gridfactor.matrix.sparse import SparseMatrix
 from gridfactor.models.als import Als, Feedback, Side, moments
 from gridfactor.models.loop import Solution
-from gridfactor.models.start import Earlier
+from gridfactor.models.start import WarmStart
 from gridfactor.solvers.direct import NonnegativeSweeps
 from gridfactor.solvers.rows import RowProblems
 
@@ -28,10 +28,10 @@ class MaskedNmf(Als):
         exponent: float,
         solver: NonnegativeSweeps,
         seed: int,
-        earlier: Earlier | None,
+        warm_start: WarmStart | None,
     ) -> None:
         self.l1, self.mean = solver.l1, moments(a)[0]
-        super().__init__(a, k, Feedback(False), reg, exponent, solver, seed, earlier)
+        super().__init__(a, k, Feedback(False), reg, exponent, solver, seed, warm_start)
         self.is_penalised = reg > 0 or self.l1 > 0
 
     def start_range(self, a: SparseMatrix, k: int) -> tuple[float, float]:

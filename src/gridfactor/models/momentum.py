@@ -19,7 +19,7 @@ class Momentum:
 
     kept = "beta", "limit", "afresh"
 
-    def carry(self, new: Factor, old: Factor, out: Factor) -> Update:
+    def extrapolate(self, new: Factor, old: Factor, out: Factor) -> Update:
         """The update out = max(new + beta·(new − old), keep·new). `out` may be `old`."""
         beta = 0.0 if self.afresh else self.beta
 

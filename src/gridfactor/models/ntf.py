@@ -22,7 +22,7 @@ class _Modes:
     def __init__(
         self, axis: Axis, indices: dict[int, Array], shape: tuple[int, ...], like: Factor
     ) -> None:
-        self.modes, self.team = list(indices), axis.grid.team
+        self.modes, self.pool = list(indices), axis.grid.pool
         self._starts = arrays.offsets([shape[mode] for mode in self.modes])
         self._places = (np.stack(list(indices.values()), axis=1) + self._starts[:-1]).astype(
             np.int64
@@ -37,7 +37,7 @@ class _Modes:
         """The factor of the matrix that the modes' factors amount to. Collective."""
         stack, out = self._stack(factors), self._product
         runs = [(stack, self._places[lo:hi], out.owned[lo:hi], self._width) for lo, hi in out.spans]
-        self.team.map(tensor.khatri_rao, runs)
+        self.pool.map(tensor.khatri_rao, runs)
         return out
 
     def contract(self, mode: int, factors: list[Factor], product: Factor) -> Factor:
@@ -53,7 +53,7 @@ class _Modes:
             return sums[self._starts[j] : self._starts[j + 1]]
 
         partial = out.axis.panel_for(out.owned)
-        np.sum(self.team.map(run, self.team.shares(product.spans)), axis=0, out=partial)
+        np.sum(self.pool.map(run, self.pool.shares(product.spans)), axis=0, out=partial)
         out.axis.reduce_scatter(partial, out.owned)
         return out
 
@@ -76,7 +76,7 @@ class Ntf(Alternating):
         seed: int,
     ) -> None:
         world, shape = a.grid.world, unfolding.shape
-        row = Grid((1, world.size), world, world, Group(), a.grid.team, a.grid.device)
+        row = Grid((1, world.size), world, world, Group(), a.grid.pool, a.grid.device)
         factors = [
             Factor(Axis(row, 0, cut(size, row)), k, a.dtype).randomise((seed, 9, mode), 0, 1)
             for mode, size in enumerate(shape)

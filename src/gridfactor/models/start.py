@@ -52,7 +52,7 @@ def nndsvd_start(a: Operator, k: int, seed: int) -> tuple[Factor, Factor]:
             parts = np.maximum(f.values[lo:hi], 0), np.minimum(f.values[lo:hi], 0)
             return f.device.get(np.stack([np.einsum("ij,ij->j", part, part) for part in parts]))
 
-        total = sum(f.team.map(squares, f.spans), np.zeros((2, k)))
+        total = sum(f.pool.map(squares, f.spans), np.zeros((2, k)))
         return np.sqrt(f.world.allreduce(total, np.float64))
 
     norms = part_norms(u), part_norms(v)
@@ -68,7 +68,7 @@ def nndsvd_start(a: Operator, k: int, seed: int) -> tuple[Factor, Factor]:
     return u, v
 
 
-def lean_to_pattern(a: SparseMatrix, x: Factor, y: Factor, counts: tuple[Array, Array]) -> None:
+def spectral_start(a: SparseMatrix, x: Factor, y: Factor, counts: tuple[Array, Array]) -> None:
     """Turn a random Y towards V·√s, of the SVD of the pattern [A > 0]. Collective.
 
     A power iteration saves about one iteration of implicit ALS, at a quarter of the cost. Long rows
@@ -85,7 +85,7 @@ def lean_to_pattern(a: SparseMatrix, x: Factor, y: Factor, counts: tuple[Array, 
             out.owned[lo:hi] *= weights[side][lo:hi, None] ** power
 
         patterns[side].multiply(f, out)
-        out.team.map(weigh, out.spans)
+        out.pool.map(weigh, out.spans)
 
     noise = y.copy()
     for is_last in (False, False, True):
@@ -106,7 +106,7 @@ def fill_zeros(f: Factor, seed: int) -> None:
 
 
 @dataclass
-class Earlier:
+class WarmStart:
     """An earlier model to start from: for each side, its arrays and where each row is in them.
 
     A row that it does not have (−1), or has as zeros, starts as a hundredth of its usual start.
@@ -117,16 +117,20 @@ class Earlier:
 
     def fill(self, side: int, axis: Axis, out: dict[str, Array]) -> None:
         """Overwrite the owned rows of the arrays in `out`, which are on the device."""
-        places, earlier, device = self.places[side][axis.owned], self.arrays[side], axis.grid.device
-        factors = earlier["factors"][places]
+        places, warm_start, device = (
+            self.places[side][axis.owned],
+            self.arrays[side],
+            axis.grid.device,
+        )
+        factors = warm_start["factors"][places]
         missing = (places < 0) | ~factors.any(axis=1)
         factors[missing] = 0.01 * device.get(out["factors"])[missing]
         out["factors"][:] = device.put(factors)
-        if "biases" in out and "biases" in earlier:
-            out["biases"][:] = device.put(np.where(places < 0, 0, earlier["biases"][places]))
+        if "biases" in out and "biases" in warm_start:
+            out["biases"][:] = device.put(np.where(places < 0, 0, warm_start["biases"][places]))
 
 
-class Given(Earlier):
+class Given(WarmStart):
     """A start that each rank has for its owned rows already."""
 
     def __init__(self, rows: dict[str, Array], columns: dict[str, Array]) -> None:
@@ -137,7 +141,7 @@ class Given(Earlier):
             array[:] = axis.grid.device.put(self.arrays[side][name])
 
 
-class Overwritten(Earlier):
+class Overwritten(WarmStart):
     """Says that a checkpoint will replace the start, so that no work is spent on a good one."""
 
     def __init__(self) -> None:

@@ -114,7 +114,7 @@ class SymNmf(Symmetric):
             self.objective = self.measure(h)
             return self.objective
         w.add(0.5, h, keep=0.5)
-        h.update(self.momentum.carry(w, self.mean, h))
+        h.update(self.momentum.extrapolate(w, self.mean, h))
         self.mean, self._spare, self.equations = w, (self.mean, h), self.a.normal_equations(h)
         objective = self.measure(h)
         rounding = 8 * np.finfo(self.a.dtype).eps * abs(self.squared_norm - objective)

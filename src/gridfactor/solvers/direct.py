@@ -61,9 +61,9 @@ class Direct(ABC):
                 gain += correct(top, matrices[: hi - top])
             return gain
 
-        group, team = x.axis.group, x.team
+        group, pool = x.axis.group, x.pool
         if group.size == 1:
-            return loss - sum(team.map(whole_rows, kernels.spans(n, by_row=n)))
+            return loss - sum(pool.map(whole_rows, kernels.spans(n, by_row=n)))
         # Each round takes a few rows from every owner's piece, so that all have work.
         sizes, starts = x.axis.counts, arrays.offsets(x.axis.counts)
         step = max(1, _BATCH_BYTES // (width * width * dtype.itemsize * group.size))
@@ -71,7 +71,7 @@ class Direct(ABC):
         for top in range(0, sizes.max(), step):
             counts = np.clip(sizes - top, 0, step)
             places = arrays.offsets(counts)
-            team.map(
+            pool.map(
                 form,
                 [
                     (
@@ -79,13 +79,13 @@ class Direct(ABC):
                         partial[places[owner] + lo : places[owner] + hi],
                     )
                     for owner in range(group.size)
-                    for lo, hi in team.spans(int(counts[owner]), width * width)
+                    for lo, hi in pool.spans(int(counts[owner]), width * width)
                 ],
             )
             mine = int(counts[group.rank])
             group.reduce_scatter(partial[: places[-1]], counts, summed[:mine])
-            spans = team.spans(mine, width * width)
-            loss -= sum(team.map(correct, [(top + lo, summed[lo:hi]) for lo, hi in spans]))
+            spans = pool.spans(mine, width * width)
+            loss -= sum(pool.map(correct, [(top + lo, summed[lo:hi]) for lo, hi in spans]))
         return loss
 
 
@@ -115,7 +115,7 @@ class Cholesky(Direct):
                 cholesky.solve(*problem, _noise(dtype), lo, hi, lanes(width), *band_tile(dtype))
             )
 
-        return sum(rows.x.team.map(run, kernels.spans(n, by_row=n // 2)))
+        return sum(rows.x.pool.map(run, kernels.spans(n, by_row=n // 2)))
 
     def correct(self, panel: Array, problem: tuple[Any, ...]) -> float:
         work = arrays.zeros(4, panel.shape[1], panel.dtype)

@@ -20,7 +20,7 @@ class RowProblems:
     """The problems of one half-step.
 
     `x` holds the starting points and receives the solutions; its first `unknowns` columns change.
-    Conjugate gradients move each row `reach` times as far as they otherwise would.
+    Conjugate gradients move each row `relaxation` times as far as they otherwise would.
     `is_settled` says that the rows are long and near their solutions.
     """
 
@@ -28,7 +28,7 @@ class RowProblems:
     systems: Systems
     x: Factor
     unknowns: int
-    reach: float = 1.0
+    relaxation: float = 1.0
     is_settled: bool = False
 
 
@@ -47,16 +47,16 @@ class ConjugateGradients:
     steps: int | None = None
 
     def __call__(self, rows: RowProblems) -> float:
-        x, steps, reach = rows.x, self.steps or USUAL_STEPS, rows.reach
+        x, steps, relaxation = rows.x, self.steps or USUAL_STEPS, rows.relaxation
         if self.steps is None and rows.is_settled:
             steps = 1
-            reach = 1.2  # a single step falls short
+            relaxation = 1.2  # a single step falls short
         kernels = rows.entries.row_kernels(rows.systems)
-        loss = kernels.solve(x.owned, steps, reach) if x.axis.group.size == 1 else None
-        return _step_by_step(kernels, x, steps, reach) if loss is None else loss
+        loss = kernels.solve(x.owned, steps, relaxation) if x.axis.group.size == 1 else None
+        return _step_by_step(kernels, x, steps, relaxation) if loss is None else loss
 
 
-def _step_by_step(kernels: RowKernels, x: Factor, steps: int, reach: float) -> float:
+def _step_by_step(kernels: RowKernels, x: Factor, steps: int, relaxation: float) -> float:
     """Each step exchanges a panel twice, and work on the owned rows goes on meanwhile.
 
     Any ghosts of `x` follow their rows from the directions and the steps' lengths.
@@ -79,7 +79,7 @@ def _step_by_step(kernels: RowKernels, x: Factor, steps: int, reach: float) -> f
         measure(p, sums, Part.GHOSTS)
         axis.reduce_scatter(sums, sums[:count])
         move = kernels.advance if step < steps else kernels.conclude
-        loss -= move(state, sums, moves, reach)
+        loss -= move(state, sums, moves, relaxation)
         with axis.fetching(moves, moves):
             pass
         kernels.follow(x.panel[count:], p[count:], moves[count:])

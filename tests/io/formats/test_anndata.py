@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 from support import on_root, triples
 
 from gridfactor import InputError
-from gridfactor.devices.team import Team
+from gridfactor.devices.threads import ThreadPool
 from gridfactor.grid.group import Group
 from gridfactor.io.read import read
 from gridfactor.io.request import Request
@@ -62,7 +62,7 @@ def sample(form=scipy.sparse.csr_matrix):
 
 
 def source_of(data, **choices):
-    return read(data, Request(Group(), Team(), ValueRule(np.dtype(float)), **choices))
+    return read(data, Request(Group(), ThreadPool(), ValueRule(np.dtype(float)), **choices))
 
 
 def check(data, key=None):

@@ -19,7 +19,7 @@ from sklearn.datasets import dump_svmlight_file
 from support import on_root, power_law, triples
 
 from gridfactor import NMF, InputError
-from gridfactor.devices.team import Team
+from gridfactor.devices.threads import ThreadPool
 from gridfactor.grid.group import Group
 from gridfactor.io.formats import FORMATS, delimited
 from gridfactor.io.formats.found import Found
@@ -48,7 +48,7 @@ def cells_of(matrix, rows=range(99), columns=range(99)):
 
 
 def source_of(path, **choices):
-    return read(path, Request(Group(), Team(), ValueRule(np.dtype(float)), **choices))
+    return read(path, Request(Group(), ThreadPool(), ValueRule(np.dtype(float)), **choices))
 
 
 def written(path, text):

@@ -10,7 +10,7 @@ from gridfactor.devices.cpu.ranking import CpuCandidates
 from gridfactor.devices.cpu.sparse import CpuRows
 from gridfactor.devices.device import Device
 from gridfactor.devices.sparse import Compressed
-from gridfactor.devices.team import Team
+from gridfactor.devices.threads import ThreadPool
 from gridfactor.kernels import arrays, dense, hals
 from gridfactor.kernels import rows as moving
 from gridfactor.kernels.arrays import Array
@@ -28,9 +28,9 @@ class Cpu(Device):
 
     name = "cpu"
 
-    def __init__(self, team: Team) -> None:
-        self.team = self.host_team = team
-        self.memory = team.memory
+    def __init__(self, pool: ThreadPool) -> None:
+        self.pool = self.host_pool = pool
+        self.memory = pool.memory
 
     def zeros(self, rows: int, columns: int, dtype: DTypeLike) -> Array:
         return arrays.zeros(rows, columns, dtype)
@@ -91,14 +91,14 @@ class Cpu(Device):
         return sweep
 
     def dense_product(self, a: Array, is_flipped: bool, panel: Array, out: Array, k: int) -> None:
-        team, width = self.team, panel.shape[1]
+        pool, width = self.pool, panel.shape[1]
         if not is_flipped:
-            spans = team.spans(len(a), a.shape[1] // 4, multiple=dense.HEIGHTS)
-            team.map(dense.multiply, [(a[lo:hi], panel, out[lo:hi], k) for lo, hi in spans])
+            spans = pool.spans(len(a), a.shape[1] // 4, multiple=dense.HEIGHTS)
+            pool.map(dense.multiply, [(a[lo:hi], panel, out[lo:hi], k) for lo, hi in spans])
             return
         # Threads share out the columns, and the rows as well if there are too few of those.
         strips = [(lo, min(lo + _STRIP, a.shape[1])) for lo in range(0, a.shape[1], _STRIP)]
-        threads = team.size if a.size * width > 1 << 22 else 1
+        threads = pool.size if a.size * width > 1 << 22 else 1
         slabs = threads // np.gcd(threads, len(strips)) if 0 < len(strips) < 4 * threads else 1
         cuts = np.linspace(0, len(a), slabs + 1).astype(int)
         out[:], tile = 0, dense.tile_shape(k, a.dtype)
@@ -108,12 +108,12 @@ class Cpu(Device):
             rows = slice(cuts[slab], cuts[slab + 1])
             dense.add_transposed_product(a[rows], panel[rows], sums[slab], first, last, k, *tile)
 
-        team.map(by_columns, [(slab, *strip) for slab in range(slabs) for strip in strips])
+        pool.map(by_columns, [(slab, *strip) for slab in range(slabs) for strip in strips])
         for partial in sums[1:]:
             out += partial
 
     def hold(self, block: Compressed, owned: tuple[int, int], columns: int) -> CpuRows:
-        return CpuRows(block, owned, columns, self.team)
+        return CpuRows(block, owned, columns, self.pool)
 
     def candidates(self, vectors: Array, allowed: Array) -> CpuCandidates:
-        return CpuCandidates(vectors, allowed, self.team)
+        return CpuCandidates(vectors, allowed, self.pool)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from gridfactor.devices.sparse import Compressed
-from gridfactor.devices.team import Team
+from gridfactor.devices.threads import ThreadPool
 from gridfactor.kernels import arrays, ranking
 from gridfactor.kernels.arrays import Array, lengths
 from gridfactor.kernels.dense import tile_shape
@@ -14,8 +14,8 @@ _STRIP = 128  # items scored between two checks of whether to go on
 class CpuCandidates:
     """The longest vectors are scored first, so that a query can stop before the short ones."""
 
-    def __init__(self, vectors: Array, allowed: Array, team: Team) -> None:
-        self._items, self._count, self._team = len(vectors), len(allowed), team
+    def __init__(self, vectors: Array, allowed: Array, pool: ThreadPool) -> None:
+        self._items, self._count, self._pool = len(vectors), len(allowed), pool
         sizes = lengths(vectors)[allowed]
         order = np.argsort(-sizes, kind="stable")
         members = np.full((-(-len(allowed) // _STRIP), _STRIP), ranking.NOTHING, np.int32)
@@ -37,6 +37,6 @@ class CpuCandidates:
             these = queries[lo:hi], lengths(queries[lo:hi])
             ranking.best(*these, self._packed, mine, out, room, *tile_shape(_STRIP, dtype))
 
-        self._team.map(run, self._team.spans(len(queries), self._count // 8, multiple=8))
+        self._pool.map(run, self._pool.spans(len(queries), self._count // 8, multiple=8))
         items[items == ranking.NOTHING] = -1
         return items, scores

@@ -14,7 +14,7 @@ from gridfactor.devices.cuda.ranking import CudaCandidates
 from gridfactor.devices.cuda.sparse import CudaRows
 from gridfactor.devices.device import Device
 from gridfactor.devices.sparse import Compressed
-from gridfactor.devices.team import Span, Team
+from gridfactor.devices.threads import Span, ThreadPool
 from gridfactor.errors import InputError
 from gridfactor.kernels import arrays
 from gridfactor.kernels.arrays import Array
@@ -25,7 +25,7 @@ _RUN = 1 << 26  # numbers in a run of rows, which bounds temporaries and sums in
 _SUMMING = 4096  # warps that share a sum
 
 
-class _Stream(Team):
+class _Stream(ThreadPool):
     """One thread, which hands the GPU long runs of rows."""
 
     def spans(self, rows: int, cost: int, multiple: int = 1) -> list[Span]:
@@ -46,10 +46,10 @@ def _pinned(like: Array) -> Array:
 class Cuda(Device):
     """Arrays are CuPy's. With `is_mpi_aware`, MPI moves them itself."""
 
-    def __init__(self, name: str, host_team: Team, memory: float, is_mpi_aware: bool) -> None:
+    def __init__(self, name: str, host_pool: ThreadPool, memory: float, is_mpi_aware: bool) -> None:
         self.name = name
-        self.team = _Stream()
-        self.host_team = host_team
+        self.pool = _Stream()
+        self.host_pool = host_pool
         self.memory = memory
         self._is_mpi_aware = is_mpi_aware
 
@@ -65,10 +65,10 @@ class Cuda(Device):
     def on_host_threads(
         self, task: Callable[[Array, Array], None], given: Array, out: Array
     ) -> None:
-        fetched, team = self.get(given), self.host_team
+        fetched, pool = self.get(given), self.host_pool
         with self.on_host(out) as rows:
-            spans = team.spans(len(rows), 4 * rows.shape[1], multiple=64)
-            team.map(task, [(fetched[lo:hi], rows[lo:hi]) for lo, hi in spans])
+            spans = pool.spans(len(rows), 4 * rows.shape[1], multiple=64)
+            pool.map(task, [(fetched[lo:hi], rows[lo:hi]) for lo, hi in spans])
 
     @contextlib.contextmanager
     def for_mpi(
@@ -168,15 +168,15 @@ def _name(number: int) -> str:
 
 
 @contextlib.contextmanager
-def opened(gpu: Any, team: Team, sharers: int, is_mpi_aware: bool) -> Iterator[Cuda]:
+def opened(gpu: Any, pool: ThreadPool, sharers: int, is_mpi_aware: bool) -> Iterator[Cuda]:
     """Work on a GPU that so many ranks share, and then give back its memory."""
-    pool, name = cupy.get_default_memory_pool(), _name(gpu.id)
+    allocator, name = cupy.get_default_memory_pool(), _name(gpu.id)
     with gpu:
         try:
-            yield Cuda(name, team, gpu.mem_info[0] / sharers + pool.free_bytes(), is_mpi_aware)
+            yield Cuda(name, pool, gpu.mem_info[0] / sharers + allocator.free_bytes(), is_mpi_aware)
         except cupy.cuda.memory.OutOfMemoryError as error:
             raise MemoryError(
                 f"The {name} is full ({error}). Use more GPUs, a smaller k, or the device cpu"
             ) from None
         finally:
-            pool.free_all_blocks()
+            allocator.free_all_blocks()

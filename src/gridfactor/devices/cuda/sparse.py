@@ -64,7 +64,7 @@ class CudaRows(SparseRows):
         out: Array,
         add: bool = False,
         is_implicit: bool = False,
-        level: float = 0.0,
+        alpha_or_mean: float = 0.0,
     ) -> Any:
         """Write a sum over each row's entries to `out`. Returns each segment's loss, if any."""
         self._entries = self._entries or [cupy.asarray(self.indices), cupy.asarray(self.values)]
@@ -77,7 +77,7 @@ class CudaRows(SparseRows):
             *segments.described,
             segments.spilled,
             *self._entries,
-            dtype.type(level),
+            dtype.type(alpha_or_mean),
             panel,
             given,
             out,
@@ -122,7 +122,7 @@ class _CudaRowKernels(RowKernels):
             out,
             False,
             systems.is_implicit,
-            systems.level,
+            systems.alpha_or_mean,
         )
 
     def _over_rows(self, kernel: Any, state: State, *more: Any) -> float:
@@ -143,11 +143,11 @@ class _CudaRowKernels(RowKernels):
     def begin(self, state: State) -> float:
         return self._over_rows(cg.begin, state)
 
-    def advance(self, state: State, products: Array, moves: Array, reach: float) -> float:
-        return self._over_rows(cg.advance, state, products, False, moves, np.float64(reach))
+    def advance(self, state: State, products: Array, moves: Array, relaxation: float) -> float:
+        return self._over_rows(cg.advance, state, products, False, moves, np.float64(relaxation))
 
-    def conclude(self, state: State, curvatures: Array, moves: Array, reach: float) -> float:
-        return self._over_rows(cg.advance, state, curvatures, True, moves, np.float64(reach))
+    def conclude(self, state: State, curvatures: Array, moves: Array, relaxation: float) -> float:
+        return self._over_rows(cg.advance, state, curvatures, True, moves, np.float64(relaxation))
 
     def follow(self, xs: Array, ps: Array, moves: Array) -> None:
         xs += moves[:, None] * ps

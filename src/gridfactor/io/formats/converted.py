@@ -40,9 +40,9 @@ def read(found: Found, request: Request) -> Entries | Table:
             raise InputError(f"{name} has format version {version}: it needs a newer gridfactor")
         request.allow("a converted file", "missing", timed="times" in file)
         read_as = json.loads(file.attrs["read_as"])
-        understood = {key: read_as[key] for key in ("columns", "gaps") if key in read_as}
-        understood = {"format": "converted"} | understood
-        is_spread = request.leaves_ids_spread and "columns" in understood and not request.graph
+        read_as = {key: read_as[key] for key in ("columns", "gaps") if key in read_as}
+        read_as = {"format": "converted"} | read_as
+        is_spread = request.leaves_ids_spread and "columns" in read_as and not request.graph
         ids_in = stored_ids if is_spread else read_ids
         row_ids, column_ids = (
             ids_in(file[key]) if key in file else None for key in ("row_ids", "col_ids")
@@ -50,7 +50,7 @@ def read(found: Found, request: Request) -> Entries | Table:
         if "matrix" in file:
             table = dense_table(name, file["matrix"], request)
             table.ids = row_ids, column_ids
-            table.understood = understood
+            table.read_as = read_as
             return table
         with file:
             m, n = map(int, file.attrs["shape"])
@@ -59,8 +59,8 @@ def read(found: Found, request: Request) -> Entries | Table:
                 shape=(m, n),
                 rule=request.rule,
                 ids=(row_ids, column_ids),
-                listed="columns" in understood,
-                understood=understood,
+                listed="columns" in read_as,
+                read_as=read_as,
                 batches=request.batches(),
             )
             request.reserve(name, len(file["values"]))

@@ -83,7 +83,7 @@ def read(found: Found, request: Request) -> Entries:
             with request.reading(path):
                 own = dialect if path is first else _for_part(path, dialect, sample)
             readers.append(Records(path, own, labels, chosen[2:], check))
-            for (rows, columns, *times), numbers in readers[-1].read(world, request.team):
+            for (rows, columns, *times), numbers in readers[-1].read(world, request.pool):
                 values = numbers[:, 0] if chosen[2:] else None
                 collector.add(rows, columns, values, *map(as_times, times))
                 count += len(numbers)
@@ -96,7 +96,7 @@ def read(found: Found, request: Request) -> Entries:
             parts=len(paths),
         )
         if comments := world.count(sum(reader.comments for reader in readers)):
-            entries.understood["comments"] = comments
+            entries.read_as["comments"] = comments
         if request.header is None and names is None and chosen[:2] == [0, 1]:
             _check_first_line(entries, sample[0], world.count(count))
         return entries

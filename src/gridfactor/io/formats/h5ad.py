@@ -119,6 +119,6 @@ def read(found: Found, request: Request) -> Entries | Table:
         matrices = _matrices(file)
         key = annotated.choose(name, matrices, request.dataset)
         source, own = _read_matrix(name, matrices[key], request)
-        source.understood["format"] = "anndata"
+        source.read_as["format"] = "anndata"
         source.name_sides(*annotated.names_of(key, lambda path: _index(name, file, path), own))
     return source

@@ -87,7 +87,7 @@ def read(found: Found, request: Request) -> Entries:
             name=found.name,
             shape=header.shape,
             rule=rule,
-            understood={"format": "matrix-market"},
+            read_as={"format": "matrix-market"},
             batches=request.batches(),
         )
         request.reserve(found.name, min(header.count, 20 * os.path.getsize(path)))
@@ -103,7 +103,7 @@ def read(found: Found, request: Request) -> Entries:
 
     count, sides = 0, np.zeros(2, np.int64)
     records = Records(path, header.dialect, numbers=range(header.dialect.fields), check=check)
-    for _, numbers in records.read(world, request.team):
+    for _, numbers in records.read(world, request.pool):
         starts = offsets(world.counts(len(numbers))) + count
         count = int(starts[-1])
         if header.has_coordinates:

@@ -107,14 +107,14 @@ def _sparse(name: str, blocks: list[tuple[Path, range, range]], request: Request
             )
 
         records = Records(path, Dialect(" ", 3), numbers=range(3), check=check)
-        for _, numbers in records.read(world, request.team):
+        for _, numbers in records.read(world, request.pool):
             i, j, values = numbers.T
             batches.append(Batch.of(i + rows.start, j + columns.start, values, rule.dtype))
     m, n = shape or (
         1 + int(world.max(max(b[side].max(initial=-1) for b in batches))) for side in (0, 1)
     )
-    understood = {"format": "planc"}
-    return Entries(name=name, shape=(m, n), rule=rule, understood=understood, batches=batches)
+    read_as = {"format": "planc"}
+    return Entries(name=name, shape=(m, n), rule=rule, read_as=read_as, batches=batches)
 
 
 def recognises(found: Found) -> bool:

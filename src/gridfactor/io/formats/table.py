@@ -62,7 +62,7 @@ def _rows_in_order(request: Request, records: Records) -> tuple[Array, Array]:
     """This rank's range of the rows, and any names of those. Collective."""
     world = request.world
     chunks, numbers, names, m = [], [], [], 0
-    for labels, cells in records.read(world, request.team):
+    for labels, cells in records.read(world, request.pool):
         starts = offsets(world.counts(len(cells))) + m
         m = int(starts[-1])
         chunks.append(cells.copy())  # without the room that was not needed
@@ -99,7 +99,7 @@ def read(found: Found, request: Request) -> Table:
     table = labelled_table(
         found.name, cells, rows if fields.start else None, columns, request, "table"
     )
-    table.understood |= {
+    table.read_as |= {
         "separator": SEPARATORS[dialect.separator],
         "header": names is not None,
         "row_names": fields.start > 0,

@@ -58,7 +58,7 @@ def _label(
         is_kept = np.array(kinds) == wanted
         names = np.array(names, object)[is_kept]
         entries.keep_columns(names, np.where(is_kept, is_kept.cumsum(dtype=np.int32) - 1, -1))
-        entries.understood["other_features"] = len(kinds) - len(names)
+        entries.read_as["other_features"] = len(kinds) - len(names)
     entries.name_sides(barcodes, names)
 
 
@@ -117,7 +117,7 @@ def _read_folder(found: Found, request: Request) -> Entries:
             tables.append([line.rstrip("\r\n").split("\t") for line in all_lines(path)])
         barcodes, features = tables
     stored = market.read(Found(str(matrices[sample])), replace(request, dataset=None))
-    entries = replace(stored.transposed(), name=name, understood={"format": "10x"})
+    entries = replace(stored.transposed(), name=name, read_as={"format": "10x"})
     with request.reading(name):
         # A line has the feature's id, and then perhaps its name and its type.
         names = [fields[:2][-1] for fields in features]

@@ -36,7 +36,7 @@ def read(found: Found, request: Request) -> Entries:
     dialect = Dialect(" ", 3, head.start_of(len(head.lines) - 1))
     count = 0
     for _, numbers in Records(path, dialect, numbers=range(3), check=check).read(
-        world, request.team
+        world, request.pool
     ):
         rows, columns, values = numbers.T
         entries.batches.append(Batch.of(rows - 1, columns - 1, values, rule.dtype))

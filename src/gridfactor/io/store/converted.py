@@ -42,7 +42,7 @@ def write(grid: Grid, source: Entries | Table, path: PathLike) -> int:
             for part in np.array_split(block, parts)
         ]
     else:
-        source.level(world)
+        source.pad_batches(world)
         runs = dict(
             zip(
                 ("rows", "columns", "values"),
@@ -54,7 +54,7 @@ def write(grid: Grid, source: Entries | Table, path: PathLike) -> int:
             runs["times"] = source.times + [np.empty(0)] * (len(source.batches) - len(source.times))
         kind = _narrowest(grid, runs["values"])
     with written_by_root(world, path, NewFile) as write:
-        about = {MARK: VERSION, "shape": source.shape, "read_as": json.dumps(source.understood)}
+        about = {MARK: VERSION, "shape": source.shape, "read_as": json.dumps(source.read_as)}
         write(lambda file: file.attrs.update(about))
         for name, ids in zip(("row_ids", "col_ids"), source.ids, strict=True):
             if ids is not None:

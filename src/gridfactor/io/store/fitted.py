@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gridfactor.devices.team import Team
+from gridfactor.devices.threads import ThreadPool
 from gridfactor.errors import InputError
 from gridfactor.grid.group import Group
 from gridfactor.grid.ranges import Ranges
@@ -94,7 +94,7 @@ class Side:
 
 
 @dataclass
-class Known:
+class TrainingEntries:
     """A recommender's training entries, or this rank's block of them.
 
     `rows` and `columns` give the canonical numbers of the block's rows and columns. Without `rows`,
@@ -120,17 +120,17 @@ class Known:
         places[self._numbers] = np.arange(len(self._numbers))
         return places
 
-    def of(self, team: Team, rows: Array, then: Block | None = None) -> Block:
+    def of(self, pool: ThreadPool, rows: Array, then: Block | None = None) -> Block:
         """These rows of a whole model's entries, by canonical column. See `Block.take`."""
         places = rows if self.rows is None else self._places[rows]
-        return self.block.take(team, places, self.columns, then)
+        return self.block.take(pool, places, self.columns, then)
 
     def in_order(self, world: Group, shape: tuple[int, int]) -> Iterator[tuple[int, Block]]:
         """Bounded runs of the whole matrix's sorted rows on rank 0, each with its first row.
 
         Collective, as is each step.
         """
-        order, team = np.argsort(self._numbers), Team()
+        order, pool = np.argsort(self._numbers), ThreadPool()
         held, lengths = self._numbers[order], np.diff(self.block.indptr)
 
         def within(lo: int, hi: int) -> slice:
@@ -144,24 +144,24 @@ class Known:
             starts = np.searchsorted(indptr, np.arange(0, indptr[-1], BATCH), side="right") - 1
             for lo, hi in pairwise((top + np.unique([0, *starts, len(counts)])).tolist()):
                 part = within(lo, hi)
-                mine = self.block.take(team, order[part], self.columns).batch(
+                mine = self.block.take(pool, order[part], self.columns).batch(
                     held[part] - np.int32(lo)
                 )
-                yield lo, _sorted(team, Batch(*map(world.gather, mine)), hi - lo, shape[1])
+                yield lo, _sorted(pool, Batch(*map(world.gather, mine)), hi - lo, shape[1])
 
-    def gathered(self, world: Group, shape: tuple[int, int]) -> Known:
+    def gathered(self, world: Group, shape: tuple[int, int]) -> TrainingEntries:
         """All entries in canonical order, on every rank. Collective."""
         rows = self._numbers
-        mine = self.block.take(Team(), np.arange(len(rows)), self.columns).batch(rows)
-        block = Block.from_batches(Team(), [Batch(*map(world.allgather, mine))], shape[0])
-        return Known(block, None, np.arange(shape[1], dtype=np.int32))
+        mine = self.block.take(ThreadPool(), np.arange(len(rows)), self.columns).batch(rows)
+        block = Block.from_batches(ThreadPool(), [Batch(*map(world.allgather, mine))], shape[0])
+        return TrainingEntries(block, None, np.arange(shape[1], dtype=np.int32))
 
 
-def _sorted(team: Team, batch: Batch, rows: int, columns: int) -> Block:
+def _sorted(pool: ThreadPool, batch: Batch, rows: int, columns: int) -> Block:
     """Entries as sorted rows. Counting is the quicker, but needs a counter for every column."""
     if columns <= BATCH:
-        return Block.from_batches(team, [batch.mirrored()], columns).transposed(team, rows)
-    return Block.from_batches(team, [batch.where(np.argsort(batch.columns))], rows)
+        return Block.from_batches(pool, [batch.mirrored()], columns).transposed(pool, rows)
+    return Block.from_batches(pool, [batch.where(np.argsort(batch.columns))], rows)
 
 
 @dataclass
@@ -179,7 +179,7 @@ class Fitted:
     numbers: dict[str, Any]
     history: dict[str, Array]
     summary: dict[str, Any]
-    known: Known | None = None
+    known: TrainingEntries | None = None
     links: Array | None = None
     world: Group = field(default_factory=Group)
     further: list[Side] = field(default_factory=list)  # a tensor's modes past the first two

@@ -12,7 +12,7 @@ from gridfactor.errors import InputError
 from gridfactor.grid.group import Group
 from gridfactor.io.files import PathLike
 from gridfactor.io.root import Write, in_order, written_by_root
-from gridfactor.io.store.fitted import Fitted, Known, Side
+from gridfactor.io.store.fitted import Fitted, Side, TrainingEntries
 from gridfactor.io.store.hdf5 import NewFile, StoredFile, put, read_ids
 from gridfactor.io.store.stored_ids import stored_ids
 from gridfactor.kernels.arrays import Array
@@ -55,7 +55,7 @@ def _describe(file: h5py.File, fitted: Fitted) -> None:
         file["cluster_links"] = fitted.links
 
 
-def _save_entries(write: Write, fitted: Fitted, known: Known) -> None:
+def _save_entries(write: Write, fitted: Fitted, known: TrainingEntries) -> None:
     total, first = fitted.world.count(known.block.indptr[-1]), 0
     for row, block in known.in_order(fitted.world, fitted.shape):
         write(put, "entries/indptr", fitted.shape[0] + 1, row, first + block.indptr)
@@ -126,7 +126,9 @@ def _side(
     return Side(ids, arrays)
 
 
-def _known(file: h5py.File, rows: Side, columns: Side, read: Callable[[Any], Array]) -> Known:
+def _known(
+    file: h5py.File, rows: Side, columns: Side, read: Callable[[Any], Array]
+) -> TrainingEntries:
     """The training entries. Their columns are checked as they are used."""
     kinds: dict[str, Any] = {"indptr": np.int64, "indices": np.int32, "data": rows.factors.dtype}
     block = Block(
@@ -134,7 +136,7 @@ def _known(file: h5py.File, rows: Side, columns: Side, read: Callable[[Any], Arr
     )
     if not block.has_rows(len(rows.ids)):
         raise ValueError("its entries are damaged")
-    return Known(block, None, columns.held)
+    return TrainingEntries(block, None, columns.held)
 
 
 def _read(stored: StoredFile, file: h5py.File, leaves_row_ids: bool) -> Fitted:

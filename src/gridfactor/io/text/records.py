@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gridfactor.devices.team import Team
+from gridfactor.devices.threads import ThreadPool
 from gridfactor.errors import InputError
 from gridfactor.grid.group import Group
 from gridfactor.io.files import PathLike, is_packed, open_bytes, reading, skip
@@ -81,12 +81,12 @@ class Records:
         self.comments = 0  # that this rank has passed over
         self.met_backslash = False  # whether this rank has met one before a quote
 
-    def read(self, world: Group, team: Team) -> Iterator[Fields]:
+    def read(self, world: Group, pool: ThreadPool) -> Iterator[Fields]:
         """This rank's fields, for each round of chunks. Collective."""
         for chunks in itertools.batched(
-            self._chunks(world), int(world.min(team.size)), strict=False
+            self._chunks(world), int(world.min(pool.size)), strict=False
         ):
-            parsed = team.map(self._parse_quickly, [(chunk,) for chunk in chunks])
+            parsed = pool.map(self._parse_quickly, [(chunk,) for chunk in chunks])
             for chunk, fields in zip(chunks, parsed, strict=True):
                 with world.agree():
                     fields = fields or self._parse_slowly(chunk)

@@ -73,7 +73,7 @@ def advance(
     sums: Array,
     is_last: bool,
     moves: Array,
-    reach: float,
+    relaxation: float,
 ) -> None:
     """Take one step on each row, and write how far it moved and what that gained.
 
@@ -96,9 +96,9 @@ def advance(
     curvature = lane_sum(curvature, 1, WARP) + (sums[i] if is_last else zero)
     step = _step_length(rz, curvature, stops[i], eps)
     move = zero  # which gives it the rows' type
-    move = reach * step
+    move = relaxation * step
     moves[i] = move
-    gains[i] = _gain(step, rz, reach)
+    gains[i] = _gain(step, rz, relaxation)
 
     following = zero
     for j in range(this_lane(), width, WARP):

@@ -47,10 +47,10 @@ def _term(kind: Sum, is_implicit: bool, dtype: np.dtype) -> Any:
     number = dtype.type
 
     @in_rawkernel
-    def term(value: Any, level: Any, fit: Any) -> Any:
+    def term(value: Any, alpha_or_mean: Any, fit: Any) -> Any:
         weight = number(1)
         if is_implicit:
-            weight = level * cupy.abs(value)
+            weight = alpha_or_mean * cupy.abs(value)
         if kind == Sum.PRODUCT:
             return value, number(0)
         elif kind != Sum.RESIDUAL:
@@ -58,7 +58,7 @@ def _term(kind: Sum, is_implicit: bool, dtype: np.dtype) -> Any:
         elif is_implicit:
             return _implicit_terms(number(value > 0), weight, fit)
         else:
-            miss = value - level - fit
+            miss = value - alpha_or_mean - fit
             return miss, miss * miss
 
     return term
@@ -83,7 +83,7 @@ def summing(kind: Sum, is_implicit: bool, dtype: np.dtype, width: int) -> Callab
         spilled: int,
         indices: Array,
         values: Array,
-        level: Any,
+        alpha_or_mean: Any,
         panel: Array,
         given: Array,
         out: Array,
@@ -128,7 +128,7 @@ def summing(kind: Sum, is_implicit: bool, dtype: np.dtype, width: int) -> Callab
                         for n in jit.range(lines, unroll=True):
                             fit += x[n] * ys[b * lines + n]
                         fit = lane_sum(fit, 1, lanes)
-                    multiple, part = term(jit.shfl_sync(ALL_LANES, value, t), level, fit)
+                    multiple, part = term(jit.shfl_sync(ALL_LANES, value, t), alpha_or_mean, fit)
                     single += part if t < fetched else 0
                     multiple = multiple if t < fetched else 0
                     for n in jit.range(lines, unroll=True):

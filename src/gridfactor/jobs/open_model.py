@@ -36,7 +36,7 @@ from gridfactor.matrix.table import Table
 
 
 @dataclass
-class Use:
+class OpenModel:
     """A whole model on every rank, and the ranks and threads that work on it. Collective."""
 
     world: Group
@@ -44,7 +44,7 @@ class Use:
     fitted: Fitted
 
     def __post_init__(self) -> None:
-        self.team = self.device.host_team
+        self.pool = self.device.host_pool
         self.variant = variant_of(self.fitted.model, self.fitted.options)
         self.recipe = recipe_for(self.fitted.model, self.fitted.options)
         # What further data is read with, unless it is given anew.
@@ -63,24 +63,24 @@ class Use:
         threads: int | None,
         device: str | None = None,
         leaves_row_ids: bool = False,
-    ) -> Iterator[Use]:
+    ) -> Iterator[OpenModel]:
         """Start work on a model. Of a file, each rank holds only the parts that it uses.
 
         `device` is for ranking, since solving for new rows needs the CPU. `leaves_row_ids` is for
         `recommend` and `update`, which need no array of all the rows' ids.
         """
         with (
-            session(comm, threads) as (world, team),
-            open_device(world, team, device) as opened,
+            session(comm, threads) as (world, pool),
+            open_device(world, pool, device) as opened,
             contextlib.nullcontext(model)
             if isinstance(model, Fitted)
             else model_file.mapped(model, world, leaves_row_ids) as fitted,
         ):
             yield cls(world, opened, fitted)
 
-    def alone(self) -> Use:
+    def alone(self) -> OpenModel:
         """The same model, for this rank to work on by itself."""
-        return Use(Group(), self.device, self.fitted)
+        return OpenModel(Group(), self.device, self.fitted)
 
     def options(self, reading: Options) -> Options:
         """The model's options, with those that say how to read further data."""
@@ -97,7 +97,7 @@ class Use:
         """Read further entries. Their columns are chosen as the model's were, unless given."""
         fitted = self.fitted
         asked |= self.usual | {"triples": fitted.is_recommender}
-        entries = read_entries(self.world, self.team, data, self.recipe, options, **asked)
+        entries = read_entries(self.world, self.pool, data, self.recipe, options, **asked)
         for side in (0, 1) if fitted.is_recommender else (1,):
             adopt_ids(fitted, entries, side)
         return entries
@@ -116,7 +116,7 @@ class Use:
 
         require_recommender(self.fitted, "predict")
         entries = self._test_entries(pairs, self.options(reading), ids_only=True)
-        return predict(self.world, self.team, self.fitted, entries)
+        return predict(self.world, self.pool, self.fitted, entries)
 
     def evaluate(
         self, test: Any, reading: Options, n: int | None, include_seen: bool, side: int | None
@@ -173,7 +173,7 @@ class Use:
     def transform(self, data: Any, reading: Options) -> tuple[Array, Array | None]:
         """The factors of the rows of `data`, and any ids of those. For one process."""
         columns, options = self.fitted.side(1), self.options(reading)
-        source = read_source(self.world, self.team, data, self.recipe, options, **self.usual)
+        source = read_source(self.world, self.pool, data, self.recipe, options, **self.usual)
         source = self._with_model_columns(source)
         with laid_out(self.world, self.device, source, self.recipe, options) as problem:
             a = problem.matrix

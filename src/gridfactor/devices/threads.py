@@ -21,7 +21,7 @@ _LEAST_WORK = 1 << 18  # numbers that a task must touch to be worth waking a thr
 _blas = functools.cache(ThreadpoolController)
 
 
-class Team:
+class ThreadPool:
     """Runs tasks that release the GIL on `size` threads, the calling one among them.
 
     `memory` is the bytes that their rank may use.
@@ -29,16 +29,16 @@ class Team:
 
     def __init__(self, size: int = 1, memory: float = math.inf) -> None:
         self.size, self.memory = size, memory
-        self._pool = ThreadPoolExecutor(max(1, size - 1))
+        self._executor = ThreadPoolExecutor(max(1, size - 1))
         self._chore: tuple[int, Callable[[], object]] | None = None
 
     @classmethod
     @contextlib.contextmanager
-    def open(cls, size: int, memory: float = math.inf) -> Iterator[Team]:
-        """A team, with BLAS held to one thread meanwhile since each task calls it by itself."""
-        team = cls(size, memory)
-        with _blas().limit(limits=1, user_api="blas"), team._pool:
-            yield team
+    def open(cls, size: int, memory: float = math.inf) -> Iterator[ThreadPool]:
+        """A pool, with BLAS held to one thread meanwhile since each task calls it by itself."""
+        pool = cls(size, memory)
+        with _blas().limit(limits=1, user_api="blas"), pool._executor:
+            yield pool
 
     @contextlib.contextmanager
     def attending(self, chore: Callable[[], object]) -> Iterator[None]:
@@ -74,7 +74,7 @@ class Team:
             finally:
                 list(waiting)  # after a failure or Ctrl-C, leave the others nothing to start
 
-        helpers = [self._pool.submit(work) for _ in range(min(self.size, len(jobs)) - 1)]
+        helpers = [self._executor.submit(work) for _ in range(min(self.size, len(jobs)) - 1)]
         try:
             work()
         finally:
