@@ -22,6 +22,7 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "slow: installs the package, or runs a large input")
+    config.addinivalue_line("markers", "six_ranks: runs on 6 ranks as well as on 3 and 4")
     config.addinivalue_line("markers", "gpu: runs only where CuPy finds a GPU")
 
 
@@ -67,19 +68,19 @@ def each_device(request, monkeypatch):
     """Estimators fit and rank on each device in turn, where that has their solver."""
     from gridfactor.errors import InputError
     from gridfactor.estimators import base
+    from gridfactor.families import configure
     from gridfactor.jobs.open_model import OpenModel
-    from gridfactor.jobs.options import resolve
 
-    def resolve_for_gpu(model, given, spell):
+    def configure_for_gpu(model, given, spell):
         try:
-            return resolve(model, given | {"device": "cuda"}, spell)
+            return configure(model, given | {"device": "cuda"}, spell)
         except InputError:
-            return resolve(model, given, spell)
+            return configure(model, given, spell)
 
     if request.param == "stand-in":
         _stand_in_for_the_gpu(monkeypatch)
     if request.param != "cpu":
-        monkeypatch.setattr(base, "resolve", resolve_for_gpu)
+        monkeypatch.setattr(base, "configure", configure_for_gpu)
         monkeypatch.setattr(
             base.Estimator,
             "_ranking",

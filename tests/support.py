@@ -80,10 +80,10 @@ def after(text):
 LINGER = """
 import os
 from gridfactor.jobs.checkpoints import Checkpoints
-def linger(self, state, where, is_last, attend=Checkpoints.attend):
-    attend(self, state, where, is_last)
+def linger(self, family, state, where, is_last, attend=Checkpoints.attend):
+    attend(self, family, state, where, is_last)
     while int(where.split()[1]) >= 20 and os.environ.get("SLURM_RESTART_COUNT") != "2":
-        attend(self, state, where, is_last)
+        attend(self, family, state, where, is_last)
 Checkpoints.attend = linger
 """
 

@@ -7,7 +7,7 @@ import pytest
 from support import ROOT, launch
 
 from gridfactor.cli.flags import default_text
-from gridfactor.jobs.options import EVERY, OPTIONS
+from gridfactor.families import FAMILIES
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # CI itself runs the first two, and test_real_data.py installs the package.
@@ -54,9 +54,10 @@ def test_the_table_of_options_is_the_declaration():
         for row in (ROOT / "docs/options.md").read_text().splitlines()
         if row.startswith("| `-")
     ]
-    named = {option.flag: [o for o in OPTIONS if o.name == option.name] for option in OPTIONS}
     assert {row[0].strip("| `"): row[1] for row in rows} == {
-        flag: default_text(options, EVERY) for flag, options in named.items()
+        option.flag: default_text(name, FAMILIES)
+        for family in FAMILIES
+        for name, option in family.declared().items()
     }
 
 

@@ -14,7 +14,7 @@ def test_the_parallel_tests_pass_on_real_ranks(either_mpi, ranks):
     # Under `-m mpi4py`, a rank that fails aborts the others.
     pytest_run = "-m", "pytest", "--only-mpi", "-xq", "-p", "no:cacheprovider"
     # Six ranks are slow on few cores, and what they add is the 2x3 and 3x2 grids.
-    pytest_run += ("-k", "test_grid.py or False-shape0") * (ranks == 6)
+    pytest_run += ("-k", "test_grid.py or six_ranks") * (ranks == 6)
     # What another library can get wrong is the exchanges, and these use every kind.
     pytest_run += ("-k", "test_grid.py or test_halo.py or hosts or test_matrices") * bool(
         either_mpi

@@ -43,7 +43,7 @@ def accuracy(bench: Bench) -> None:
             sizes = "--machine", machine, "--nodes", 1, "--ranks", ranks
             command = "gridfactor", "plan", "--model", model, *given, *sizes, "--json"
             made = json.loads(subprocess.check_output(list(map(str, command))))
-            fit = model, *given, "--max-iter", 7 if ranks <= bench.cores else 4, "--tol", 0
+            fit = model, *given, "--max-iter", 7, "--tol", 0
             fit += "-o", out
             for _ in range(1 + (ranks == counts[0])):  # compiling takes memory of its own
                 peak = max(run(*fit, ranks=ranks)[1])

@@ -14,10 +14,9 @@ import polars as pl
 from bench import data
 from bench.harness import Bench, Contender, report, table
 from gridfactor.devices.cpu import Cpu
+from gridfactor.families import configure
 from gridfactor.jobs import generate
-from gridfactor.jobs.options import resolve
 from gridfactor.jobs.problem import laid_out, read_source
-from gridfactor.jobs.recipes import recipe_for
 from gridfactor.jobs.session import session
 
 # Runs the command line, and then prints the rank's peak memory in bytes.
@@ -39,13 +38,12 @@ def bare_polars(_comm: Any, _threads: int, path: str) -> Any:
 
 
 def to_matrix(comm: Any, threads: int, path: str, small: str) -> Any:
-    options = resolve("als", {})
+    family = configure("als", {})
 
     def read(name: str) -> int:
         with session(comm, threads) as (world, pool):
-            recipe = recipe_for("als", options)
-            source = read_source(world, pool, name, recipe, options, leaves_ids_spread=True)
-            with laid_out(world, Cpu(pool), source, recipe, options) as problem:
+            source = read_source(world, pool, name, family, leaves_ids_spread=True)
+            with laid_out(world, Cpu(pool), source, family) as problem:
                 return problem.matrix.count()
 
     def timed() -> Any:

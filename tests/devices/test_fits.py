@@ -78,8 +78,8 @@ def test_gpus_on_every_grid_give_the_factors_of_one_cpu(
 @pytest.mark.parametrize("model", EXCHANGING, ids=repr)
 @pytest.mark.parametrize("devices", [("cuda", "cpu"), ("cpu", "cuda")], ids=" then ".join)
 def test_a_checkpoint_resumes_on_the_other_device(model, devices, tmp_path, monkeypatch):
-    def stop_after_four(self, state, where, is_last, attend=Checkpoints.attend):
-        attend(self, state, where, is_last)
+    def stop_after_four(self, family, state, where, is_last, attend=Checkpoints.attend):
+        attend(self, family, state, where, is_last)
         if where == "iteration 4":
             raise KeyboardInterrupt
 
@@ -92,7 +92,7 @@ def test_a_checkpoint_resumes_on_the_other_device(model, devices, tmp_path, monk
     assert_same_fit(resumed, small(model).fit(x))
 
 
-@pytest.mark.parametrize("model", [*EXCHANGING[:4], SVD()], ids=repr)
+@pytest.mark.parametrize("model", [ImplicitALS(), ExplicitALS(), NMF(), SymNMF(), SVD()], ids=repr)
 def test_a_fit_starts_from_an_earlier_model(model):
     x = input_for(model)
     earlier = small(model, max_iter=2).fit(x)

@@ -1,3 +1,4 @@
+import ast
 import inspect
 import pickle
 
@@ -22,7 +23,7 @@ from gridfactor import (
     SymNMF,
     load,
 )
-from gridfactor.jobs.options import OPTIONS, declared
+from gridfactor.estimators import parameters
 
 X = power_law(20, 20)
 MATRIX_MODELS = [ImplicitALS, ExplicitALS, NMF, SymNMF, SVD, HierNMF]
@@ -34,22 +35,21 @@ def test_nmf_passes_scikit_learns_checks(estimator, check):
 
 
 @pytest.mark.parametrize("estimator", [*MATRIX_MODELS, JointNMF, NTF])
-def test_parameters_are_the_declared_options(estimator):
-    expected = {}
-    for name, option in declared(*estimator._variants).items():
-        defaults = [
-            o.defaults[v]
-            for v in estimator._variants
-            for o in OPTIONS
-            if o.name == name and v in o.defaults
-        ]
-        # Where the variants differ, None takes each one's own, unless the option picks the variant.
-        expected[option.parameter] = (
-            defaults[0] if len(set(defaults)) == 1 or name in ("loss", "masked") else None
-        )
-    expected.pop("feedback", None)
-    parameters = inspect.signature(estimator).parameters
-    assert {name: p.default for name, p in parameters.items()} == expected | {"comm": None}
+def test_the_signature_that_editors_see_has_every_parameter(estimator):
+    tree = ast.parse(inspect.getsource(estimator))
+    (stub,) = (node.args for node in ast.walk(tree) if getattr(node, "name", "") == "__init__")
+    shared = getattr(parameters, stub.kwarg.annotation.slice.id).__optional_keys__
+    named = [argument.arg for argument in (*stub.args[1:], *stub.kwonlyargs)]
+    assert sorted([*named, *shared]) == sorted(inspect.signature(estimator).parameters)
+
+
+def test_defaults_are_the_options_and_none_where_those_differ():
+    assert (ImplicitALS().n_components, ExplicitALS().n_components) == (64, 32)
+    assert (NMF().loss, NMF().solver, NMF().reg, NMF().l1) == ("frobenius", None, None, 0)
+    with pytest.raises(TypeError, match="unexpected keyword argument 'feedback'"):
+        ImplicitALS(feedback="explicit")
+    with pytest.raises(TypeError, match="too many positional"):
+        NMF(3, "kl")
 
 
 @pytest.mark.parametrize("estimator", MATRIX_MODELS)

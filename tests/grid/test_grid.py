@@ -11,21 +11,19 @@ from threadpoolctl import threadpool_info
 
 from gridfactor import ImplicitALS, InputError
 from gridfactor.devices.threads import ThreadPool
+from gridfactor.families import configure
 from gridfactor.grid.axis import Axis
 from gridfactor.grid.cores import fair_share
 from gridfactor.grid.grid import Grid
 from gridfactor.grid.group import Group
 from gridfactor.grid.pieces import deal
 from gridfactor.grid.ranges import Ranges
-from gridfactor.jobs.demands import cost_of
-from gridfactor.jobs.options import resolve, variant_of
+from gridfactor.jobs.problem import cost_of
 
 
 def cheapest(ranks, shape, entries, model="nmf", **given):
-    options = resolve(model, given)
-    return cost_of(variant_of(model, options), options, shape, entries).cheapest_grid(
-        ranks, options["threads"] or 1
-    )
+    family = configure(model, given)
+    return cost_of(family, shape, entries).cheapest_grid(ranks, family.threads or 1)
 
 
 def test_the_cheapest_grid_follows_the_shape():

@@ -14,7 +14,7 @@ from gridfactor import ImplicitALS, InputError, Stopped, load
 from gridfactor.grid.group import Group
 from gridfactor.io.store import checksums, model_file
 from gridfactor.jobs.convert import convert
-from gridfactor.jobs.options import READING
+from gridfactor.options.shared import READING
 
 X = power_law(200, 80).tocoo()
 FRAME = pl.DataFrame({"user": [f"u{i}" for i in X.row], "item": X.col, "plays": X.data})

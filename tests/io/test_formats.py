@@ -14,7 +14,7 @@ from support import gridfactor, launch, on_root, power_law, triples
 
 from gridfactor import NMF, SVD, ExplicitALS, ImplicitALS, InputError, SymNMF, load
 from gridfactor.jobs.convert import convert
-from gridfactor.jobs.options import READING
+from gridfactor.options.shared import READING
 
 AS_IT_IS = dict.fromkeys((*READING, "time_column"))
 

@@ -14,9 +14,9 @@ import pytest
 from support import gridfactor, launch, power_law
 
 from gridfactor import NMF, ExplicitALS, ImplicitALS, InputError, OutputError, Stopped, load
+from gridfactor.families import configure
 from gridfactor.io import outputs
 from gridfactor.jobs.fit import Watchers, fit
-from gridfactor.jobs.options import resolve
 
 X = power_law(30, 20)
 ENTRIES = "user,item,rating\n1,1,5\n1,2,3\n2,1,4\n3,3,1\n"
@@ -73,9 +73,9 @@ def test_a_checkpoint_that_a_running_fit_has_is_refused_to_another():
         with ThreadPoolExecutor(1) as pool, pytest.raises(InputError, match="is at work on it"):
             pool.submit(ImplicitALS(2, random_state=1, checkpoint="c").fit, X).result()
 
-    options = resolve("als", {"k": 2, "checkpoint": "c", "time_limit": 0.001})
+    options = configure("als", {"k": 2, "checkpoint": "c", "time_limit": 0.001})
     with pytest.raises(Stopped):
-        fit("als", X, options, watchers=Watchers(on_ready=second_fit))
+        fit(options, X, watchers=Watchers(on_ready=second_fit))
     assert ImplicitALS(2, checkpoint="c").fit(X).summary_["resumed_after"] == 1
 
 

@@ -6,30 +6,30 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from every_model import MODELS, fit, input_for
+from every_model import fit, input_for
 from numpy.testing import assert_allclose
 from sklearn.base import clone
 from support import triples
 
-from gridfactor import load
+from gridfactor import NMF, NTF, SVD, ExplicitALS, HierNMF, ImplicitALS, JointNMF, SymNMF, load
 
 STORED = Path(__file__).parent / "stored"
 ENTRIES = [("ann", 7, 5.0), ("ann", 9, 2.0), ("bo", 7, 4.0), ("cy", 8, 1.5)]
 TABLE = pd.DataFrame([[1, 2, 3], [4, 1, 1]], ["z", "y"], ["c", "a", "b"])
 RESUMED = {
-    "implicit": 0,
-    "explicit": 3,
-    "nmf": 4,
-    "kl": 9,
-    "masked": 10,
-    "compressed": 11,
-    "svd": 12,
-    "symnmf": 13,
-    "gauss-newton": 15,
-    "sampled": 17,
-    "joint": 19,
-    "tree": 20,
-    "ntf": 21,
+    "implicit": ImplicitALS(),
+    "explicit": ExplicitALS(solver="cholesky"),
+    "nmf": NMF(),
+    "kl": NMF(loss="kl", reg=0.1),
+    "masked": NMF(masked=True, l1=0.1),
+    "compressed": NMF(sketch="compress"),
+    "svd": SVD(),
+    "symnmf": SymNMF(),
+    "gauss-newton": SymNMF(solver="gauss-newton"),
+    "sampled": SymNMF(sketch="sample"),
+    "joint": JointNMF(restarts=2),
+    "tree": HierNMF(),
+    "ntf": NTF(reg=0.01),
 }
 
 
@@ -61,7 +61,7 @@ def test_files_of_version_2_keep_their_order():
 
 def to_resume(name, path):
     small = {"n_components": 3, "dtype": "float64", "max_iter": 5, "tol": 0, "checkpoint": path}
-    return clone(MODELS[RESUMED[name]]).set_params(**small)
+    return clone(RESUMED[name]).set_params(**small)
 
 
 @pytest.mark.parametrize("name", RESUMED)

@@ -13,8 +13,8 @@ from sklearn.base import clone
 from support import assert_same_fit, gridfactor, power_law, share_of, summary
 
 from gridfactor import NMF, ExplicitALS, ImplicitALS, InputError, Stopped, SymNMF, load
+from gridfactor.families import configure
 from gridfactor.jobs.fit import Watchers, fit
-from gridfactor.jobs.options import resolve
 
 RESUMABLE = [*MODELS, ImplicitALS(holdout=0.2), SymNMF(sketch="sample", restarts=3)]
 X = power_law(47, 31)
@@ -65,7 +65,7 @@ def test_each_run_may_have_other_ranks_and_another_grid(
 ):
     monkeypatch.setattr("gridfactor.matrix.sampled._LEAST", 3)
     model = small(model, max_iter=4, tol=0)
-    x = input_for(model, dense="compress" in repr(model))
+    x = input_for(model, dense=model.get_params().get("sketch") == "compress")
     truth = fit_any(clone(model), x)
     model.set_params(checkpoint=shared_path / "c", time_limit=0.001)
     if comm.rank == 0:
@@ -146,7 +146,7 @@ def test_damage_anywhere_is_refused_or_changes_nothing(tmp_path):
 
 def test_a_fit_outlives_the_folder_of_its_checkpoint(tmp_path):
     (tmp_path / "gone").mkdir()
-    options = resolve("als", {"k": 2, "checkpoint": tmp_path / "gone/c", "checkpoint_every": 0})
+    options = configure("als", {"k": 2, "checkpoint": tmp_path / "gone/c", "checkpoint_every": 0})
     with pytest.warns(UserWarning, match="going on without this checkpoint"):
         fitted = fit(
             "als",
@@ -179,9 +179,9 @@ def test_a_signal_to_one_rank_stops_all_at_the_same_iteration(comm, shared_path,
             signal.raise_signal(number)
 
     before = signal.getsignal(number)
-    options = resolve("als", {"k": 2, "tol": 0, "checkpoint": shared_path / "c"})
+    options = configure("als", {"k": 2, "tol": 0, "checkpoint": shared_path / "c"})
     with pytest.raises(Stopped, match=f"on {number.name}, after iteration 2"):
-        fit("als", share_of(X, comm), options, comm, watchers=Watchers([interrupt]))
+        fit(options, share_of(X, comm), comm, watchers=Watchers([interrupt]))
     assert signal.getsignal(number) == before
 
 

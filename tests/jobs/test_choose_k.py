@@ -7,7 +7,7 @@ from support import gridfactor, power_law, share_of, summary
 from gridfactor import NMF, InputError, SymNMF, load
 from gridfactor.analysis.stability import silhouettes
 from gridfactor.jobs.choose_k import choose_k
-from gridfactor.jobs.searches import resolve_choice
+from gridfactor.jobs.searches import configure_choice
 
 
 def test_silhouettes_are_scikit_learns_once_the_components_are_matched():
@@ -57,10 +57,10 @@ def test_shared_out_fits_and_fits_on_the_grid_agree_with_one_process(
     comm, grids, model, given, dense
 ):
     x = power_law(40, 40).toarray() if dense else power_law(40, 40)
-    options = resolve_choice(model, given | {"dtype": "float64", "max_iter": 5}, str)
-    truth = choose_k(model, x, options, [2, 3], 3)
+    options = configure_choice(model, given | {"dtype": "float64", "max_iter": 5}, str)
+    truth = choose_k(options, x, [2, 3], 3)
     for grid, together in [(None, 1), *((f"{r}x{c}", comm.size) for r, c in grids)]:
-        found = choose_k(model, share_of(x, comm), options | {"grid": grid}, [2, 3], 3, comm)
+        found = choose_k(options.with_values({"grid": grid}), share_of(x, comm), [2, 3], 3, comm)
         assert found["ranks_in_a_fit"] == together
         assert found["trials"] == [pytest.approx(trial, abs=1e-6) for trial in truth["trials"]]
 

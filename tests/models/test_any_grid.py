@@ -7,13 +7,20 @@ from numpy.testing import assert_allclose
 from sklearn.base import clone
 from support import assert_same_fit, power_law
 
-from gridfactor import NMF, NTF, HierNMF
+from gridfactor import NMF, NTF, ExplicitALS, HierNMF, ImplicitALS
 
 
 @pytest.mark.mpi
 @pytest.mark.parametrize("model", MODELS, ids=repr)
-@pytest.mark.parametrize(("shape", "k"), [((47, 31), 5), ((9, 2), 1)])
-@pytest.mark.parametrize("dense", [False, True])
+@pytest.mark.parametrize(
+    ("shape", "k", "dense"),
+    [
+        pytest.param((47, 31), 5, False, id="sparse", marks=pytest.mark.six_ranks),
+        pytest.param((47, 31), 5, True, id="dense"),
+        pytest.param((9, 2), 1, False, id="sparse with empty blocks"),
+        pytest.param((9, 2), 1, True, id="dense with empty blocks"),
+    ],
+)
 def test_every_grid_gives_the_factors_of_one_process(
     comm, grids, model, shape, k, dense, monkeypatch
 ):
@@ -49,7 +56,15 @@ def test_several_hosts_give_the_factors_of_one_process(comm, grids, hosts, model
 
 
 @pytest.mark.mpi
-@pytest.mark.parametrize("model", [MODELS[1], MODELS[3], NMF(masked=True)], ids=repr)
+@pytest.mark.parametrize(
+    "model",
+    [
+        ImplicitALS(solver="cholesky", confidence="log", reg_exponent=0.5),
+        ExplicitALS(solver="cholesky"),
+        NMF(masked=True),
+    ],
+    ids=repr,
+)
 def test_one_row_or_column_of_ranks_without_room_for_whole_rows(comm, model, monkeypatch):
     x, model = (
         input_for(model),

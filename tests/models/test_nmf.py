@@ -21,8 +21,7 @@ from gridfactor.matrix.source import ValueRule
 from gridfactor.matrix.table import Table
 from gridfactor.models import nmf
 from gridfactor.models.alternating import Penalty, improve
-from gridfactor.models.start import rescale
-from gridfactor.models.symnmf import SymNmf
+from gridfactor.models.symnmf import SymNmf, with_degrees
 from gridfactor.solvers.bpp import block_pivoting
 from gridfactor.solvers.hals import Hals
 
@@ -54,9 +53,9 @@ def test_a_half_step_is_hals_on_the_penalised_equations():
 def test_a_symmetric_step_is_hals_on_the_coupled_equations():
     s = A @ A.T
     a = operator(s)
-    start = random_factor(a.rows, 4, 0)
-    rescale(a, start, start)
-    h, model = start.values.copy(), SymNmf(a, start, (s**2).sum(), None, 9.0, "hals")
+    model = SymNmf(a, 4, (s**2).sum(), with_degrees(a, is_normalised=False)[1], 9.0, "hals")
+    model.start(0, None)
+    h = model.h.values.copy()
     w = reference.hals(h.T @ h + 9 * np.eye(4), s @ h + 9 * h, h, model.rule.sweeps)
     h = (w + reference.hals(w.T @ w + 9 * np.eye(4), s @ w + 9 * w, h, model.rule.sweeps)) / 2
     assert model.step() == pytest.approx(((s - h @ h.T) ** 2).sum())

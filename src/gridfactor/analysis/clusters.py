@@ -1,11 +1,12 @@
 """Clusters, topics and plain factors, and how clusters compare with known classes."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import NotRequired, TypedDict
 
 import numpy as np
 import polars as pl
 
+from gridfactor.analysis.evaluate import Metrics
 from gridfactor.errors import InputError
 from gridfactor.io.store.fitted import Fitted, Side
 from gridfactor.io.tables import series, stacked
@@ -15,9 +16,18 @@ from gridfactor.matrix.source import BATCH
 from gridfactor.models.symnmf import cluster_labels
 
 
+class ClusterSummary(TypedDict):
+    """The last two are of a graph's clusters."""
+
+    sizes: list[int]
+    unassigned: int
+    modularity: NotRequired[float]
+    conductance: NotRequired[list[float | None]]
+
+
 def require_nonnegative(fitted: Fitted, task: str) -> None:
     """Refuse a model whose components are not parts."""
-    fitted.require(fitted.model not in ("als", "svd"), task, "nonnegative factors, such as nmf's")
+    fitted.require(fitted.family.is_nonnegative, task, "nonnegative factors, such as nmf's")
 
 
 def _runs(side: Side) -> list[slice]:
@@ -29,7 +39,7 @@ def _labels(side: Side) -> Array:
     return np.concatenate([cluster_labels(side.factors[run]) for run in _runs(side)])
 
 
-def clusters(fitted: Fitted, side: int, names: Any = None) -> Iterator[pl.DataFrame]:
+def clusters(fitted: Fitted, side: int, names: object = None) -> Iterator[pl.DataFrame]:
     """Each row's or column's largest component, and that component's value."""
     require_nonnegative(fitted, "clusters")
     known = fitted.side(side)
@@ -47,17 +57,15 @@ def clusters(fitted: Fitted, side: int, names: Any = None) -> Iterator[pl.DataFr
     return map(make, _runs(known))
 
 
-def cluster_summary(fitted: Fitted, side: int) -> dict[str, Any]:
+def cluster_summary(fitted: Fitted, side: int) -> ClusterSummary:
     """The clusters' sizes, and for a graph its modularity and each cluster's conductance."""
     require_nonnegative(fitted, "clusters")
-    counts = np.bincount(_labels(fitted.side(side)) + 1, minlength=fitted.options["k"] + 1).tolist()
-    summary: dict[str, Any] = {"sizes": counts[1:], "unassigned": counts[0]}
+    counts = np.bincount(_labels(fitted.side(side)) + 1, minlength=fitted.family.k + 1).tolist()
+    summary: ClusterSummary = {"sizes": counts[1:], "unassigned": counts[0]}
     if fitted.links is not None and fitted.side(side) is fitted.rows:
-        volumes, inside, total = (
-            fitted.links.sum(axis=1),
-            fitted.links.diagonal(),
-            fitted.links.sum(),
-        )
+        volumes = fitted.links.sum(axis=1)
+        inside = fitted.links.diagonal()
+        total = fitted.links.sum()
         summary["modularity"] = float(np.sum(inside / total - (volumes / total) ** 2))
         smaller = np.minimum(volumes, total - volumes)
         summary["conductance"] = [
@@ -67,15 +75,16 @@ def cluster_summary(fitted: Fitted, side: int) -> dict[str, Any]:
     return summary
 
 
-def topics(fitted: Fitted, side: int, n: int, names: Any = None) -> pl.DataFrame:
+def topics(fitted: Fitted, side: int, n: int, names: object = None) -> pl.DataFrame:
     """The n rows or columns with the most weight in each component."""
     require_nonnegative(fitted, "topics")
     return heaviest(fitted, side, fitted.side(side).factors, n, names)
 
 
-def heaviest(fitted: Fitted, side: int, factors: Array, n: int, names: Any) -> pl.DataFrame:
+def heaviest(fitted: Fitted, side: int, factors: Array, n: int, names: object) -> pl.DataFrame:
     """The n rows of a side with the most weight in each column of `factors`."""
-    known, frames = fitted.side(side), []
+    known = fitted.side(side)
+    frames = []
     titles = None if names is None else read_texts(names, fitted, side)[0]
     for topic, weights in enumerate(factors.T):
         weights = np.ascontiguousarray(weights)
@@ -104,9 +113,11 @@ def factor_table(fitted: Fitted, side: int) -> Iterator[pl.DataFrame]:
         yield pl.DataFrame({"id": series(known.ids[run]), **factors, **biases})
 
 
-def compare(fitted: Fitted, side: int, labels: Any) -> dict[str, Any]:
+def compare(fitted: Fitted, side: int, labels: object) -> Metrics:
     """NMI, ARI and accuracy of the clusters, over the ids that have a class."""
     from scipy.optimize import linear_sum_assignment
+    from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
+    from sklearn.metrics.cluster import contingency_matrix
 
     known = fitted.side(side)
     classes, strangers = read_texts(labels, fitted, side, "labels")
@@ -114,25 +125,13 @@ def compare(fitted: Fitted, side: int, labels: Any) -> dict[str, Any]:
     if not labelled.any():
         raise InputError("no id of the model has a label")
     truth = np.unique(classes[labelled].astype(str), return_inverse=True)[1]
-    table = np.zeros((fitted.options["k"] + 1, truth.max() + 1))  # the last row is cluster −1
-    np.add.at(table, (_labels(known)[labelled], truth), 1)
-    total, margins = table.sum(), (table.sum(axis=1), table.sum(axis=0))
-
-    def entropy(counts: Array) -> float:
-        shares = counts[counts > 0] / total
-        return float(-shares @ np.log(shares))
-
-    def pairs(counts: Array | np.float64) -> float:
-        return float(np.sum(counts * (counts - 1)) / 2)
-
-    both, (one, other) = sum(map(entropy, margins)), map(pairs, margins)
-    chance = one * other / max(pairs(total), 1)
-    room = (one + other) / 2 - chance
+    found = _labels(known)[labelled]
+    table = contingency_matrix(found[found >= 0], truth[found >= 0])  # cluster −1 matches no class
     return {
-        "nmi": max(0.0, 2 - 2 * entropy(table) / both) if both else 1.0,
-        "ari": (pairs(table) - chance) / room if room else 1.0,
-        "accuracy": float(table[linear_sum_assignment(table[:-1], maximize=True)].sum() / total),
-        "labelled": int(total),
+        "nmi": float(normalized_mutual_info_score(truth, found)),
+        "ari": float(adjusted_rand_score(truth, found)),
+        "accuracy": float(table[linear_sum_assignment(table, maximize=True)].sum() / len(truth)),
+        "labelled": len(truth),
         "unlabelled": int((~labelled).sum()),
         "unseen_ids": strangers,
     }

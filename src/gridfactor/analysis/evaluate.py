@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -19,6 +18,9 @@ from gridfactor.matrix.distribute import Merge, distribute
 from gridfactor.matrix.source import Entries
 
 _RANKING = "recall", "precision", "ndcg", "map"
+
+type Metrics = dict[str, float | dict[str, float]]
+"""By name. Those of the most popular items are under "popularity"."""
 
 
 @dataclass
@@ -75,16 +77,16 @@ class Truth:
 
     def ranking(
         self, fitted: Fitted, n: int, include_seen: bool = False, popular: bool = False
-    ) -> dict[str, Any]:
+    ) -> dict[str, float]:
         """The metrics of the model's top-n lists, or of the most popular items. Collective."""
-        (rows, columns), ranker, items = (
-            self.places(fitted),
-            Ranker(fitted, self.device),
-            fitted.shape[1],
-        )
-        sums, listed = np.zeros(len(_RANKING) + 1), np.zeros(items + 1, np.int32)
+        rows, columns = self.places(fitted)
+        ranker = Ranker(fitted, self.device)
+        items = fitted.shape[1]
+        sums = np.zeros(len(_RANKING) + 1)
+        listed = np.zeros(items + 1, np.int32)
         discounts = 1 / np.log2(np.arange(2, min(n, max(items, len(columns))) + 2))
-        step, pool = run_length(fitted, n), self.device.host_pool
+        step = run_length(fitted, n)
+        pool = self.device.host_pool
         with self.world.agree():
             for lo in range(0, len(rows), step):
                 these = rows[lo : lo + step]
@@ -101,8 +103,11 @@ class Truth:
                 asked = np.arange(len(these))[:, None] * items + best
                 hits = (best >= 0) & (np.append(keys, -1)[np.searchsorted(keys, asked)] == asked)
                 listed[best[totals > 0]] = 1
-                hits, totals = hits[totals > 0], totals[totals > 0]
-                found, most, width = hits.sum(axis=1), np.minimum(totals, n), hits.shape[1]
+                hits = hits[totals > 0]
+                totals = totals[totals > 0]
+                found = hits.sum(axis=1)
+                most = np.minimum(totals, n)
+                width = hits.shape[1]
                 precisions = hits * hits.cumsum(axis=1) / np.arange(1, width + 1)
                 ndcg = hits @ discounts[:width] / discounts.cumsum()[most - 1]
                 each = found / totals, found / n, ndcg, precisions.sum(axis=1) / most
@@ -117,12 +122,12 @@ class Truth:
         }
 
 
-def evaluate(truth: Truth, fitted: Fitted, n: int | None, include_seen: bool) -> dict[str, Any]:
+def evaluate(truth: Truth, fitted: Fitted, n: int | None, include_seen: bool) -> Metrics:
     """Errors for a model of ratings; and for any other, or given n, ranking metrics. Collective."""
-    result: dict[str, Any] = truth.errors(fitted) if fitted.has_ratings else {}
+    result: Metrics = {**truth.errors(fitted)} if fitted.has_ratings else {}
     if n is not None or not fitted.has_ratings:
         n = n or 10
         baseline = truth.ranking(fitted, n, include_seen, popular=True)
         del baseline["users"]
         result |= {"n": n, **truth.ranking(fitted, n, include_seen), "popularity": baseline}
-    return result | truth.unseen(fitted)
+    return {**result, **truth.unseen(fitted)}

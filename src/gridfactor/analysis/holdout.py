@@ -7,8 +7,10 @@ import numpy as np
 
 from gridfactor.analysis.evaluate import Truth
 from gridfactor.errors import InputError
+from gridfactor.families import Family
 from gridfactor.grid.group import Group
 from gridfactor.io.store.fitted import Fitted, Side, TrainingEntries
+from gridfactor.io.store.summary import HeldOut
 from gridfactor.kernels import random
 from gridfactor.kernels.arrays import Array, Finder
 from gridfactor.matrix.block import Block
@@ -45,20 +47,23 @@ def _cutoff(world: Group, times: list[Array], share: float) -> float:
     return high
 
 
-def split(
-    world: Group, entries: Entries, share: float, by: str, seed: int
-) -> tuple[Entries, Entries]:
+def split(world: Group, entries: Entries, family: Family) -> tuple[Entries, Entries]:
     """The entries to fit and those held out. A random split keeps a pair's repeats together.
 
     Collective. Neither depends on the number of ranks.
     """
-    if by == "time":
+    share = family.holdout or 0
+    if family.holdout_by == "time":
         cutoff = _cutoff(world, entries.times, share)
         masks = [times > cutoff for times in entries.times]
     else:
-        masks = [_draws(seed, batch.rows, batch.columns) < share for batch in entries.batches]
+        masks = [
+            _draws(family.seed, batch.rows, batch.columns) < share for batch in entries.batches
+        ]
     if not world.any(any(mask.any() for mask in masks)):
-        why = "too many share the latest time" if by == "time" else "there are too few"
+        why = (
+            "too many share the latest time" if family.holdout_by == "time" else "there are too few"
+        )
         raise InputError(f"no entries of {entries.name} could be held out: {why}")
     pairs = list(zip(entries.batches, masks, strict=True))
     kept = replace(entries, batches=[batch.where(~mask) for batch, mask in pairs])
@@ -68,9 +73,13 @@ def split(
 class Validator:
     """Scores factors on the held-out entries of a sample of the users. Collective throughout."""
 
-    def __init__(self, a: SparseMatrix, held_out: Entries, merge: Merge, ratings: bool) -> None:
-        self.a, self.ratings, (world, pool) = a, ratings, (a.grid.world, a.grid.pool)
-        self.metric = "rmse" if ratings else f"ndcg@{_N}"
+    def __init__(self, a: SparseMatrix, held_out: Entries, family: Family, merge: Merge) -> None:
+        self.a = a
+        self.family = family
+        self.ratings = family.inputs.has_ratings
+        world = a.grid.world
+        pool = a.grid.pool
+        self.metric = "rmse" if self.ratings else f"ndcg@{_N}"
         mine = np.unique(
             np.concatenate([np.empty(0, np.int32), *(b.rows for b in held_out.batches)])
         )
@@ -89,8 +98,10 @@ class Validator:
 
     def score(self, solution: Solution) -> float:
         """RMSE, or NDCG at 20, of the model that these factors make for the sample."""
-        a, world = self.a, self.a.grid.world
-        places, items = self._places, a.columns.owned
+        a = self.a
+        world = self.a.grid.world
+        places = self._places
+        items = a.columns.owned
         arrays = {
             name: array[places >= 0] for name, array in (solution.rows | self._counts[0]).items()
         }
@@ -101,9 +112,12 @@ class Validator:
         columns = Side.from_owned(
             items.astype(np.int64), solution.columns | self._counts[1], items, a.shape[1]
         )
-        options = {"feedback": "explicit" if self.ratings else "implicit"}
         fitted = Fitted(
-            "als", options, rows, columns.gathered(world), solution.numbers, {}, {}, self.known
+            family=self.family,
+            rows=rows,
+            columns=columns.gathered(world),
+            numbers=solution.numbers,
+            entries=self.known,
         )
         return (
             self.truth.errors(fitted)["rmse"]
@@ -120,7 +134,8 @@ class StopAtBest:
     """A callback that scores each iteration, keeps the best, and stops a few after it."""
 
     def __init__(self, validator: Validator) -> None:
-        self.validator, self.solution = validator, Solution({}, {})
+        self.validator = validator
+        self.solution = Solution({}, {})
 
     def __call__(self, model: Model, history: History) -> None:
         with self.validator.a.grid.clock("holdout"):
@@ -131,13 +146,15 @@ class StopAtBest:
                 self.solution = copy.deepcopy(solution)
         history.halted = since >= _PATIENCE
 
-    def rewind(self, history: History) -> dict[str, object]:
+    def rewind(self, history: History, entries: int) -> HeldOut:
         """Cut the history after the best iteration, and say what happened."""
-        scores, best = list(history.holdout), self.validator.best_of(history.holdout)
+        scores = list(history.holdout)
+        best = self.validator.best_of(history.holdout)
         del history.objective[best + 1 :], history.seconds[best + 1 :], history.holdout[best + 1 :]
-        about = {
-            "metric": self.validator.metric,
-            "score": scores[best],
-            "users": len(self.validator.users),
-        }
-        return about | {"scores": scores}
+        return HeldOut(
+            metric=self.validator.metric,
+            score=scores[best],
+            users=len(self.validator.users),
+            scores=scores,
+            entries=entries,
+        )

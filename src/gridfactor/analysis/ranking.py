@@ -21,7 +21,9 @@ class Ranker:
     """A recommender's best items for users, among those that `allowed` numbers."""
 
     def __init__(self, fitted: Fitted, device: Device, allowed: Array | None = None) -> None:
-        self.fitted, self.pool, items = fitted, device.host_pool, fitted.side(1)
+        self.fitted = fitted
+        self.pool = device.host_pool
+        items = fitted.side(1)
         allowed = items.held if allowed is None else allowed
         vectors = items.factors
         if "biases" in items.arrays:
@@ -36,11 +38,10 @@ class Ranker:
 
     def for_users(self, rows: Array, seen: Block, n: int) -> tuple[Array, Array]:
         """The lists of the model's users. Those of whom it knows nothing get popular items."""
-        users, cold = self.fitted.rows, is_cold(self.fitted, rows)
-        queries, offsets = (
-            users.pick("factors", rows),
-            np.full(len(rows), self.fitted.numbers.get("mean", 0.0)),
-        )
+        users = self.fitted.rows
+        cold = is_cold(self.fitted, rows)
+        queries = users.pick("factors", rows)
+        offsets = np.full(len(rows), self.fitted.numbers.get("mean", 0.0))
         queries[cold] = 1  # zeros would tie everywhere, which is slow
         if "biases" in users.arrays:
             queries = np.column_stack([queries, np.ones(len(rows), queries.dtype)])
@@ -59,7 +60,8 @@ def is_cold(fitted: Fitted, rows: Array) -> Array:
 
 def scores_of(fitted: Fitted, pool: ThreadPool, rows: Array, columns: Array) -> Array:
     """The score of each pair. An unknown user or item (−1) has zeros for factors and bias."""
-    users, items = fitted.rows, fitted.side(1)
+    users = fitted.rows
+    items = fitted.side(1)
     scores = np.full(len(rows), float(fitted.numbers.get("mean", 0)))
     if "biases" in users.arrays:
         scores += users.pick("biases", rows) + items.pick("biases", columns)

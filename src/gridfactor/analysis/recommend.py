@@ -1,17 +1,16 @@
 """Recommendations, neighbours and predictions, as tables in the user's own ids."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import polars as pl
 
-from gridfactor.analysis.history import UserProblem
 from gridfactor.analysis.ranking import Ranker, in_turns, is_cold, run_length, scores_of, turns
 from gridfactor.devices.device import Device
 from gridfactor.devices.threads import ThreadPool
 from gridfactor.errors import InputError
+from gridfactor.families.recommender import Recommender
 from gridfactor.grid.group import Group
 from gridfactor.io.store.fitted import Fitted, Side, TrainingEntries
 from gridfactor.io.tables import Table, series, to_root
@@ -21,6 +20,7 @@ from gridfactor.kernels.arrays import Array, lengths
 from gridfactor.matrix.block import Block
 from gridfactor.matrix.ids import Index, like
 from gridfactor.matrix.source import Entries, ValueRule
+from gridfactor.models.shares import Shares
 
 _REASONS = 3
 
@@ -30,28 +30,28 @@ def require_recommender(fitted: Fitted, task: str) -> None:
     fitted.require(fitted.is_recommender, task, "a recommender")
 
 
-def required(index: Index, wanted: Any, what: str) -> Array:
+def required(index: Index, wanted: Iterable[object], what: str) -> Array:
     """The places of ids that the model must know."""
     wanted = list(wanted)
     places = index.find(wanted)
     if (places < 0).any():
         unknown = [str(wanted[i]) for i in np.flatnonzero(places < 0)]
-        more = f" (nor {len(unknown) - 1} more)" * (len(unknown) > 1)
+        more = f" (nor {len(unknown) - 1} more)" if len(unknown) > 1 else ""
         raise InputError(f"the model has no {what} {unknown[0]!r}{more}")
     return places
 
 
 def seen_by(fitted: Fitted, pool: ThreadPool, rows: Array) -> Block:
     """The training entries of these users."""
-    if fitted.known is None:
+    if fitted.entries is None:
         raise InputError(
             "the model was saved without its training entries, so it does not know what its users "
             "have seen. Fit it with keep-entries on, or give include-seen"
         )
-    return fitted.known.of(pool, rows)
+    return fitted.entries.of(pool, rows)
 
 
-def _as_known(index: Index, wanted: list[Any]) -> tuple[Array, Array]:
+def _as_known(index: Index, wanted: list[object]) -> tuple[Array, Array]:
     """Labels as the model writes them, if it has them, and their places there or −1."""
     places = index.find(wanted)
     labels = like(index.ids, wanted)
@@ -60,7 +60,7 @@ def _as_known(index: Index, wanted: list[Any]) -> tuple[Array, Array]:
     return labels, places
 
 
-def _allowed(index: Index, allow: Any, deny: Any) -> Array:
+def _allowed(index: Index, allow: object, deny: object) -> Array:
     """The items that the two lists leave. Ids that the model does not have are passed over."""
     kept = np.full(len(index.ids) + 1, allow is None)
     for name, given, value in (("allow", allow, True), ("deny", deny, False)):
@@ -72,7 +72,7 @@ def _allowed(index: Index, allow: Any, deny: Any) -> Array:
     return np.flatnonzero(kept[:-1])
 
 
-def _new_user(fitted: Fitted, items: Any) -> Block:
+def _new_user(fitted: Fitted, items: object) -> Block:
     """The entries of a user who has these items, as a list or with their values as a mapping."""
     given = (
         dict(items.items())
@@ -93,8 +93,13 @@ def _new_user(fitted: Fitted, items: Any) -> Block:
     )
 
 
+def _shares(fitted: Fitted) -> Shares:
+    assert isinstance(fitted.family, Recommender)
+    return fitted.family.shares(fitted.side(1).arrays, fitted.numbers.get("mean", 0))
+
+
 def _with_reasons(
-    frame: pl.DataFrame, problem: UserProblem, past: Block, best: Array, shown: Array
+    frame: pl.DataFrame, problem: Shares, past: Block, best: Array, shown: Array
 ) -> pl.DataFrame:
     """Add the past items that led to each row of the table."""
     reasons = [
@@ -108,14 +113,14 @@ def _with_reasons(
 
 def _with_newcomer(fitted: Fitted, entries: Block) -> Fitted:
     """The model with one user, called `new`, who has these entries."""
-    row = UserProblem(fitted).shares(entries.indices, entries.values).sum(axis=0)[None]
-    k = fitted.options["k"]
+    row = _shares(fitted).of(entries.indices, entries.values).sum(axis=0)[None]
+    k = fitted.family.k
     arrays = {"factors": row[:, :k], "counts": np.diff(entries.indptr)}
     arrays |= {"biases": row[:, k]} if "biases" in fitted.rows.arrays else {}
     return replace(
         fitted,
         rows=Side(np.array(["new"], object), arrays),
-        known=TrainingEntries(entries, None, fitted.side(1).held),
+        entries=TrainingEntries(entries, None, fitted.side(1).held),
     )
 
 
@@ -123,39 +128,40 @@ def recommend(
     world: Group,
     device: Device,
     fitted: Fitted,
-    users: Any = None,
+    users: object = None,
     n: int = 10,
-    items: Any = None,
+    items: object = None,
     include_seen: bool = False,
-    allow: Any = None,
-    deny: Any = None,
-    names: Any = None,
+    allow: object = None,
+    deny: object = None,
+    names: object = None,
     explain: bool = False,
 ) -> Table:
     """The n best items for `users`, for all, or for a new user who has `items`. Collective."""
     require_recommender(fitted, "recommend")
-    ids, pool = fitted.side(1).ids, device.host_pool
+    ids = fitted.side(1).ids
+    pool = device.host_pool
     with world.agree():
         if users is not None and items is not None:
             raise InputError("give either users or the items of a new user, not both")
         titles = None if names is None else read_texts(names, fitted, 1)[0]
         fitted = fitted if items is None else _with_newcomer(fitted, _new_user(fitted, items))
-        if explain and fitted.known is None:
+        if explain and fitted.entries is None:
             raise InputError(
                 "explaining needs the training entries, and the model was saved without"
             )
-        ranker, known = (
-            Ranker(fitted, device, _allowed(fitted.side(1).index, allow, deny)),
-            fitted.rows,
-        )
-        labels, rows = known.ids, None
+        ranker = Ranker(fitted, device, _allowed(fitted.side(1).index, allow, deny))
+        known = fitted.rows
+        labels = known.ids
+        rows = None
         if users is not None:
             labels, rows = _as_known(known.index, read_ids(users, known.index))
 
     def rows_in(part: slice) -> Array:
         return np.arange(*part.indices(len(labels))) if rows is None else rows[part]
 
-    step, problem = run_length(fitted, n), UserProblem(fitted) if explain else None
+    step = run_length(fitted, n)
+    problem = _shares(fitted) if explain else None
     parts = turns(world, len(labels), step)
     has_cold = world.any(any(is_cold(fitted, rows_in(part)).any() for part in parts))
     shown = (
@@ -189,9 +195,9 @@ def similar(
     device: Device,
     fitted: Fitted,
     side: int,
-    ids: Any = None,
+    ids: object = None,
     n: int = 10,
-    names: Any = None,
+    names: object = None,
 ) -> Table:
     """The n rows or columns with the largest cosine to each of `ids`. Collective."""
     known = fitted.side(side)
@@ -204,7 +210,8 @@ def similar(
         titles = None if names is None else read_texts(names, fitted, side)[0]
     sizes = lengths(known.factors)
     unit = known.factors / np.where(sizes > 0, sizes, 1)[:, None]
-    candidates, rows = device.candidates(unit, np.flatnonzero(sizes)), rows[sizes[rows] > 0]
+    candidates = device.candidates(unit, np.flatnonzero(sizes))
+    rows = rows[sizes[rows] > 0]
 
     def make(part: slice) -> pl.DataFrame:
         these = rows[part]
@@ -227,8 +234,10 @@ def predict(
     world: Group, pool: ThreadPool, fitted: Fitted, pairs: Entries
 ) -> Iterator[pl.DataFrame]:
     """The score of each pair, in the input's order. Collective."""
-    users, items = pairs.labels(0), pairs.labels(1)
-    rows, columns = fitted.rows.index.find(users), fitted.side(1).index.find(items)
+    users = pairs.labels(0)
+    items = pairs.labels(1)
+    rows = fitted.rows.index.find(users)
+    columns = fitted.side(1).index.find(items)
     pairs.pad_batches(world)
     for i, j, _ in pairs.batches:
         scores = scores_of(fitted, pool, rows[i], columns[j]).astype(fitted.rows.factors.dtype)
@@ -238,7 +247,7 @@ def predict(
         yield to_root(world, frame)
 
 
-def as_pairs(fitted: Fitted, users: Any, items: Any) -> pl.DataFrame:
+def as_pairs(fitted: Fitted, users: object, items: object) -> pl.DataFrame:
     """A frame of pairs, from two lists of one length or from one id and a list."""
     sides = [
         _as_known(index, read_ids(given, index))[0]

@@ -2,9 +2,8 @@
 
 import base64
 import html
-import io
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
@@ -20,6 +19,9 @@ from gridfactor.io.store.fitted import Fitted
 from gridfactor.io.text.lists import read_texts
 from gridfactor.matrix.source import Entries
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
 _MOST = 100  # components shown
 _STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #1c2330; background: #fff; margin: 2rem auto;
@@ -33,7 +35,7 @@ th { overflow-wrap: normal }
 """
 
 
-def _table(rows: Iterable[Iterable[Any]], header: Iterable[str] = ()) -> str:
+def _table(rows: Iterable[Iterable[object]], header: Iterable[str] = ()) -> str:
     """Rows whose first cell is their heading."""
     lines = ["".join(f"<th>{html.escape(name)}</th>" for name in header)]
     for first, *rest in ([html.escape(str(cell)) for cell in row] for row in rows):
@@ -45,25 +47,22 @@ def _section(title: str, *parts: str) -> str:
     return f"<section><h2>{title}</h2>{''.join(parts)}</section>"
 
 
-def _figure(title: str, caption: str, draw: Callable[..., Any], *data: Any) -> str:
-    picture = io.BytesIO()
-    figure = draw(*data)
-    figure.savefig(picture, format="png", dpi=2 * 96)
-    source = "data:image/png;base64," + base64.b64encode(picture.getvalue()).decode()
-    width = round(96 * figure.get_figwidth())
+def _figure(title: str, caption: str, figure: Figure) -> str:
+    source = "data:image/png;base64," + base64.b64encode(figures.image(figure, "png")).decode()
+    width = round(figures.SCREEN_DPI * figure.get_figwidth())
     return _section(
         title, f'<img alt="{title}" width="{width}" src="{source}">', f"<p>{caption}</p>"
     )
 
 
-def _joined(frame: pl.DataFrame, by: str, ids: str, names: str) -> dict[Any, str]:
+def _joined(frame: pl.DataFrame, by: str, ids: str, names: str) -> dict[object, str]:
     """For each value of `by`, its rows' names, or their ids where they have none."""
     text = pl.col(ids).cast(pl.String)
     text = pl.col(names).fill_null(text) if names in frame.columns else text
     return dict(frame.group_by(by, maintain_order=True).agg(text.str.join(" · ")).rows())
 
 
-def _neighbours(fitted: Fitted, pool: ThreadPool, names: Any) -> str:
+def _neighbours(fitted: Fitted, pool: ThreadPool, names: object) -> str:
     items = fitted.side(1)
     top = np.argsort(-items.arrays["counts"], kind="stable")[:15]
     near = _joined(
@@ -82,7 +81,7 @@ def _neighbours(fitted: Fitted, pool: ThreadPool, names: Any) -> str:
     )
 
 
-def _components(fitted: Fitted, side: int, names: Any) -> str:
+def _components(fitted: Fitted, side: int, names: object) -> str:
     terms = _joined(topics(fitted, side, 10, names), "topic", "term", "name")
     about = cluster_summary(fitted, side if fitted.further else 1 - side)
     rows = [[c, size, terms.get(c, "")] for c, size in enumerate(about["sizes"][:_MOST])]
@@ -117,15 +116,15 @@ def _pictures(
             )
         images = factors.T[:_MOST].reshape(-1, *shape)
         return _figure(
-            "Parts", "Each component as an image, scaled to its own peak.", figures.parts, images
+            "Parts", "Each component as an image, scaled to its own peak.", figures.parts(images)
         )
     title = "The graph, ordered by cluster"
     if graph:
-        return _figure(title, "Darker cells hold more edges.", figures.edges, fitted, graph)
+        return _figure(title, "Darker cells hold more edges.", figures.edges(fitted, graph))
     if fitted.links is not None:
         caption = "Darker blocks have more weight for each pair of vertices."
         return _figure(
-            title, caption, figures.blocks, fitted.links, cluster_summary(fitted, 0)["sizes"]
+            title, caption, figures.blocks(fitted.links, cluster_summary(fitted, 0)["sizes"])
         )
     return ""
 
@@ -135,31 +134,28 @@ def page(
     pool: ThreadPool,
     facts: Mapping[str, str],
     side: int,
-    names: Any,
+    names: object,
     image_shape: tuple[int, int] | None,
     graph: Entries | None,
 ) -> str:
     """The HTML. `facts` are the lines of the summary."""
     summary = fitted.summary
     fitted.require(
-        image_shape is None or fitted.model in ("nmf", "hiernmf"),
-        "showing parts as images",
-        "an nmf model",
+        image_shape is None or fitted.family.has_parts, "showing parts as images", "an nmf model"
     )
     charts = (
-        _figure("Convergence", "The objective after each iteration.", figures.convergence, fitted),
-        _figure("Time by phase", "The mean over the ranks.", figures.phases, summary["seconds"]),
+        _figure("Convergence", "The objective after each iteration.", figures.convergence(fitted)),
+        _figure("Time by phase", "The mean over the ranks.", figures.phases(summary["seconds"])),
         _figure(
             "Balance between ranks",
             "Entries and working time, against the mean.",
-            figures.balance,
-            summary,
+            figures.balance(summary),
         ),
     )
     details = ""
     if fitted.is_recommender and not image_shape:
         details = _neighbours(fitted, pool, names)
-    elif fitted.model != "svd" and not image_shape:
+    elif fitted.family.is_nonnegative and not image_shape:
         details = _components(fitted, side, names)
     title = html.escape(f"gridfactor: {facts['model']}")
     return (

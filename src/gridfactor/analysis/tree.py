@@ -1,15 +1,26 @@
 """The tree of a hierarchical NMF."""
 
-from typing import Any
+from typing import TypedDict
 
 from gridfactor.analysis.clusters import cluster_summary, heaviest
 from gridfactor.io.store.fitted import Fitted
 
 
-def nodes(fitted: Fitted, n: int, names: Any = None) -> list[dict[str, Any]]:
+class Node(TypedDict):
+    """Only a leaf has a `cluster`."""
+
+    node: int
+    parent: int
+    cluster: int | None
+    size: int
+    terms: list[object]
+
+
+def nodes(fitted: Fitted, n: int, names: object = None) -> list[Node]:
     """Each node with its parent, its size, its cluster if a leaf, and its n heaviest terms."""
-    parents, leaves = fitted.numbers["parents"], fitted.numbers["leaves"]
-    found: list[dict[str, Any]] = [
+    parents = fitted.numbers["parents"]
+    leaves = fitted.numbers["leaves"]
+    found: list[Node] = [
         {"node": node, "parent": parent, "cluster": None, "size": 0, "terms": []}
         for node, parent in enumerate(parents)
     ]
@@ -22,16 +33,16 @@ def nodes(fitted: Fitted, n: int, names: Any = None) -> list[dict[str, Any]]:
     return found
 
 
-def drawn(tree: list[dict[str, Any]]) -> str:
+def drawn(tree: list[Node]) -> str:
     """The nodes as lines of text, each under its parent."""
-    lines, waiting = [], [(tree[0], "", "")]
+    lines = []
+    waiting = [(tree[0], "", "")]
     while waiting:
         node, branch, stem = waiting.pop()
         what = "" if node["cluster"] is None else f"cluster {node['cluster']}, "
+        noun = "row" if node["size"] == 1 else "rows"
         terms = (text if text.isprintable() else repr(text) for text in map(str, node["terms"]))
-        lines.append(
-            f"{branch}{what}{node['size']:,} row{'s' * (node['size'] != 1)}: {', '.join(terms)}"
-        )
+        lines.append(f"{branch}{what}{node['size']:,} {noun}: {', '.join(terms)}")
         if children := [child for child in tree if child["parent"] == node["node"]]:
             waiting += (
                 (children[1], f"{stem}└─ ", f"{stem}   "),

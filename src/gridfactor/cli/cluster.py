@@ -3,30 +3,21 @@
 import json
 import re
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
-from gridfactor.cli.flags import as_json, checked, fit_flags, threads_flag
+from gridfactor.cli.flags import Given, as_flag, as_json, checked, fit_flags, threads_flag
 from gridfactor.cli.output import print_columns, print_lines
 from gridfactor.errors import InputError
+from gridfactor.families import FAMILIES, configure
 from gridfactor.grid import launch
-from gridfactor.jobs.options import (
-    EVERY,
-    GRID,
-    Kind,
-    choice,
-    converted,
-    integer,
-    pair,
-    real,
-    require,
-    resolve,
-)
 from gridfactor.jobs.summary import counted, matrix_line, ranks_line, size
+from gridfactor.options.kinds import GRID, Kind, choice, converted, integer, pair, real, require
 
 if TYPE_CHECKING:
-    from gridfactor.jobs.plan import Cluster
+    from gridfactor.io.store.summary import Summary
+    from gridfactor.jobs.plan import Cluster, Plan
 
 
 @click.command()
@@ -76,32 +67,38 @@ def doctor(output: str | None, threads: int | None, srun_plugin: bool, as_json: 
     return print_columns([*lines, *(("warning", text) for text in found["warnings"])])
 
 
-def _bytes(value: Any) -> float:
+def _bytes(value: object) -> float:
     match = re.fullmatch(r"(.*?) ?(?:([MGT])(i?)B?)?", str(value), re.IGNORECASE)
     assert match is not None
-    require(bool(match[2]) or float(value) < 16_000, value)  # to Slurm a bare number is megabytes
+    require(
+        bool(match[2]) or float(str(value)) < 16_000, value
+    )  # to Slurm a bare number is megabytes
     power = 2 + "MGT".index((match[2] or "G").upper())
     return float(real(0, above=True).convert(match[1]) * (1024 if match[3] else 1000) ** power)
 
 
-def _count(value: Any) -> int:
+def _count(value: object) -> int:
     return int(real(1, 2.0**62).convert(str(value).replace(",", "")))
 
 
-def _print_plan(made: dict[str, Any]) -> None:
-    node, seconds = made["node"], "{seconds_per_iteration:.2g} s"
-    cores, ranks = counted(node["cores"], "core"), counted(node["ranks"], "rank")
+def _print_plan(made: Plan) -> None:
+    node = made["node"]
+    seconds = "{seconds_per_iteration:.2g} s"
+    cores = counted(node["cores"], "core")
+    ranks = counted(node["ranks"], "rank")
+    job: Summary = {"ranks": made["ranks"], "threads": made["threads"], "grid": made["grid"]}
     panels = (
         f"{size(panel)} of {size(factor)}"
         for panel, factor in zip(made["panel_bytes"], made["factor_bytes"], strict=True)
     )
     lines = {
         "projection": f"{made['model']}, k = {made['k']}; estimated, not measured",
-        "matrix": matrix_line(made),
+        "matrix": matrix_line({"shape": made["shape"], "entries": made["entries"]}),
         "node": f"{cores}, {size(node['memory'])}, {ranks}",
         "fewest nodes": made["fewest_nodes"] or "none has room for so many ranks",
-        "layout": f"{counted(made['nodes'], 'node')}; {ranks_line(made)}",
-        "memory": f"{size(made['memory_per_rank'])} a rank" + ", too much" * (not made["fits"]),
+        "layout": f"{counted(made['nodes'], 'node')}; {ranks_line(job)}",
+        "memory": f"{size(made['memory_per_rank'])} a rank"
+        + ("" if made["fits"] else ", too much"),
         "its block": size(made["block_bytes"]),
         "its panels": ", and ".join(panels),
         "exchanged": f"{size(made['bytes_per_iteration'])} a rank in each iteration",
@@ -109,7 +106,9 @@ def _print_plan(made: dict[str, Any]) -> None:
         "iteration": (seconds + ", with {exchange_seconds:.2g} s of exchanges").format(**made),
     }
     if made["partitioned"]:
-        lines["owners"] = "chosen by locality" + ", but not for those below" * bool(made["larger"])
+        lines["owners"] = "chosen by locality" + (
+            ", but not for those below" if made["larger"] else ""
+        )
     for other in made["larger"]:
         text = "{grid}, {memory} a rank, " + seconds
         lines[f"on {other['nodes']} nodes"] = text.format(
@@ -118,29 +117,30 @@ def _print_plan(made: dict[str, Any]) -> None:
     print_lines(lines)
 
 
-def _cluster(given: dict[str, Any]) -> Cluster:
-    """Take the flags that describe the cluster out of `given`."""
+def _cluster(machine: str | None, bandwidth: float | None, latency: float | None) -> Cluster:
+    """The nodes that `doctor` has examined or else this machine, with any other network."""
     from gridfactor.grid import memory
     from gridfactor.grid.cores import allowed_cores
     from gridfactor.jobs.plan import Cluster
 
-    if path := given.pop("machine"):
-        cluster = Cluster.examined(path)
+    if machine:
+        cluster = Cluster.examined(machine)
     else:
         cluster = Cluster(len(allowed_cores()), memory.allowance(1))
     network = cluster.network
-    if (bandwidth := given.pop("bandwidth")) is not None:
+    if bandwidth is not None:
         network = replace(network, between_hosts=bandwidth * 1e9)
-    if (latency := given.pop("latency")) is not None:
+    if latency is not None:
         network = replace(network, latency=latency / 1e6)
-    names = "cores", "memory", "nodes", "ranks", "ranks_per_node"
-    sizes = {name: value for name in names if (value := given.pop(name)) is not None}
-    return replace(cluster, network=network, **sizes)
+    return replace(cluster, network=network)
+
+
+_PLANNED = choice(*dict.fromkeys(family.command for family in FAMILIES if family.can_be_planned))
 
 
 @click.command()
 @click.argument("source", metavar="[INPUT]", required=False)
-@checked("--model", choice("als", "nmf", "symnmf", "svd"), "als", "The command that will be run.")
+@checked("--model", _PLANNED, "als", "The command that will be run.")
 @click.option("--shape", metavar="MxN", help="The matrix's size, in place of INPUT.")
 @checked(
     "--entries",
@@ -165,7 +165,21 @@ def _cluster(given: dict[str, Any]) -> Cluster:
 )
 @checked("--latency", real(0), None, "Microseconds of an allreduce.  [default: 10]")
 @as_json
-def plan(source: str | None, model: str, entries: int | None, as_json: bool, **given: Any) -> None:
+def plan(
+    source: str | None,
+    model: str,
+    entries: int | None,
+    machine: str | None,
+    cores: int | None,
+    memory: float | None,
+    nodes: int | None,
+    ranks: int | None,
+    ranks_per_node: int | None,
+    bandwidth: float | None,
+    latency: float | None,
+    as_json: bool,
+    **given: Given,
+) -> None:
     """Project a fit's grid, memory, exchanges and time, and find the fewest nodes that hold it.
 
     The fit's own flags apply too, such as --solver, --feedback, --dtype, --grid and --threads.
@@ -178,14 +192,24 @@ def plan(source: str | None, model: str, entries: int | None, as_json: bool, **g
     """
     from gridfactor.jobs import plan
 
-    cluster = _cluster(given)
+    usual = _cluster(machine, bandwidth, latency)
+    cluster = replace(
+        usual,
+        cores=cores or usual.cores,
+        memory=memory or usual.memory,
+        nodes=nodes,
+        ranks=ranks,
+        ranks_per_node=ranks_per_node,
+    )
     if given["device"] == "cuda":
         raise InputError("plan projects only fits on the device cpu")
     if (source is None and given["shape"] is None) or (source is not None and entries):
         raise InputError("give either INPUT, or --shape and --entries")
     matrix = source or (pair(converted("--shape", GRID, given.pop("shape"))), entries)
-    made = plan.plan(model, matrix, resolve(model, given, lambda option: option.flag), cluster)
+    made = plan.plan(configure(model, given, as_flag), matrix, cluster)
     return click.echo(json.dumps(made)) if as_json else _print_plan(made)
 
 
-plan.params += [flag for flag in fit_flags(EVERY, hidden=True) if flag.name not in ("k", "shape")]
+plan.params += [
+    flag for flag in fit_flags(FAMILIES, hidden=True) if flag.name not in ("k", "shape")
+]

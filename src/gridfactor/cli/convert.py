@@ -1,15 +1,14 @@
 """The `convert` command."""
 
 import json
-from typing import Any
 
 import click
 
-from gridfactor.cli.flags import as_json, reading_flags, threads_flag
+from gridfactor.cli.flags import Given, as_json, reading_flags, threads_flag
 from gridfactor.cli.output import print_lines
 from gridfactor.grid import launch
-from gridfactor.jobs.options import READING
 from gridfactor.jobs.summary import matrix_line, read_as_line
+from gridfactor.options.shared import READING
 
 
 @click.command()
@@ -18,7 +17,7 @@ from gridfactor.jobs.summary import matrix_line, read_as_line
 @reading_flags(*READING, "time_column")
 @threads_flag
 @as_json
-def convert(source: str, output: str, threads: int | None, as_json: bool, **reading: Any) -> None:
+def convert(source: str, output: str, threads: int | None, as_json: bool, **reading: Given) -> None:
     """Read an input once, and write it in a form that any grid loads quickly.
 
     Nothing is merged, dropped or rounded, so every model takes it as it would the input. Times are

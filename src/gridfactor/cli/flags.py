@@ -1,78 +1,79 @@
 """Click's flags, from the declared options."""
 
+import functools
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import click
 
-from gridfactor.jobs.options import (
-    DEVICE,
-    EVERY,
-    FLAG,
-    OPTIONS,
-    SIDE,
-    Kind,
-    Option,
-    converted,
-    integer,
-)
+from gridfactor.families import FAMILIES, Family
+from gridfactor.options.declaring import Option
+from gridfactor.options.kinds import DEVICE, FLAG, SIDE, Kind, converted, integer
+
+type Given = str | bool | None
+"""A flag's value, before it is checked."""
+
+type Decorator = Callable[[Callable[..., None]], Callable[..., None]]
 
 as_json = click.option(
     "--json", "as_json", is_flag=True, help="Print the result as one JSON object."
 )
 
 
-def default_text(options: Sequence[Option], variants: Sequence[str]) -> str:
-    """The default of one option, for each of the variants where they differ."""
+def as_flag(option: Option) -> str:
+    """How messages spell an option that was given on the command line."""
+    return option.flag
 
-    def text(option: Option, value: Any) -> str:
-        if isinstance(value, bool):
-            return "on" if value else "off"
-        return (
-            option.automatic
-            if value is None
-            else f"{value:g}"
-            if isinstance(value, float)
-            else str(value)
-        )
 
-    shown = {v: text(o, o.defaults[v]) for o in options for v in variants if v in o.defaults}
-    if options[0].name in ("feedback", "loss", "masked") and len(variants) < len(EVERY):
+def _default(option: Option) -> str:
+    if isinstance(option.default, bool):
+        return "on" if option.default else "off"
+    if option.default is None:
+        return option.automatic
+    return f"{option.default:g}" if isinstance(option.default, float) else str(option.default)
+
+
+def default_text(name: str, families: Sequence[type[Family]]) -> str:
+    """The default of one option, for each of the families where they differ."""
+    shown = {f.name: _default(f.declared()[name]) for f in families if name in f.declared()}
+    selects = any(family.selected_by and family.selected_by[0] == name for family in families)
+    if selects and len(families) < len(FAMILIES):
         return next(iter(shown.values()))
-    groups = {value: [v for v in shown if shown[v] == value] for value in shown.values()}
 
-    def named(group: list[str]) -> str:
-        others = [variant for variant in variants if variant not in group]
-        short = (
-            f"all but {', '.join(others)}" if len(group) > 2 * len(others) + 1 else ", ".join(group)
-        )
-        return f"{short}: " * bool(others)
+    def with_takers(value: str) -> str:
+        group = [taker for taker in shown if shown[taker] == value]
+        others = list(dict.fromkeys(f.name for f in families if f.name not in group))
+        if len(group) > 2 * len(others) + 1:
+            return f"all but {', '.join(others)}: {value}" if others else value
+        return f"{', '.join(group)}: {value}" if others else value
 
-    return "; ".join(named(group) + value for value, group in groups.items())
+    return "; ".join(map(with_takers, dict.fromkeys(shown.values())))
 
 
-def fit_flags(variants: Sequence[str], hidden: bool = False) -> list[click.Option]:
+def fit_flags(families: Sequence[type[Family]], hidden: bool = False) -> list[click.Option]:
     """A flag for every option. Those of other models are hidden, and refused by name if given."""
-    flags = []
-    for name in dict.fromkeys(option.name for option in OPTIONS):
-        named = [option for option in OPTIONS if option.name == name]
-        mine = [option for option in named if set(variants) & set(option.defaults)]
-        option = (mine or named)[0]
-        text = f"{option.help}  [default: {default_text(mine, variants)}]" if mine else ""
-        shape: dict[str, Any] = {"metavar": option.kind.metavar, "type": str}
-        flag = option.flag
-        if option.kind is FLAG:
-            flag, shape = f"{flag}/--no-{flag[2:]}", {}
-        flags.append(
-            click.Option([flag, name], default=None, help=text, hidden=hidden or not mine, **shape)
-        )
-    return flags
+    flags: dict[str, click.Option] = {}
+    for family in (*families, *FAMILIES):
+        for name, option in family.declared().items():
+            if name not in flags:
+                is_shown = family in families and not hidden
+                is_switch = option.kind is FLAG
+                flags[name] = click.Option(
+                    [f"{option.flag}/--no-{option.flag[2:]}" if is_switch else option.flag, name],
+                    default=None,
+                    metavar=option.kind.metavar or None,
+                    type=None if is_switch else str,
+                    help=f"{option.help}  [default: {default_text(name, families)}]"
+                    if is_shown
+                    else "",
+                    hidden=not is_shown,
+                )
+    return list(flags.values())
 
 
-def checked(flag: str, kind: Kind, default: Any, text: str) -> Callable[..., Any]:
+def checked(flag: str, kind: Kind[object], default: object, text: str) -> Decorator:
     """A flag whose value is checked as a fit's options are."""
 
-    def convert(_context: Any, _parameter: Any, value: Any) -> Any:
+    def convert(_context: click.Context, _parameter: click.Parameter, value: object) -> object:
         return None if value is None else converted(flag, kind, value)
 
     return click.option(
@@ -86,18 +87,23 @@ def checked(flag: str, kind: Kind, default: Any, text: str) -> Callable[..., Any
     )
 
 
-def reading_flags(*names: str) -> Callable[..., Any]:
+def reading_flags(*names: str) -> Decorator:
     """A fit's flags for reading, on a command that reads further data."""
 
-    def decorate(command: Any) -> Any:
-        flags = [flag for flag in fit_flags(EVERY) if flag.name in names]
-        command.__click_params__ = getattr(command, "__click_params__", []) + flags[::-1]
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        flags = [flag for flag in _every_flag() if flag.name in names]
+        vars(command).setdefault("__click_params__", []).extend(flags[::-1])
         return command
 
     return decorate
 
 
-def side_flag(default: str | None, text: str) -> Callable[..., Any]:
+@functools.cache
+def _every_flag() -> list[click.Option]:
+    return fit_flags(FAMILIES)
+
+
+def side_flag(default: str | None, text: str) -> Decorator:
     """The flag that chooses rows or columns."""
     return checked("--side", SIDE, default, text)
 

@@ -1,13 +1,12 @@
 """The `generate` commands."""
 
 import json
-from typing import Any
 
 import click
 
 from gridfactor.cli.flags import as_json, checked
 from gridfactor.grid import launch
-from gridfactor.jobs.options import integer, real
+from gridfactor.options.kinds import integer, real
 
 _SIZE = integer(2, 2**31 - 1)
 _output = click.option("-o", "--output", required=True, metavar="FILE", help="The file to write.")
@@ -27,11 +26,12 @@ def generate() -> None:
     """
 
 
-def _write(kind: str, output: str, as_json: bool, **settings: Any) -> None:
+def _write(kind: str, settings: dict[str, object]) -> None:
     comm = launch.connect()
     from gridfactor.jobs import generate
 
-    made = getattr(generate, kind)(comm, output, **settings) | {"output": output}
+    as_json = settings.pop("as_json")
+    made = getattr(generate, kind)(comm, **settings) | {"output": settings["output"]}
     text = "wrote {output}: {shape[0]:,} x {shape[1]:,}, {entries:,} entries".format(**made)
     click.echo(json.dumps(made) if as_json else text)
 
@@ -51,7 +51,7 @@ def _write(kind: str, output: str, as_json: bool, **settings: Any) -> None:
 @_labels
 @_seed
 @as_json
-def ratings(**settings: Any) -> None:
+def ratings(**settings: object) -> None:
     """Ratings from 1 to 5, with power-law activity and popularity, and taste groups.
 
     The output is comma-separated if it is named .csv, else tab-separated; add .gz to compress it.
@@ -60,7 +60,7 @@ def ratings(**settings: Any) -> None:
     Example:
       gridfactor generate ratings -o ratings.csv --users 50000 --items 5000 --entries 2000000
     """
-    _write("ratings", **settings)
+    _write("ratings", settings)
 
 
 @generate.command()
@@ -72,14 +72,14 @@ def ratings(**settings: Any) -> None:
 @_labels
 @_seed
 @as_json
-def graph(**settings: Any) -> None:
+def graph(**settings: object) -> None:
     """An edge list with power-law degrees and planted communities.
 
     \b
     Example:
       gridfactor generate graph -o edges.tsv --groups 16 --labels truth.tsv
     """
-    _write("graph", **settings)
+    _write("graph", settings)
 
 
 @generate.command()
@@ -90,11 +90,11 @@ def graph(**settings: Any) -> None:
 @checked("--noise", real(0, 10), 0.05, "Standard deviation of each cell's relative error.")
 @_seed
 @as_json
-def lowrank(**settings: Any) -> None:
+def lowrank(**settings: object) -> None:
     """A dense nonnegative matrix of low rank, with noise, as .npy.
 
     \b
     Example:
       gridfactor generate lowrank -o matrix.npy --rows 5000 --cols 400 -k 8
     """
-    _write("lowrank", **settings)
+    _write("lowrank", settings)

@@ -8,7 +8,7 @@ import signal
 import sys
 import time
 import traceback
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 import click
 
@@ -16,6 +16,9 @@ from gridfactor.cli import cluster, convert, fit, generate, info, streams, tune,
 from gridfactor.errors import GridfactorError, InputError, Stopped
 from gridfactor.grid import launch, ulimit
 from gridfactor.version import VERSION
+
+if TYPE_CHECKING:
+    from gridfactor.grid.group import Comm
 
 _OUT_OF_MEMORY = "gridfactor: error: out of memory"
 
@@ -50,7 +53,7 @@ for command in (
     cli.add_command(command)
 
 
-def _fail_once(message: str, status: int, comm: Any = None) -> NoReturn:
+def _fail_once(message: str, status: int, comm: Comm = None) -> NoReturn:
     """Report on rank 0 an error that every rank has met. The others wait until it has."""
     if launch.rank() == 0:
         kind = "" if status == Stopped.exit_status else "error: "

@@ -1,17 +1,24 @@
-"""The `tune` commands."""
+"""The `tune` commands: one for each command whose families say how they are tuned."""
 
 import json
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import click
 
-from gridfactor.cli.flags import as_json, checked, fit_flags
+from gridfactor.cli.flags import Given, as_flag, as_json, checked, fit_flags
 from gridfactor.cli.output import print_columns, print_lines
 from gridfactor.errors import InputError
+from gridfactor.families import Family, commands
 from gridfactor.grid import launch
-from gridfactor.jobs.options import ALS, KL, NMF, SYMNMF, Options, integer
-from gridfactor.jobs.searches import FITS, SEARCHED, WIDTHS, resolve_choice, resolve_search
+from gridfactor.jobs.searches import FITS, WIDTHS, configure_choice, configure_search
+from gridfactor.options.kinds import integer
+from gridfactor.options.shared import HOLDING_OUT
+
+if TYPE_CHECKING:
+    from gridfactor.grid.group import Group
+    from gridfactor.jobs.tune import Trial
 
 
 @click.group()
@@ -30,7 +37,7 @@ _output = click.option(
 )
 
 
-def _ready(source: str, output: str | None, plot: str | None = None) -> Any:
+def _ready(source: str, output: str | None, plot: str | None = None) -> Group:
     """The ranks, once it is known that the results can be written."""
     if output is not None and not output.endswith(".toml"):
         raise InputError(f"tune writes options and not a model, so name {output} .toml")
@@ -43,76 +50,71 @@ def _ready(source: str, output: str | None, plot: str | None = None) -> Any:
     return Group(comm)
 
 
-def _winner(options: Options, given: Options, found: dict[str, Any]) -> Options:
+def _winner(
+    family: Family, given: Mapping[str, Given], found: Mapping[str, float]
+) -> dict[str, object]:
     """The options that were found or given, less those of the search itself."""
-    passing = "holdout", "holdout_by", "time_column", "grid", "threads", "device"
+    passing = *HOLDING_OUT, "grid", "threads", "device"
     return {
-        name: found.get(name, options[name])
-        for name in options
+        name: found.get(name, value)
+        for name, value in family.values().items()
         if name not in passing and (name in found or given.get(name) is not None)
     }
 
 
-def _write(world: Any, model: str, source: str, output: str, winner: Options, comment: str) -> None:
+def _write(
+    world: Group, model: str, source: str, output: str, winner: Mapping[str, object], comment: str
+) -> None:
     from gridfactor.jobs.tune import write_config
 
     paths = {"model": model, "input": source, "output": str(Path(output).with_suffix(".h5"))}
-    write_config(world, output, paths | winner, comment)
+    write_config(world, output, {**paths, **winner}, comment)
 
 
-def _describe(trial: dict[str, Any]) -> str:
-    values = "  ".join(f"{name} {trial[name]:g}" for name in SEARCHED if name in trial)
-    return f"{values}  {trial['metric']} {trial['score']:.4f}"
+def _describe(trial: Trial) -> str:
+    values = "  ".join(f"{name} {value:g}" for name, value in trial.point.items())
+    return f"{values}  {trial.metric} {trial.score:.4f}"
 
 
-@tune.command()
-@click.argument("source", metavar="INPUT")
-@_output
-@as_json
-def als(source: str, output: str | None, as_json: bool, **given: Any) -> None:
-    """Search k, reg and alpha on held-out entries (a fifth, by default), reading the data once.
+def _on_held_out(name: str, families: list[type[Family]]) -> None:
+    searched = " and ".join(dict.fromkeys(each for f in families for each in f.searched))
+    text = f"""Search k, {searched} on held-out entries (a fifth by default), reading the data once.
 
-    -k, --reg and --alpha take lists with commas. reg and alpha are searched where they are not
-    given. The score is NDCG at 20, or for explicit feedback RMSE.
+    Their flags take lists with commas, and {searched} are searched where they are not given. The
+    score is NDCG at 20, or for ratings RMSE.
 
     \b
-    Examples:
-      gridfactor tune als plays.csv -k 32,64 -o best.toml
-      gridfactor tune als stars.csv --feedback explicit --reg 0.5,1,2 --json
+    Example:
+      gridfactor tune {name} {families[0].tuning_example} -k 32,64 -o best.toml
     """
-    options, lists = resolve_search(given, lambda option: option.flag)
-    world = _ready(source, output)
-    from gridfactor.jobs import tune
 
-    found = tune.tune(
-        source,
-        options,
-        lists,
-        world.comm,
-        lambda trial: click.echo(_describe(trial), err=True) if world.rank == 0 else None,
-    )
-    winner = _winner(options, given, found)
-    if output is not None:
-        _write(
-            world,
-            "als",
-            source,
-            output,
-            winner,
-            f"Held-out {found['metric']}: {found['score']:.4f}",
-        )
-    if as_json:
-        return click.echo(json.dumps(winner | found))
-    return print_lines(
-        {"best": _describe(found), "trials": len(found["trials"])}
-        | ({"file": output} if output else {})
-    )
+    @tune.command(name, help=text)
+    @click.argument("source", metavar="INPUT")
+    @_output
+    @as_json
+    def command(source: str, output: str | None, as_json: bool, **given: Given) -> None:
+        search = configure_search(name, given, as_flag)
+        world = _ready(source, output)
+        from gridfactor.jobs import tune
+
+        def tell(trial: Trial) -> None:
+            if world.rank == 0:
+                click.echo(_describe(trial), err=True)
+
+        best, trials = tune.tune(source, search, world.comm, tell)
+        winner = _winner(search.family, given, best.point)
+        if output is not None:
+            _write(world, name, source, output, winner, f"Held-out {best.metric}: {best.score:.4f}")
+        if as_json:
+            found = {"metric": best.metric, "trials": [trial.as_row() for trial in trials]}
+            return click.echo(json.dumps({**winner, **best.as_row(), **found}))
+        file = {"file": output} if output else {}
+        return print_lines({"best": _describe(best), "trials": len(trials), **file})
+
+    command.params[2:2] = fit_flags(families)
 
 
-als.params[2:2] = fit_flags(ALS)
-
-
-def _choosing(model: str, variants: tuple[str, ...], example: str) -> None:
+def _by_stability(name: str, families: list[type[Family]]) -> None:
     text = f"""Suggest k, from the error and the stability of the components over perturbed fits.
 
     A stability near 1 means that every fit finds each component again. The other flags are the
@@ -120,10 +122,10 @@ def _choosing(model: str, variants: tuple[str, ...], example: str) -> None:
 
     \b
     Example:
-      gridfactor tune {model} {example} -k 2-12 --plot k.png
+      gridfactor tune {name} {families[0].tuning_example} -k 2-12 --plot k.png
     """
 
-    @tune.command(model, help=text)
+    @tune.command(name, help=text)
     @click.argument("source", metavar="INPUT")
     @checked("-k", WIDTHS, "2-10", "The values to try, with commas or as a range.")
     @checked("--fits", integer(2, 100), FITS, "Perturbed fits for each k.")
@@ -139,12 +141,10 @@ def _choosing(model: str, variants: tuple[str, ...], example: str) -> None:
         plot: str | None,
         output: str | None,
         as_json: bool,
-        **given: Any,
+        **given: Given,
     ) -> None:
-        options, world = (
-            resolve_choice(model, given, lambda option: option.flag),
-            _ready(source, output, plot),
-        )
+        family = configure_choice(name, given, as_flag)
+        world = _ready(source, output, plot)
         from gridfactor.jobs import choose_k
 
         def tell(done: int, count: int) -> None:
@@ -153,40 +153,27 @@ def _choosing(model: str, variants: tuple[str, ...], example: str) -> None:
 
         if plot is not None:
             choose_k.check_plot(plot)
-        found = choose_k.choose_k(model, source, options, k, fits, world.comm, tell)
+        found = choose_k.choose_k(family, source, k, fits, world.comm, tell)
         if output is not None:
-            _write(
-                world,
-                model,
-                source,
-                output,
-                _winner(options, given, found),
-                f"k was chosen from {k}",
-            )
+            winner = _winner(family, given, {"k": found["k"]})
+            _write(world, name, source, output, winner, f"k was chosen from {k}")
         if plot is not None:
             choose_k.write_plot(world, found, plot)
         if as_json:
             return click.echo(json.dumps(found))
-        lines = [
-            (
-                f"k {trial['k']}",
-                "  ".join(
-                    f"{name.replace('_', ' ')} {value:<9.4g}"
-                    for name, value in trial.items()
-                    if name != "k"
-                ),
-            )
-            for trial in found["trials"]
-        ]
-        return print_columns(
-            [
-                *lines,
-                ("suggested", f"k = {found['k']}{found['doubt'] and ', but '}{found['doubt']}"),
-            ]
-        )
+        lines = [(f"k {trial['k']}", _figures(trial)) for trial in found["trials"]]
+        doubt = f", but {found['doubt']}" if found["doubt"] else ""
+        return print_columns([*lines, ("suggested", f"k = {found['k']}{doubt}")])
 
-    command.params[2:2] = [flag for flag in fit_flags(variants) if flag.name not in ("k", "start")]
+    command.params[2:2] = [flag for flag in fit_flags(families) if flag.name not in ("k", "start")]
 
 
-_choosing("nmf", (NMF, KL), "images.npy")
-_choosing("symnmf", (SYMNMF,), "edges.tsv")
+def _figures(trial: Mapping[str, object]) -> str:
+    return "  ".join(
+        f"{name.replace('_', ' ')} {value:<9.4g}" for name, value in trial.items() if name != "k"
+    )
+
+
+for _name, _families in commands().items():
+    if _tuned := [family for family in _families if family.tuning]:
+        (_on_held_out if _tuned[0].tuning == "holdout" else _by_stability)(_name, _tuned)

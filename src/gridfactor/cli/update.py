@@ -1,14 +1,13 @@
 """The `update` command."""
 
-from typing import Any
-
 import click
 
-from gridfactor.cli.flags import as_json, checked, reading_flags, threads_flag
+from gridfactor.cli.flags import Given, as_json, checked, reading_flags, threads_flag
 from gridfactor.cli.output import print_summary
 from gridfactor.cli.progress import Progress
 from gridfactor.grid import launch
-from gridfactor.jobs.options import READING, integer
+from gridfactor.options.kinds import integer
+from gridfactor.options.shared import READING
 
 
 @click.command()
@@ -28,7 +27,7 @@ def update(
     sweeps: int,
     threads: int | None,
     as_json: bool,
-    **reading: Any,
+    **reading: Given,
 ) -> None:
     """Take new entries, users and items into an ALS or NMF model, without fitting again.
 

@@ -2,12 +2,13 @@
 
 import contextlib
 import json
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
 import click
 
 from gridfactor.cli.flags import (
+    Given,
     as_json,
     checked,
     device_flag,
@@ -18,7 +19,12 @@ from gridfactor.cli.flags import (
 from gridfactor.cli.output import print_lines, print_table
 from gridfactor.errors import InputError
 from gridfactor.grid import launch
-from gridfactor.jobs.options import READING, integer, side_number
+from gridfactor.options.kinds import integer, side_number
+from gridfactor.options.shared import READING
+
+if TYPE_CHECKING:
+    from gridfactor.jobs.open_model import OpenModel
+    from gridfactor.matrix.ids import Index
 
 _model = click.argument("model")
 _output = click.option(
@@ -44,7 +50,7 @@ def opened(
     threads: int | None = None,
     device: str = "cpu",
     leaves_row_ids: bool = False,
-) -> Iterator[Any]:
+) -> Iterator[OpenModel]:
     """A `OpenModel` of the model file, once it is known that the output can be written."""
     comm = launch.connect()
     from gridfactor.io.root import check_output
@@ -56,13 +62,13 @@ def opened(
         yield use
 
 
-def _in_encoding(encoding: str | None, *paths: Any) -> list[Any]:
+def _in_encoding(encoding: str | None, *paths: str | None) -> Sequence[object]:
     from gridfactor.io.files import as_text_files
 
     return as_text_files(encoding, *paths)
 
 
-def _listed(index: Any, given: tuple[str, ...]) -> list[str]:
+def _listed(index: Index, given: tuple[str, ...]) -> list[str]:
     """The ids, with `1,2` as two where the model has those and not that."""
 
     def parts(text: str) -> list[str]:
@@ -72,7 +78,7 @@ def _listed(index: Any, given: tuple[str, ...]) -> list[str]:
     return [part for text in given for part in parts(text)]
 
 
-def _valued(index: Any, items: tuple[str, ...]) -> dict[str, float | None]:
+def _valued(index: Index, items: tuple[str, ...]) -> dict[str, float | None]:
     """ID or ID=VALUE, unless the model has an id that is spelled so."""
     from gridfactor.io.text.columns import as_number
 
@@ -109,11 +115,17 @@ def recommend(
     user: tuple[str, ...],
     users: str | None,
     item: tuple[str, ...],
+    n: int,
+    include_seen: bool,
+    allow: str | None,
+    deny: str | None,
+    names: str | None,
+    encoding: str | None,
+    explain: bool,
     output: str | None,
     threads: int | None,
     device: str,
     as_json: bool,
-    **how: Any,
 ) -> None:
     """List the best items for users, best first.
 
@@ -131,21 +143,29 @@ def recommend(
         model,
         output,
         users,
-        how["allow"],
-        how["deny"],
-        how["names"],
+        allow,
+        deny,
+        names,
         threads=threads,
         device=device,
         leaves_row_ids=True,
     ) as use:
         from gridfactor.analysis import recommend
 
-        lists = "allow", "deny", "names"
-        users, *files = _in_encoding(how.pop("encoding"), users, *map(how.get, lists))
-        how |= dict(zip(lists, files, strict=True))
-        items = _valued(use.fitted.side(1).index, item + more) if item else None
-        who = _listed(use.fitted.rows.index, user + more) if user else users
-        table = recommend.recommend(use.world, use.device, use.fitted, who, items=items, **how)
+        listed, allowed, denied, titles = _in_encoding(encoding, users, allow, deny, names)
+        table = recommend.recommend(
+            use.world,
+            use.device,
+            use.fitted,
+            users=_listed(use.fitted.rows.index, user + more) if user else listed,
+            n=n,
+            items=_valued(use.fitted.side(1).index, item + more) if item else None,
+            include_seen=include_seen,
+            allow=allowed,
+            deny=denied,
+            names=titles,
+            explain=explain,
+        )
         print_table(use.world, table, output, as_json)
 
 
@@ -186,7 +206,9 @@ def similar(
     threads: int | None,
     device: str,
     as_json: bool,
-    **how: Any,
+    n: int,
+    names: str | None,
+    encoding: str | None,
 ) -> None:
     """List the nearest items or users, by the cosine of their factors.
 
@@ -197,14 +219,15 @@ def similar(
     """
     if sum(map(bool, (user, item, side))) > 1 or (more and not (user or item)):
         raise InputError("say where to start with one of --item, --user and --side")
-    with opened(model, output, how["names"], threads=threads, device=device) as use:
+    with opened(model, output, names, threads=threads, device=device) as use:
         from gridfactor.analysis import recommend
 
-        (how["names"],) = _in_encoding(how.pop("encoding"), how["names"])
-        number, ids = 0 if user else side_number(side or "columns"), user + item + more or None
+        (titles,) = _in_encoding(encoding, names)
+        number = 0 if user else side_number(side or "columns")
+        ids = user + item + more or None
         print_table(
             use.world,
-            recommend.similar(use.world, use.device, use.fitted, number, ids, **how),
+            recommend.similar(use.world, use.device, use.fitted, number, ids, n, titles),
             output,
             as_json,
         )
@@ -218,7 +241,7 @@ def similar(
 @threads_flag
 @as_json
 def predict(
-    model: str, pairs: str, output: str | None, threads: int | None, as_json: bool, **reading: Any
+    model: str, pairs: str, output: str | None, threads: int | None, as_json: bool, **reading: Given
 ) -> None:
     """Score the (user, item) pairs in a file, in its order.
 
@@ -251,7 +274,7 @@ def evaluate(
     threads: int | None,
     device: str,
     as_json: bool,
-    **reading: Any,
+    **reading: Given,
 ) -> None:
     """Measure a recommender on test entries, or clusters against labels.
 
@@ -267,6 +290,7 @@ def evaluate(
     if as_json:
         return click.echo(json.dumps(result))
     baseline = result.pop("popularity", {})
+    assert isinstance(baseline, dict)
     return print_lines(
         {
             name.replace("_", " "): (f"{value:.4f}" if isinstance(value, float) else f"{value:,}")
@@ -284,7 +308,12 @@ def evaluate(
 @_output
 @as_json
 def clusters(
-    model: str, side: str, names: Any, encoding: str | None, output: str | None, as_json: bool
+    model: str,
+    side: str,
+    names: str | None,
+    encoding: str | None,
+    output: str | None,
+    as_json: bool,
 ) -> None:
     """List the cluster of each row, column or vertex, and its strength.
 
@@ -294,19 +323,19 @@ def clusters(
     Example:
       gridfactor clusters model.h5 -o clusters.csv
     """
-    (names,) = _in_encoding(encoding, names)
+    (titles,) = _in_encoding(encoding, names)
     with opened(model, output, names) as use:
         from gridfactor.analysis import clusters
 
         with use.world.agree():
-            table = clusters.clusters(use.fitted, side_number(side), names)
+            table = clusters.clusters(use.fitted, side_number(side), titles)
         about = clusters.cluster_summary(use.fitted, side_number(side))
         print_table(use.world, table, output, as_json, **about)
         if not as_json and use.world.rank == 0:
             print_lines({name: _figures(value) for name, value in about.items()}, err=True)
 
 
-def _figures(value: Any) -> str:
+def _figures(value: object) -> str:
     if isinstance(value, list):
         return " ".join(map(_figures, value))
     return f"{value:.3f}" if isinstance(value, float) else "-" if value is None else str(value)
@@ -324,7 +353,7 @@ def topics(
     model: str,
     n: int,
     side: str,
-    names: Any,
+    names: str | None,
     encoding: str | None,
     output: str | None,
     as_json: bool,
@@ -337,14 +366,14 @@ def topics(
     Example:
       gridfactor topics model.h5 --side rows --names terms.txt
     """
-    (names,) = _in_encoding(encoding, names)
+    (titles,) = _in_encoding(encoding, names)
     with opened(model, output, names) as use:
         from gridfactor.analysis import clusters, tree
 
         with use.world.agree():
-            table = clusters.topics(use.fitted, side_number(side), n, names)
-            is_tree = use.fitted.model == "hiernmf" and side_number(side) == 1
-            more = {"tree": tree.nodes(use.fitted, n, names)} if is_tree else {}
+            table = clusters.topics(use.fitted, side_number(side), n, titles)
+            is_tree = "leaves" in use.fitted.numbers and side_number(side) == 1
+            more = {"tree": tree.nodes(use.fitted, n, titles)} if is_tree else {}
         if is_tree and output is None and not as_json:
             return click.echo(tree.drawn(more["tree"]))
         return print_table(use.world, [table], output, as_json, **more)
@@ -401,19 +430,30 @@ def export(model: str, side: str | None, output: str | None, planc: bool, as_jso
 @_names
 @_encoding
 @as_json
-def report(model: str, output: str, side: str, as_json: bool, **how: Any) -> None:
+def report(
+    model: str,
+    output: str,
+    image_shape: str | None,
+    graph: str | None,
+    side: str,
+    names: str | None,
+    encoding: str | None,
+    as_json: bool,
+) -> None:
     """Write one self-contained page about a model. Needs the extra [plot].
 
     \b
     Example:
       gridfactor report model.h5 -o report.html --image-shape 28x28
     """
-    with opened(model, output, how["names"], how["graph"]) as use:
+    with opened(model, output, names, graph) as use:
         from gridfactor.jobs import results
 
         with use.world.agree():
             if use.world.rank == 0:
-                results.report(use.alone(), output, side_number(side), **how)
+                results.report(
+                    use.alone(), output, side_number(side), names, image_shape, graph, encoding
+                )
     click.echo(json.dumps({"output": output}) if as_json else f"wrote {output}")
 
 

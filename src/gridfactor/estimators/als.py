@@ -1,18 +1,21 @@
 """Recommenders."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Literal, Unpack
 
 import polars as pl
 
+from gridfactor.estimators.base import as_parameter
 from gridfactor.estimators.methods import Recommending
-from gridfactor.jobs import options
-from gridfactor.jobs.searches import resolve_search
+from gridfactor.estimators.parameters import OfRecommender
+from gridfactor.families.als_explicit import ExplicitAls
+from gridfactor.families.als_implicit import ImplicitAls
+from gridfactor.jobs.searches import configure_search
 from gridfactor.jobs.tune import tune
 
 
 class _Als(Recommending):
     def tune(
-        self, X: Any, *, n_components: Any = None, reg: Any = None, alpha: Any = None
+        self, X: object, *, n_components: object = None, reg: object = None, alpha: object = None
     ) -> pl.DataFrame:
         """Search on held-out entries, set the best parameters, and return the trials. Does not fit.
 
@@ -23,10 +26,9 @@ class _Als(Recommending):
         given = self._given() | {
             name: values for name, values in lists.items() if values is not None
         }
-        found = tune(X, *resolve_search(given, lambda option: option.parameter), self.comm)
-        known = options.declared(*self._variants)
-        self.set_params(**{known[name].parameter: found[name] for name in lists if name in found})
-        return pl.DataFrame(found["trials"])
+        best, trials = tune(X, configure_search(self._command(), given, as_parameter), self.comm)
+        self.set_params(**{self._options()[name].parameter: v for name, v in best.point.items()})
+        return pl.DataFrame([trial.as_row() for trial in trials])
 
 
 class ImplicitALS(_Als):
@@ -40,46 +42,22 @@ class ImplicitALS(_Als):
     Fitted: `row_factors_`, `col_factors_`, `row_ids_`, `col_ids_`, `history_`, `summary_`.
     """
 
-    _variants = (options.IMPLICIT,)
+    _families = (ImplicitAls,)
+    _fixed = {"feedback": "implicit"}
 
-    def __init__(
-        self,
-        n_components: int = 64,
-        *,
-        alpha: float | None = None,
-        confidence: str = "linear",
-        epsilon: float = 1.0,
-        reg: float | None = None,
-        reg_exponent: float = 0.0,
-        solver: str = "cg",
-        cg_steps: int | None = None,
-        max_iter: int = 15,
-        tol: float = 1e-3,
-        keep_entries: bool = True,
-        init: Any = None,
-        holdout: float | None = None,
-        holdout_by: str = "random",
-        time_column: Any = None,
-        dtype: Any = "float32",
-        random_state: Any = 0,
-        checkpoint: Any = None,
-        checkpoint_every: float = 600.0,
-        time_limit: Any = None,
-        n_threads: int | None = None,
-        device: str = "cpu",
-        comm: Any = None,
-        grid: Any = None,
-        columns: Any = None,
-        header: bool | None = None,
-        dataset: str | None = None,
-        layout: str | None = None,
-        missing: float | None = None,
-        shape: Any = None,
-        encoding: str | None = None,
-        transpose: bool = False,
-        min_value: float | None = None,
-    ) -> None:
-        self._keep(locals())
+    if TYPE_CHECKING:
+
+        def __init__(
+            self,
+            n_components: int = ...,
+            *,
+            alpha: float | None = ...,
+            confidence: Literal["linear", "log"] = ...,
+            epsilon: float = ...,
+            solver: Literal["cg", "cholesky"] = ...,
+            cg_steps: int | None = ...,
+            **shared: Unpack[OfRecommender],
+        ) -> None: ...
 
 
 class ExplicitALS(_Als):
@@ -92,41 +70,17 @@ class ExplicitALS(_Als):
     Fitted: as `ImplicitALS`, and `mean_`, `row_biases_`, `col_biases_`.
     """
 
-    _variants = (options.EXPLICIT,)
+    _families = (ExplicitAls,)
+    _fixed = {"feedback": "explicit"}
 
-    def __init__(
-        self,
-        n_components: int = 32,
-        *,
-        biases: bool = True,
-        reg: float | None = None,
-        reg_exponent: float = 0.5,
-        solver: str = "cg",
-        cg_steps: int | None = None,
-        max_iter: int = 15,
-        tol: float = 1e-3,
-        keep_entries: bool = True,
-        init: Any = None,
-        holdout: float | None = None,
-        holdout_by: str = "random",
-        time_column: Any = None,
-        dtype: Any = "float32",
-        random_state: Any = 0,
-        checkpoint: Any = None,
-        checkpoint_every: float = 600.0,
-        time_limit: Any = None,
-        n_threads: int | None = None,
-        device: str = "cpu",
-        comm: Any = None,
-        grid: Any = None,
-        columns: Any = None,
-        header: bool | None = None,
-        dataset: str | None = None,
-        layout: str | None = None,
-        missing: float | None = None,
-        shape: Any = None,
-        encoding: str | None = None,
-        transpose: bool = False,
-        min_value: float | None = None,
-    ) -> None:
-        self._keep(locals())
+    if TYPE_CHECKING:
+
+        def __init__(
+            self,
+            n_components: int = ...,
+            *,
+            biases: bool = ...,
+            solver: Literal["cg", "cholesky"] = ...,
+            cg_steps: int | None = ...,
+            **shared: Unpack[OfRecommender],
+        ) -> None: ...

@@ -1,11 +1,11 @@
 """What the estimators share."""
 
-import inspect
 import numbers
 import re
+from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from dataclasses import replace
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, clone
@@ -14,64 +14,76 @@ from sklearn.utils.validation import check_is_fitted
 
 from gridfactor.errors import InputError
 from gridfactor.estimators.files import Files
-from gridfactor.grid.group import Group
+from gridfactor.estimators.parameters import Init, constructor, defaults_of
+from gridfactor.families import Family, configure, select
+from gridfactor.grid.group import Comm, Group
 from gridfactor.io.files import PathLike
 from gridfactor.io.root import claimed
 from gridfactor.io.store import model_file
 from gridfactor.io.store.fitted import Fitted
 from gridfactor.jobs.fit import fit
 from gridfactor.jobs.open_model import OpenModel
-from gridfactor.jobs.options import (
-    DEVICE,
-    MODELS,
-    READING,
-    Options,
-    converted,
-    declared,
-    resolve,
-    variant_of,
-)
 from gridfactor.kernels.arrays import Array
+from gridfactor.options.declaring import Option
+from gridfactor.options.kinds import DEVICE, converted
+from gridfactor.options.shared import READING
+
+ESTIMATORS: dict[type[Family], type[Estimator]] = {}
+"""The class that has named each family."""
+
+
+def as_parameter(option: Option) -> str:
+    """How messages spell an option that was given to an estimator."""
+    return option.parameter
 
 
 class Estimator(BaseEstimator):
-    """A model whose parameters are the options in `jobs.options`.
+    """A model whose parameters are the options of its `_families`, less the `_fixed`.
 
     With `comm`, `fit`, `gather` and `save` are collective. Until `gather`, the fitted arrays hold
     this rank's rows only, and `row_ids_` and `col_ids_` say which those are.
     """
 
-    _variants: ClassVar[tuple[str, ...]]
+    _families: ClassVar[tuple[type[Family], ...]]
+    _fixed: ClassVar[Mapping[str, object]] = {}
+    _defaults: ClassVar[Mapping[str, object]]
     _adopted: tuple[str, ...] = ()
     _files = Files()
-    comm: Any
+    comm: Comm
     device: str = "cpu"
-    init: Any = None
-    n_threads: Any
-    random_state: Any
+    init: Init = None
+    n_threads: int | None
+    random_state: object
     row_factors_: Array
     row_ids_: Array
 
-    def _keep(self, arguments: dict[str, Any]) -> None:
-        """Store the constructor's arguments as they are, as scikit-learn expects."""
-        self.__dict__.update({name: arguments[name] for name in self._get_param_names()})
+    def __init_subclass__(cls, **named: object) -> None:
+        if "_families" in vars(cls):
+            cls._defaults = defaults_of(cls._families, cls._fixed)
+            cls.__init__ = constructor(cls._defaults)  # type: ignore[method-assign]
+            ESTIMATORS.update(dict.fromkeys(cls._families, cls))
+        super().__init_subclass__(**named)
 
-    def _given(self) -> Options:
+    @classmethod
+    def _options(cls) -> dict[str, Option]:
+        """Those that are parameters."""
+        return {
+            name: option
+            for family in cls._families
+            for name, option in family.declared().items()
+            if name not in cls._fixed
+        }
+
+    def _given(self) -> dict[str, object]:
         """The parameters by their options' names. Collective, since a seed may be drawn."""
-        values: Options = {
-            o.name: getattr(self, o.parameter, o.defaults.get(self._variants[0]))
-            for o in declared(*self._variants).values()
-        }
-        applying = declared(variant_of(self._model(), values))
+        values = {name: getattr(self, option.parameter) for name, option in self._options().items()}
+        applying = select(self._command(), {**values, **self._fixed}).declared()
         # A parameter that may not apply counts as given only if it is not at its default.
-        defaults: Any = {
-            name: p.default for name, p in inspect.signature(type(self)).parameters.items()
-        }
-        given = {
+        given = dict(self._fixed) | {
             name: values[name]
-            for name, option in declared(*self._variants).items()
-            if (name in applying and option.needs is None)
-            or not np.array_equal(values[name], defaults.get(option.parameter))
+            for name, option in self._options().items()
+            if (name in applying and not option.needs)
+            or not np.array_equal(values[name], np.asarray(self._defaults[option.parameter]))
         }
         if self.random_state is None or isinstance(self.random_state, np.random.RandomState):
             drawn = int(check_random_state(self.random_state).randint(2**31 - 1))
@@ -81,10 +93,10 @@ class Estimator(BaseEstimator):
         return given | ({"init": None} if isinstance(self.init, Estimator) else {})
 
     @classmethod
-    def _model(cls) -> str:
-        return next(model for model, variants in MODELS.items() if cls._variants[0] in variants)
+    def _command(cls) -> str:
+        return cls._families[0].command
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: object, y: object = None) -> Self:
         """Fit to a path, a SciPy sparse matrix, a NumPy array or a data frame. `X` is not changed.
 
         With `comm`, give every rank the same path or its own share: a sparse matrix of the whole
@@ -92,18 +104,18 @@ class Estimator(BaseEstimator):
         """
         return self._fit(X)
 
-    def _fit(self, X: Any, graph: Any = None) -> Self:
-        options = resolve(self._model(), self._given(), lambda option: option.parameter)
+    def _fit(self, X: object, graph: object = None) -> Self:
+        family = configure(self._command(), self._given(), as_parameter)
         init = self.init._whole() if isinstance(self.init, Estimator) else None
-        fitted = fit(self._model(), self._checked(X), options, self.comm, init, graph=graph)
-        self._files = Files.of_fit((X, graph), options["checkpoint"])
+        fitted = fit(family, self._checked(X), self.comm, init, graph=graph)
+        self._files = Files.of_fit((X, graph), family.checkpoint)
         return self._adopt(fitted)
 
-    def _checked(self, X: Any, is_later: bool = False) -> Any:
+    def _checked(self, X: object, is_later: bool = False) -> object:
         """The input, after any checks that scikit-learn expects."""
         return X
 
-    def _use(self, comm: Any = None) -> AbstractContextManager[OpenModel]:
+    def _use(self, comm: Comm = None) -> AbstractContextManager[OpenModel]:
         """Start work on the whole model."""
         return OpenModel.open(self._whole(), comm, self.n_threads)
 
@@ -113,9 +125,9 @@ class Estimator(BaseEstimator):
             self._whole(), None, self.n_threads, converted("device", DEVICE, self.device)
         )
 
-    def _attributes(self, fitted: Fitted) -> dict[str, Any]:
+    def _attributes(self, fitted: Fitted) -> dict[str, object]:
         """The fitted attributes, by name."""
-        found = {f"{name}_": number for name, number in fitted.numbers.items()}
+        found: dict[str, object] = {f"{name}_": number for name, number in fitted.numbers.items()}
         for prefix, side in (("row", fitted.rows), ("col", fitted.columns)):
             if side is not None:
                 found[f"{prefix}_ids_"] = ids = side.ids.copy()
@@ -139,7 +151,7 @@ class Estimator(BaseEstimator):
         self.n_features_in_ = fitted.shape[1]
         return self
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         """Factors and biases that are assigned become the model's. The rest cannot be changed."""
         if name not in self._adopted:
             return super().__setattr__(name, value)
@@ -147,7 +159,8 @@ class Estimator(BaseEstimator):
             self._files = self._files.after_changing()
             return None
         if name == "components_":
-            name, value = "col_factors_", np.transpose(value)
+            name = "col_factors_"
+            value = np.asarray(value).T
         match = re.fullmatch(r"(row|col)_(factors|biases)_", name)
         if match is None or "labels_" in self._adopted or "singular_values_" in self._adopted:
             raise AttributeError(f"{name} of a fitted {type(self).__name__} cannot be assigned")
@@ -164,11 +177,11 @@ class Estimator(BaseEstimator):
     @classmethod
     def _from_fitted(cls, fitted: Fitted) -> Self:
         """An estimator with the model's options, less those of its ranks and of its files."""
-        passing = {"grid", "threads", "feedback", "init", *READING} - {"columns"}
+        passing = {"grid", "threads", "init", *READING} - {"columns"}
         parameters = {
-            option.parameter: fitted.options[name]
-            for name, option in declared(*cls._variants).items()
-            if name in fitted.options and name not in passing
+            cls._options()[name].parameter: value
+            for name, value in fitted.family.stored().items()
+            if name in cls._options() and name not in passing
         }
         return cls(**parameters)._adopt(fitted)
 
@@ -214,7 +227,7 @@ class Estimator(BaseEstimator):
             twin._sklearn_output_config = dict(self._sklearn_output_config)
         return twin
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         """A pickle holds the whole model and no communicator."""
         state = dict(super().__getstate__())
         state.pop("_files", None)  # where a copy is used, those paths may mean other files

@@ -1,9 +1,10 @@
 """Clusters from content and links."""
 
-from typing import Any, Self
+from typing import TYPE_CHECKING, Literal, Self, Unpack
 
 from gridfactor.estimators.methods import Clustering
-from gridfactor.jobs import options
+from gridfactor.estimators.parameters import OfMatrix, Scale
+from gridfactor.families.jointnmf import JointNmf
 from gridfactor.kernels.arrays import Array
 
 
@@ -17,48 +18,32 @@ class JointNMF(Clustering):
     `relative_error_`, `row_ids_`, `col_ids_`, `history_`, `summary_`.
     """
 
-    _variants = (options.JOINT,)
+    _families = (JointNmf,)
     col_factors_: Array
     labels_: Array
 
-    def __init__(
-        self,
-        n_components: int = 8,
-        *,
-        alpha: float | None = None,
-        normalize: str = "degree",
-        solver: str = "hals",
-        restarts: int = 1,
-        max_iter: int = 500,
-        tol: float | None = None,
-        dtype: Any = "float32",
-        random_state: Any = 0,
-        checkpoint: Any = None,
-        checkpoint_every: float = 600.0,
-        time_limit: Any = None,
-        n_threads: int | None = None,
-        comm: Any = None,
-        grid: Any = None,
-        dataset: str | None = None,
-        layout: str | None = None,
-        columns: Any = None,
-        header: bool | None = None,
-        shape: Any = None,
-        encoding: str | None = None,
-        transpose: bool = False,
-        scale: str | None = None,
-        min_value: float | None = None,
-    ) -> None:
-        self._keep(locals())
+    if TYPE_CHECKING:
 
-    def fit(self, X: Any, graph: Any) -> Self:  # type: ignore[override]
+        def __init__(
+            self,
+            n_components: int = ...,
+            *,
+            alpha: float | None = ...,
+            normalize: Literal["degree", "none"] = ...,
+            solver: Literal["hals", "bpp"] = ...,
+            restarts: int = ...,
+            scale: Scale = ...,
+            **shared: Unpack[OfMatrix],
+        ) -> None: ...
+
+    def fit(self, X: object, graph: object) -> Self:  # type: ignore[override]
         """Fit to features and a graph, matched by id. Each is given as to any other estimator.
 
         A frame of features is a table, unless `columns` is set; a frame for the graph lists edges.
         """
         return self._fit(X, graph)
 
-    def fit_predict(self, X: Any, graph: Any) -> Array:
+    def fit_predict(self, X: object, graph: object) -> Array:
         """Fit, and return the cluster of each of `row_ids_`."""
         return self.fit(X, graph).labels_
 

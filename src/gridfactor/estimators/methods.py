@@ -1,31 +1,34 @@
 """What estimators do with a fitted model. Tables are polars frames, as the commands print them."""
 
 import warnings
-from typing import Any, Self
+from typing import Self
 
 import polars as pl
 from sklearn.base import clone
 
 from gridfactor.analysis import clusters, recommend
+from gridfactor.analysis.clusters import ClusterSummary
+from gridfactor.analysis.evaluate import Metrics
 from gridfactor.errors import InputError
-from gridfactor.estimators.base import Estimator
+from gridfactor.estimators.base import Estimator, as_parameter
 from gridfactor.grid.group import Group
 from gridfactor.io.files import PathLike, as_text_files
 from gridfactor.io.root import check_output
 from gridfactor.io.tables import stacked
 from gridfactor.jobs import choose_k, results
 from gridfactor.jobs.fit import Watchers
-from gridfactor.jobs.options import check_further, converted, integer, side_number
-from gridfactor.jobs.searches import FITS, WIDTHS, resolve_choice
+from gridfactor.jobs.searches import FITS, WIDTHS, configure_choice
 from gridfactor.jobs.update import update
+from gridfactor.options.kinds import converted, integer, side_number
+from gridfactor.options.shared import check_further
 
 
-def _ids(given: Any) -> Any:
+def _ids(given: object) -> object:
     """One id as a list. A string is an id here, and only a Path is a file of them."""
     return [given] if isinstance(given, str) else given
 
 
-def _count(n: Any) -> int:
+def _count(n: object) -> int:
     return converted("n", integer(1), n)
 
 
@@ -34,12 +37,12 @@ class Inspectable(Estimator):
 
     def similar(
         self,
-        items: Any = None,
+        items: object = None,
         n: int = 10,
         *,
-        users: Any = None,
+        users: object = None,
         side: str | None = None,
-        names: Any = None,
+        names: object = None,
         encoding: str | None = None,
     ) -> pl.DataFrame:
         """The nearest columns to `items` or rows to `users`, or to each of a whole side."""
@@ -54,13 +57,13 @@ class Inspectable(Estimator):
 
     def evaluate(
         self,
-        test: Any,
+        test: object,
         n: int | None = None,
         *,
         include_seen: bool = False,
         side: str | None = None,
-        **reading: Any,
-    ) -> dict[str, Any]:
+        **reading: object,
+    ) -> Metrics:
         """A recommender's metrics on test entries, or else those of the clusters against labels.
 
         `reading` is options for reading the test entries, such as `columns` or `min_value`.
@@ -84,9 +87,9 @@ class Inspectable(Estimator):
         path: PathLike,
         *,
         side: str = "columns",
-        names: Any = None,
-        image_shape: Any = None,
-        graph: Any = None,
+        names: object = None,
+        image_shape: object = None,
+        graph: object = None,
         encoding: str | None = None,
     ) -> None:
         """Write one self-contained page about the model."""
@@ -98,7 +101,9 @@ class Inspectable(Estimator):
 class Updatable(Inspectable):
     """Models that can take in more data."""
 
-    def partial_fit(self, X: Any, y: Any = None, *, sweeps: int = 0, **reading: Any) -> Self:
+    def partial_fit(
+        self, X: object, y: object = None, *, sweeps: int = 0, **reading: object
+    ) -> Self:
         """Take in new entries, rows and columns; or fit, if there is no model yet.
 
         Rows with new entries and new columns are solved. The rest stay, unless `sweeps` asks for
@@ -113,7 +118,7 @@ class Updatable(Inspectable):
         self._files = self._files.after_changing(X)
         return self
 
-    def _fit_first(self, X: Any, reading: dict[str, Any]) -> Self:
+    def _fit_first(self, X: object, reading: dict[str, object]) -> Self:
         """Fit with these options for reading, and leave the parameters as they are."""
         check_further(reading)
         given = {name: value for name, value in reading.items() if value is not None}
@@ -127,14 +132,14 @@ class Recommending(Updatable):
 
     def recommend(
         self,
-        users: Any = None,
+        users: object = None,
         n: int = 10,
         *,
-        items: Any = None,
+        items: object = None,
         include_seen: bool = False,
-        allow: Any = None,
-        deny: Any = None,
-        names: Any = None,
+        allow: object = None,
+        deny: object = None,
+        names: object = None,
         encoding: str | None = None,
         explain: bool = False,
     ) -> pl.DataFrame:
@@ -150,13 +155,11 @@ class Recommending(Updatable):
                 recommend.recommend(use.world, use.device, use.fitted, users, _count(n), *lists)
             )
 
-    def predict(self, pairs: Any, items: Any = None, **reading: Any) -> pl.DataFrame:
+    def predict(self, pairs: object, items: object = None, **reading: object) -> pl.DataFrame:
         """The score of each pair in a frame or file, or of the users `pairs` with `items`."""
         if items is not None:
-            pairs, reading = (
-                recommend.as_pairs(self._whole(), _ids(pairs), _ids(items)),
-                {"columns": (0, 1), "transpose": False},
-            )
+            pairs = recommend.as_pairs(self._whole(), _ids(pairs), _ids(items))
+            reading = {"columns": (0, 1), "transpose": False}
         with self._use() as use:
             return stacked(use.predict(pairs, reading))
 
@@ -165,18 +168,23 @@ class Clustering(Inspectable):
     """Models with nonnegative factors."""
 
     def clusters(
-        self, side: str = "rows", *, names: Any = None, encoding: str | None = None
+        self, side: str = "rows", *, names: object = None, encoding: str | None = None
     ) -> pl.DataFrame:
         """Each row's or column's cluster: columns id, cluster and strength."""
         (names,) = as_text_files(encoding, names)
         return stacked(clusters.clusters(self._whole(), side_number(side), names))
 
-    def cluster_summary(self, side: str = "rows") -> dict[str, Any]:
+    def cluster_summary(self, side: str = "rows") -> ClusterSummary:
         """The clusters' sizes, and for a graph its modularity and their conductances."""
         return clusters.cluster_summary(self._whole(), side_number(side))
 
     def topics(
-        self, n: int = 10, *, side: str = "columns", names: Any = None, encoding: str | None = None
+        self,
+        n: int = 10,
+        *,
+        side: str = "columns",
+        names: object = None,
+        encoding: str | None = None,
     ) -> pl.DataFrame:
         """The n heaviest terms of each component: columns topic, term and weight."""
         (names,) = as_text_files(encoding, names)
@@ -187,22 +195,25 @@ class ChoosingK(Clustering):
     """Models for which k can be suggested."""
 
     def tune(
-        self, X: Any, *, n_components: Any = range(2, 11), fits: int = FITS, plot: Any = None
+        self,
+        X: object,
+        *,
+        n_components: object = range(2, 11),
+        fits: int = FITS,
+        plot: PathLike | None = None,
     ) -> pl.DataFrame:
         """Set `n_components` to the most fitting of those listed, and return the trials.
 
         It goes by the error and the stability of `fits` perturbed fits for each, and draws them in
         the file `plot`. Does not fit. With `comm` it is collective.
         """
-        options = resolve_choice(self._model(), self._given(), lambda option: option.parameter)
-        ks, fits = (
-            converted("n_components", WIDTHS, n_components),
-            converted("fits", integer(2, 100), fits),
-        )
+        family = configure_choice(self._command(), self._given(), as_parameter)
+        ks = converted("n_components", WIDTHS, n_components)
+        fits = converted("fits", integer(2, 100), fits)
         if plot is not None:
             choose_k.check_plot(plot)
             check_output(Group(self.comm), plot, X)
-        found = choose_k.choose_k(self._model(), X, options, ks, fits, self.comm)
+        found = choose_k.choose_k(family, X, ks, fits, self.comm)
         if plot is not None:
             choose_k.write_plot(Group(self.comm), found, plot)
         if found["doubt"]:

@@ -1,13 +1,16 @@
 """Parts and topics."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Literal, Unpack
 
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
 from gridfactor.estimators.methods import ChoosingK, Recommending
+from gridfactor.estimators.parameters import OfRecommender, Scale
 from gridfactor.estimators.transformer import Transformer
-from gridfactor.jobs import options
+from gridfactor.families.nmf import Nmf
+from gridfactor.families.nmf_kl import KlNmf
+from gridfactor.families.nmf_masked import MaskedNmf
 
 
 class NMF(Transformer, ChoosingK, Recommending):
@@ -22,50 +25,25 @@ class NMF(Transformer, ChoosingK, Recommending):
     `relative_error_`, `row_ids_`, `col_ids_`, `history_`, `summary_`.
     """
 
-    _variants = options.MODELS["nmf"]
+    _families = Nmf, KlNmf, MaskedNmf
     masked: bool
     error_: float
 
-    def __init__(
-        self,
-        n_components: int = 16,
-        *,
-        loss: str = "frobenius",
-        masked: bool = False,
-        reg: float | None = None,
-        l1: float = 0.0,
-        reg_exponent: float = 1.0,
-        start: str = "nndsvd",
-        solver: str | None = None,
-        sketch: str = "none",
-        max_iter: int = 200,
-        tol: float | None = None,
-        init: Any = None,
-        holdout: float | None = None,
-        holdout_by: str = "random",
-        time_column: Any = None,
-        keep_entries: bool = True,
-        dtype: Any = "float32",
-        random_state: Any = 0,
-        checkpoint: Any = None,
-        checkpoint_every: float = 600.0,
-        time_limit: Any = None,
-        n_threads: int | None = None,
-        device: str = "cpu",
-        comm: Any = None,
-        grid: Any = None,
-        columns: Any = None,
-        header: bool | None = None,
-        dataset: str | None = None,
-        layout: str | None = None,
-        missing: float | None = None,
-        shape: Any = None,
-        encoding: str | None = None,
-        transpose: bool = False,
-        scale: str | None = None,
-        min_value: float | None = None,
-    ) -> None:
-        self._keep(locals())
+    if TYPE_CHECKING:
+
+        def __init__(
+            self,
+            n_components: int = ...,
+            *,
+            loss: Literal["frobenius", "kl"] = ...,
+            masked: bool = ...,
+            l1: float = ...,
+            start: Literal["nndsvd", "random"] = ...,
+            solver: Literal["hals", "bpp", "mu", "admm"] | None = ...,
+            sketch: Literal["none", "compress", "auto"] = ...,
+            scale: Scale = ...,
+            **shared: Unpack[OfRecommender],
+        ) -> None: ...
 
     # scikit-learn would take any estimator with this method for a predictor of targets.
     predict = available_if(lambda self: self.masked)(Recommending.predict)
@@ -77,5 +55,6 @@ class NMF(Transformer, ChoosingK, Recommending):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.positive_only, tags.input_tags.allow_nan = True, bool(self.masked)
+        tags.input_tags.positive_only = True
+        tags.input_tags.allow_nan = bool(self.masked)
         return tags

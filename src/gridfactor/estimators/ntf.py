@@ -1,11 +1,12 @@
 """Tensors."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Literal, Unpack
 
 from sklearn.utils.validation import check_is_fitted
 
 from gridfactor.estimators.methods import Clustering
-from gridfactor.jobs import options
+from gridfactor.estimators.parameters import Common
+from gridfactor.families.ntf import Ntf
 from gridfactor.kernels.arrays import Array
 
 
@@ -18,29 +19,19 @@ class NTF(Clustering):
     Fitted: `factors_` (one for each mode), `relative_error_`, `history_`, `summary_`.
     """
 
-    _variants = (options.NTF,)
+    _families = (Ntf,)
 
-    def __init__(
-        self,
-        n_components: int = 16,
-        *,
-        reg: float = 0.0,
-        l1: float = 0.0,
-        solver: str = "hals",
-        max_iter: int = 200,
-        tol: float | None = None,
-        dtype: Any = "float32",
-        random_state: Any = 0,
-        checkpoint: Any = None,
-        checkpoint_every: float = 600.0,
-        time_limit: Any = None,
-        n_threads: int | None = None,
-        comm: Any = None,
-        grid: Any = None,
-        dataset: str | None = None,
-        layout: str | None = None,
-    ) -> None:
-        self._keep(locals())
+    if TYPE_CHECKING:
+
+        def __init__(
+            self,
+            n_components: int = ...,
+            *,
+            reg: float = ...,
+            l1: float = ...,
+            solver: Literal["hals", "bpp", "mu", "admm"] = ...,
+            **shared: Unpack[Common],
+        ) -> None: ...
 
     @property
     def factors_(self) -> list[Array]:

@@ -1,12 +1,13 @@
 """The unconstrained baseline."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Literal, Unpack
 
 import numpy as np
 
+from gridfactor.estimators.parameters import Device, Init, OfMatrix, Scale
 from gridfactor.estimators.transformer import Transformer
+from gridfactor.families.svd import Svd
 from gridfactor.io.store.fitted import Fitted
-from gridfactor.jobs import options
 
 
 class SVD(Transformer):
@@ -18,37 +19,21 @@ class SVD(Transformer):
     `relative_error_`, `row_ids_`, `col_ids_`, `history_`, `summary_`.
     """
 
-    _variants = (options.SVD,)
+    _families = (Svd,)
 
-    def __init__(
-        self,
-        n_components: int = 16,
-        *,
-        solver: str = "randomized",
-        max_iter: int = 100,
-        tol: float | None = None,
-        init: Any = None,
-        dtype: Any = "float32",
-        random_state: Any = 0,
-        checkpoint: Any = None,
-        checkpoint_every: float = 600.0,
-        time_limit: Any = None,
-        n_threads: int | None = None,
-        device: str = "cpu",
-        comm: Any = None,
-        grid: Any = None,
-        columns: Any = None,
-        header: bool | None = None,
-        dataset: str | None = None,
-        layout: str | None = None,
-        shape: Any = None,
-        encoding: str | None = None,
-        transpose: bool = False,
-        scale: str | None = None,
-        min_value: float | None = None,
-    ) -> None:
-        self._keep(locals())
+    if TYPE_CHECKING:
 
-    def _attributes(self, fitted: Fitted) -> dict[str, Any]:
+        def __init__(
+            self,
+            n_components: int = ...,
+            *,
+            solver: Literal["randomized"] = ...,
+            scale: Scale = ...,
+            init: Init = ...,
+            device: Device = ...,
+            **shared: Unpack[OfMatrix],
+        ) -> None: ...
+
+    def _attributes(self, fitted: Fitted) -> dict[str, object]:
         values = np.array(fitted.numbers["singular_values"])
         return super()._attributes(fitted) | {"singular_values_": values}

@@ -1,11 +1,12 @@
 """Clusters of a graph."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Literal, Unpack
 
 from sklearn.base import ClusterMixin
 
 from gridfactor.estimators.methods import ChoosingK
-from gridfactor.jobs import options
+from gridfactor.estimators.parameters import Device, Init, OfMatrix
+from gridfactor.families.symnmf import HypergraphSymNmf, SymNmf
 from gridfactor.kernels.arrays import Array
 
 
@@ -20,47 +21,31 @@ class SymNMF(ClusterMixin, ChoosingK):
     `history_`, `summary_`.
     """
 
-    _variants = (options.SYMNMF,)
+    _families = SymNmf, HypergraphSymNmf
 
-    def __init__(
-        self,
-        n_components: int = 8,
-        *,
-        normalize: str = "degree",
-        reg: float | None = None,
-        solver: str = "hals",
-        cg_steps: int = 5,
-        restarts: int = 1,
-        sketch: str = "none",
-        hypergraph: bool = False,
-        max_iter: int = 500,
-        tol: float | None = None,
-        init: Any = None,
-        dtype: Any = "float32",
-        random_state: Any = 0,
-        checkpoint: Any = None,
-        checkpoint_every: float = 600.0,
-        time_limit: Any = None,
-        n_threads: int | None = None,
-        device: str = "cpu",
-        comm: Any = None,
-        grid: Any = None,
-        columns: Any = None,
-        header: bool | None = None,
-        dataset: str | None = None,
-        layout: str | None = None,
-        shape: Any = None,
-        encoding: str | None = None,
-        transpose: bool = False,
-        min_value: float | None = None,
-    ) -> None:
-        self._keep(locals())
+    if TYPE_CHECKING:
+
+        def __init__(
+            self,
+            n_components: int = ...,
+            *,
+            hypergraph: bool = ...,
+            reg: float | None = ...,
+            normalize: Literal["degree", "none"] = ...,
+            solver: Literal["hals", "bpp", "gauss-newton"] = ...,
+            cg_steps: int = ...,
+            sketch: Literal["none", "compress", "sample", "auto"] = ...,
+            restarts: int = ...,
+            init: Init = ...,
+            device: Device = ...,
+            **shared: Unpack[OfMatrix],
+        ) -> None: ...
 
     @property
     def components_(self) -> Array:
         """Hᵀ."""
         return self.row_factors_.T
 
-    def fit_transform(self, X: Any, y: Any = None) -> Array:
+    def fit_transform(self, X: object, y: object = None) -> Array:
         """Fit, and return H."""
         return self.fit(X).row_factors_.copy()

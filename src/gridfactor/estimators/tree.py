@@ -1,14 +1,16 @@
 """A tree of clusters."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Literal, Unpack
 
 from sklearn.base import ClusterMixin
 
 from gridfactor.analysis import tree
 from gridfactor.estimators.methods import Clustering
+from gridfactor.estimators.parameters import OfMatrix, Scale
+from gridfactor.families.hiernmf import HierarchicalNmf
 from gridfactor.io.files import as_text_files
-from gridfactor.jobs import options
 from gridfactor.kernels.arrays import Array
+from gridfactor.options.kinds import converted, integer
 
 
 class HierNMF(ClusterMixin, Clustering):
@@ -22,44 +24,26 @@ class HierNMF(ClusterMixin, Clustering):
     `relative_error_`, `row_ids_`, `col_ids_`, `history_`, `summary_`.
     """
 
-    _variants = (options.TREE,)
+    _families = (HierarchicalNmf,)
     col_factors_: Array
 
-    def __init__(
-        self,
-        n_components: int = 8,
-        *,
-        solver: str = "hals",
-        max_iter: int = 200,
-        tol: float | None = None,
-        dtype: Any = "float32",
-        random_state: Any = 0,
-        checkpoint: Any = None,
-        checkpoint_every: float = 600.0,
-        time_limit: Any = None,
-        n_threads: int | None = None,
-        comm: Any = None,
-        grid: Any = None,
-        dataset: str | None = None,
-        layout: str | None = None,
-        columns: Any = None,
-        header: bool | None = None,
-        shape: Any = None,
-        encoding: str | None = None,
-        transpose: bool = False,
-        scale: str | None = None,
-        min_value: float | None = None,
-    ) -> None:
-        self._keep(locals())
+    if TYPE_CHECKING:
+
+        def __init__(
+            self,
+            n_components: int = ...,
+            *,
+            solver: Literal["hals", "bpp"] = ...,
+            scale: Scale = ...,
+            **shared: Unpack[OfMatrix],
+        ) -> None: ...
 
     @property
     def components_(self) -> Array:
         """Hᵀ."""
         return self.col_factors_.T
 
-    def tree(self, n: int = 8, *, names: Any = None, encoding: str | None = None) -> str:
+    def tree(self, n: int = 8, *, names: object = None, encoding: str | None = None) -> str:
         """The tree as text, with each node's size and n heaviest terms."""
         (names,) = as_text_files(encoding, names)
-        return tree.drawn(
-            tree.nodes(self._whole(), options.converted("n", options.integer(1), n), names)
-        )
+        return tree.drawn(tree.nodes(self._whole(), converted("n", integer(1), n), names))

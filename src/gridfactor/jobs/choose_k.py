@@ -1,22 +1,22 @@
-"""Choosing k for NMF or SymNMF, by fitting perturbed copies of the matrix."""
+"""Choosing k by fitting perturbed copies of the matrix."""
 
 import contextlib
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from gridfactor.analysis import figures, stability
+from gridfactor.analysis.stability import Choice, Trial
 from gridfactor.devices.device import Device
 from gridfactor.errors import InputError
-from gridfactor.grid.group import Group
+from gridfactor.families.base import Data, Family
+from gridfactor.grid.group import Comm, Group
 from gridfactor.grid.placement import open_device
 from gridfactor.io.files import PathLike
 from gridfactor.io.root import write_file
-from gridfactor.jobs.options import Options
 from gridfactor.jobs.problem import cost_for, laid_out, read_source, require_entries
-from gridfactor.jobs.recipes import Recipe, recipe_for
 from gridfactor.jobs.run import Run
 from gridfactor.jobs.session import session
 from gridfactor.kernels.arrays import Array
@@ -33,13 +33,12 @@ Fits = dict[tuple[int, int], tuple[Array, float, float]]
 """For (k, the fit's number): its components, its objective, and any relative error."""
 
 
-def _perturbed(a: StoredMatrix, recipe: Recipe, options: Options) -> StoredMatrix:
-    """A with its rows weighed at random: a graph's on both sides, and a hypergraph's hyperedges."""
-    scales, hyper = [], bool(options.get("hypergraph"))
-    for axis, shaken in ((a.rows, not hyper), (a.columns, hyper or recipe.graph)):
-        weights = Factor(axis, 1, a.dtype).randomise(
-            (options["seed"], 11), 1 - _SHAKE * shaken, 1 + _SHAKE * shaken
-        )
+def _perturbed(a: StoredMatrix, family: Family) -> StoredMatrix:
+    """A with its rows, its columns or both weighed at random."""
+    scales = []
+    for axis, is_perturbed in zip((a.rows, a.columns), family.perturbed, strict=True):
+        shake = _SHAKE if is_perturbed else 0
+        weights = Factor(axis, 1, a.dtype).randomise((family.seed, 11), 1 - shake, 1 + shake)
         scales.append(axis.allgather(weights.to_host()[:, 0].copy()))
     return a.copy().scaled(*scales)
 
@@ -48,21 +47,20 @@ def _fit_each(
     world: Group,
     device: Device,
     source: Entries | Table,
-    recipe: Recipe,
-    options: Options,
+    family: Family,
     tasks: Sequence[tuple[int, int]],
     on_fit: Callable[[], None],
 ) -> Fits:
     fits = {}
-    with laid_out(world, device, source, recipe, options) as problem:
+    with laid_out(world, device, source, family) as problem:
         require_entries(problem)
-        scaling.scale(problem.matrix, options.get("scale"))
+        if family.scale:
+            scaling.scale(problem.data.sparse, family.scale)
         for k, number in tasks:
-            used = options | {"k": k, "seed": options["seed"] + number * options.get("restarts", 1)}
-            a = _perturbed(problem.matrix, recipe, used)
-            solution, history = Run(a, used, (), None, None).best_of(
-                recipe.build(a, used, None), None
-            )
+            given = replace(family, k=k, seed=family.seed + number * family.restarts)
+            a = _perturbed(problem.data.matrix, given)
+            used, model = given.build(Data(a))
+            solution, history = Run(a, used).best_of(model)
             components = (solution.columns or solution.rows)["factors"].copy()
             fits[k, number] = (
                 components,
@@ -73,7 +71,7 @@ def _fit_each(
     return fits
 
 
-def _trial(world: Group, fits: Fits, k: int, count: int, rows: int | None) -> dict[str, Any]:
+def _trial(world: Group, fits: Fits, k: int, count: int, rows: int | None) -> Trial:
     """What the fits with one k came to. With `rows`, each is whole on one rank."""
     first = next(iter(fits.values()), None)
     components = np.zeros((len(first[0]) if first and rows is None else rows or 0, count, k))
@@ -88,53 +86,54 @@ def _trial(world: Group, fits: Fits, k: int, count: int, rows: int | None) -> di
     gram = world.allreduce(flat.T @ flat, np.float64) if rows is None else flat.T @ flat
     scores = stability.silhouettes(gram, k, int(figures[0].argmin()))
     objective, error = figures.mean(axis=1).tolist()
-    trial = {"k": k, "stability": float(scores.min()), "mean_stability": float(scores.mean())}
-    return trial | {"objective": objective} | ({"relative_error": error} if error else {})
+    trial = Trial(
+        k=k, stability=float(scores.min()), mean_stability=float(scores.mean()), objective=objective
+    )
+    return {**trial, "relative_error": error} if error else trial
 
 
 def choose_k(
-    model: str,
-    data: Any,
-    options: Options,
+    family: Family,
+    data: object,
     ks: Sequence[int],
     count: int,
-    comm: Any = None,
+    comm: Comm = None,
     on_fit: Callable[[int, int], None] = lambda *_: None,
-) -> dict[str, Any]:
+) -> Choice:
     """The suggested k and all the trials, from `count` fits for each k. Collective.
 
     `on_fit` hears how many of its fits this rank has done, and how many it has.
     """
-    recipe, options = recipe_for(model, options), options | {"k": max(ks)}
+    family = replace(family, k=max(ks))
     tasks = [(k, number) for k in ks for number in range(count)]
     with (
-        session(comm, options["threads"]) as (world, pool),
-        open_device(world, pool, options["device"]) as device,
+        session(comm, family.threads) as (world, pool),
+        open_device(world, pool, family.device) as device,
     ):
-        source = read_source(world, pool, data, recipe, options)
+        source = read_source(world, pool, data, family)
         if max(ks) > min(source.shape):
             raise InputError(
                 "k = {} is more than a side of {}, which is {} × {}".format(
                     max(ks), source.name, *source.shape
                 )
             )
-        needed = cost_for(world, source, recipe, options).memory((1, 1))
+        needed = cost_for(world, source, family).memory((1, 1))
         room = min(_SMALL, world.min(pool.memory) / 3)
-        apart = options["grid"] is None and needed < room and len(tasks) >= world.size > 1
+        apart = family.grid is None and needed < room and len(tasks) >= world.size > 1
         if apart:
-            source, tasks = source.whole(world), tasks[world.rank :: world.size]
+            source = source.whole(world)
+            tasks = tasks[world.rank :: world.size]
         done = iter(range(1, len(tasks) + 1))
         with world.agree() if apart else contextlib.nullcontext():
             fits = _fit_each(
                 Group() if apart else world,
                 device,
                 source,
-                recipe,
-                options,
+                family,
                 tasks,
                 lambda: on_fit(next(done), len(tasks)),
             )
-        rows = source.shape[model == "nmf"] if apart else None
+        rows = source.shape[1 if family.has_column_factor else 0] if apart else None
         trials = [_trial(world, fits, k, count, rows) for k in ks]
     best, doubt = stability.suggested(trials)
     return {
@@ -153,7 +152,9 @@ def check_plot(path: PathLike) -> None:
     figures.figure_class()
 
 
-def write_plot(world: Group, found: dict[str, Any], path: PathLike) -> None:
+def write_plot(world: Group, found: Choice, path: PathLike) -> None:
     """Draw what `choose_k` returned. Collective."""
-    how = {"format": Path(path).suffix[1:].lower(), "dpi": 150}
-    write_file(world, path, lambda file: figures.choice_of_k(found).savefig(file, **how))
+    kind = Path(path).suffix[1:].lower()
+    write_file(
+        world, path, lambda file: file.write(figures.image(figures.choice_of_k(found), kind))
+    )

@@ -2,12 +2,11 @@
 
 import tomllib
 from pathlib import Path
-from typing import Any
 
 from gridfactor.errors import InputError
 
 
-def read_config(path: str) -> dict[str, Any]:
+def read_config(path: str) -> dict[str, object]:
     """The file's keys, with `max-iter` spelled `max_iter`."""
     try:
         table = tomllib.loads(Path(path).read_text("utf-8-sig"))

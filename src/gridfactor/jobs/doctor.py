@@ -5,26 +5,65 @@ import json
 import math
 import os
 import socket
-from typing import Any
+from typing import TypedDict
 
 from threadpoolctl import threadpool_info
 
 from gridfactor.errors import InputError
 from gridfactor.grid import launch
 from gridfactor.grid.cores import allowed_cores, cores_for
-from gridfactor.grid.group import Group
+from gridfactor.grid.group import Comm, Group
 from gridfactor.io.root import check_output, write_file
 from gridfactor.jobs import rates
 from gridfactor.jobs.session import session
 
 
-def _network(world: Group) -> dict[str, float]:
-    found = {"latency": rates.latency(world), "bandwidth": rates.bandwidth(world)}
+class _Rank(TypedDict):
+    host: str
+    allowed_cores: list[int]
+    all_cores: int
+    share: float
+    threads: int
+    memory: float
+
+
+class Host(TypedDict):
+    """What the job has of one host."""
+
+    name: str
+    ranks: int
+    cores: float
+    threads: list[int]
+    memory: int
+    all_cores: int
+
+
+class _Speed(TypedDict, total=False):
+    latency: float
+    bandwidth: float
+    bandwidth_within_hosts: float
+    core: dict[str, float]
+
+
+class Report(_Speed):
+    """What `doctor` has found."""
+
+    mpi: str | None
+    srun_plugin: str | None
+    blas: str
+    ranks: int
+    hosts: list[Host]
+    allowed_cores: list[list[int]]
+    warnings: list[str]
+
+
+def _network(world: Group) -> _Speed:
+    found = _Speed(latency=rates.latency(world), bandwidth=rates.bandwidth(world))
     within = rates.bandwidth_within_hosts(world) if world.hosts().any() else found["bandwidth"]
-    return found | ({"bandwidth_within_hosts": within} if math.isfinite(within) else {})
+    return found | _Speed(bandwidth_within_hosts=within) if math.isfinite(within) else found
 
 
-def _host(ranks: list[dict[str, Any]]) -> dict[str, Any]:
+def _host(ranks: list[_Rank]) -> Host:
     return {
         "name": ranks[0]["host"],
         "ranks": len(ranks),
@@ -35,10 +74,13 @@ def _host(ranks: list[dict[str, Any]]) -> dict[str, Any]:
     }
 
 
-def _warnings(hosts: list[dict[str, Any]], ranks: list[dict[str, Any]]) -> list[str]:
-    found, spread = [], len(ranks) > 1
+def _warnings(hosts: list[Host], ranks: list[_Rank]) -> list[str]:
+    found = []
+    spread = len(ranks) > 1
     for host in hosts:
-        threads, cores, name = sum(host["threads"]), host["cores"], host["name"]
+        threads = sum(host["threads"])
+        cores = host["cores"]
+        name = host["name"]
         mine = [rank for rank in ranks if rank["host"] == name]
         if any(rank["threads"] > rank["share"] for rank in mine):
             found.append(
@@ -58,7 +100,7 @@ def _warnings(hosts: list[dict[str, Any]], ranks: list[dict[str, Any]]) -> list[
     return found
 
 
-def examine(comm: Any, threads: int | None, output: str | None = None) -> dict[str, Any]:
+def examine(comm: Comm, threads: int | None, output: str | None = None) -> Report:
     """The report. Given an `output`, it has the cores' speed too, and goes there. Collective."""
     if output:
         check_output(Group(comm), output)
@@ -67,16 +109,18 @@ def examine(comm: Any, threads: int | None, output: str | None = None) -> dict[s
     except InputError:
         library = None
     with session(comm, threads) as (world, pool):
-        mine = {
+        mine: _Rank = {
             "host": socket.gethostname(),
             "allowed_cores": allowed_cores(),
-            "all_cores": os.cpu_count(),
+            "all_cores": os.cpu_count() or 1,
             "share": cores_for(world),
             "threads": pool.size,
             "memory": pool.memory,
         }
-        ranks, network = world.share(mine), _network(world) if world.size > 1 else {}
-        speed = {"core": dataclasses.asdict(rates.of_cores(world, pool))} if output else {}
+        ranks = world.share(mine)
+        speed = _network(world) if world.size > 1 else _Speed()
+        if output:
+            speed["core"] = dataclasses.asdict(rates.of_cores(world, pool))
     names = dict.fromkeys(rank["host"] for rank in ranks)
     hosts = [_host([rank for rank in ranks if rank["host"] == name]) for name in names]
     blas = [
@@ -84,14 +128,13 @@ def examine(comm: Any, threads: int | None, output: str | None = None) -> dict[s
         for library_pool in threadpool_info()
         if library_pool["user_api"] == "blas"
     ]
-    report = {
+    report: Report = {
         "mpi": library,
-        "srun_plugin": library and launch.srun_plugin(),
+        "srun_plugin": launch.srun_plugin() if library else None,
         "blas": ", ".join(dict.fromkeys(blas)),
         "ranks": world.size,
         "hosts": hosts,
         "allowed_cores": [rank["allowed_cores"] for rank in ranks],
-        **network,
         **speed,
         "warnings": _warnings(hosts, ranks),
     }

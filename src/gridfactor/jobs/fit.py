@@ -5,36 +5,44 @@ import os
 import re
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 
 from gridfactor.devices.device import Device
 from gridfactor.errors import InputError
-from gridfactor.grid.group import Group
+from gridfactor.families import Family
+from gridfactor.grid.group import Comm, Group
 from gridfactor.grid.placement import open_device
 from gridfactor.io.files import PathLike
 from gridfactor.io.outputs import remove_leftovers
 from gridfactor.io.root import claimed
 from gridfactor.io.store import checkpoint, model_file
 from gridfactor.io.store.fitted import Fitted, Side, TrainingEntries
-from gridfactor.jobs.checkpoints import Checkpoints, of_ids
+from gridfactor.io.store.summary import Summary
+from gridfactor.jobs.checkpoints import Checkpoints
 from gridfactor.jobs.matching import mismatch, places_in
-from gridfactor.jobs.options import RUNNING, Options, variant_of
-from gridfactor.jobs.problem import Problem, laid_out, read_graph, read_source, require_entries
-from gridfactor.jobs.recipes import Recipe, recipe_for
+from gridfactor.jobs.problem import (
+    Problem,
+    laid_out,
+    merge_of,
+    read_graph,
+    read_source,
+    require_entries,
+)
 from gridfactor.jobs.run import Run
 from gridfactor.jobs.session import session
-from gridfactor.matrix import fingerprint, scaling
+from gridfactor.matrix import scaling
 from gridfactor.matrix.distribute import distribute
 from gridfactor.matrix.graph import Linked
+from gridfactor.matrix.operator import StoredMatrix
 from gridfactor.matrix.source import Entries, Source
 from gridfactor.matrix.sparse import SparseMatrix
 from gridfactor.matrix.table import Table
-from gridfactor.models import als
 from gridfactor.models.loop import Callback, History, Solution
-from gridfactor.models.start import Overwritten, WarmStart
+from gridfactor.models.start import WarmStart
+from gridfactor.options.shared import CHECKPOINTING
 from gridfactor.version import VERSION
 
 
@@ -43,98 +51,87 @@ class Watchers:
     """`on_ready` hears of the matrix and the grid before the first iteration."""
 
     callbacks: Sequence[Callback] = ()
-    on_ready: Callable[[dict[str, Any]], None] = lambda _: None
+    on_ready: Callable[[Summary], None] = lambda _: None
     warn: Callable[[str], None] = warnings.warn
 
 
-def _layout(problem: Problem) -> dict[str, Any]:
+def _layout(problem: Problem) -> Summary:
     """What the summary says of the matrix and its ranks. Collective."""
-    a, source = problem.matrix, problem.source
-    blocks, linked = a.grid.world.counts(len(a.stored)), {}
-    if isinstance(source, Linked):
-        linked = {"graph": source.graph.name, "graph_entries": problem.more["links"].count()}
-        linked["graph_read_as"] = source.graph.read_as
-    return linked | {
-        "input": source.name,
-        "read_as": source.read_as,
-        "shape": list(source.unfolding.shape if source.unfolding else a.shape),
-        "entries": int(blocks.sum()),
-        "changes": problem.changes,
-        "ranks": len(blocks),
-        "grid": "{}x{}".format(*a.grid.shape),
-        "threads": a.grid.world.share(a.grid.pool.size)[0],
-        "device": a.grid.world.share(a.grid.device.name)[0],
-        "block_entries": blocks.tolist(),
-    }
+    a = problem.data.matrix
+    source = problem.source
+    blocks = a.grid.world.counts(len(a.stored))
+    linked = Summary()
+    if isinstance(source, Linked) and problem.data.graph:
+        linked = Summary(
+            graph=source.graph.name,
+            graph_entries=problem.data.graph.count(),
+            graph_read_as=source.graph.read_as,
+        )
+    return linked | Summary(
+        input=source.name,
+        read_as=source.read_as,
+        shape=list(source.unfolding.shape if source.unfolding else a.shape),
+        entries=int(blocks.sum()),
+        changes=problem.changes,
+        ranks=len(blocks),
+        grid="{}x{}".format(*a.grid.shape),
+        threads=a.grid.world.share(a.grid.pool.size)[0],
+        device=a.grid.world.share(a.grid.device.name)[0],
+        block_entries=blocks.tolist(),
+    )
 
 
-def _phases(world: Group) -> dict[str, Any]:
+def _phases(world: Group) -> Summary:
     """Seconds by phase as the mean over the ranks, and each rank's own work. Collective."""
     clocks = world.share(world.clock.seconds)
     names = dict.fromkeys(name for clock in clocks for name in clock)
-    return {
-        "seconds": {
-            name: sum(clock.get(name, 0) for clock in clocks) / world.size for name in names
-        },
-        "rank_seconds": [sum(clock.values()) - clock.get("exchange", 0) for clock in clocks],
-    }
-
-
-def _add_counts(a: SparseMatrix, solution: Solution, recipe: Recipe) -> None:
-    """Add to a recommender's solution what it needs to know of its entries. Collective."""
-    solution.rows["counts"], solution.columns["counts"] = (
-        a.row_counts(),
-        a.by_side(1).row_counts(),
+    return Summary(
+        seconds={name: sum(clock.get(name, 0) for clock in clocks) / world.size for name in names},
+        rank_seconds=[sum(clock.values()) - clock.get("exchange", 0) for clock in clocks],
     )
-    solution.numbers["liked_value"] = a.largest() if recipe.ratings else als.mean_strength(a, None)
+
+
+def _sides(source: Source, a: StoredMatrix, solution: Solution) -> list[Side]:
+    """Each side that has factors, in canonical order. Collective."""
+    if solution.modes:
+        return [
+            Side.from_owned(
+                f.axis.owned.astype(np.int64), {"factors": f.values}, f.axis.owned, f.axis.size
+            )
+            for f in solution.modes
+        ]
+    return [
+        Side.from_owned(source.labels_of(side, axis.owned), arrays, axis.owned, axis.size)
+        for side, axis, arrays in ((0, a.rows, solution.rows), (1, a.columns, solution.columns))
+        if arrays
+    ]
 
 
 def _fitted(
-    model: str,
-    options: Options,
+    family: Family,
     source: Source,
-    a: Any,
+    a: StoredMatrix,
     solution: Solution,
     history: History,
-    summary: dict[str, Any],
+    layout: Summary,
 ) -> Fitted:
     """Put a solution in canonical order, with its record. Collective."""
     world = a.grid.world
-    known = (
-        TrainingEntries(a.block, a.rows.panel, a.columns.panel)
-        if options.get("keep_entries")
-        else None
+    entries = None
+    if family.inputs.is_feedback and family.keep_entries and isinstance(a, SparseMatrix):
+        entries = TrainingEntries(a.block, a.rows.panel, a.columns.panel)
+    rows, *others = _sides(source, a, solution)
+    family = replace(family, grid=layout["grid"], threads=layout["threads"], device="cpu")
+    family = family.with_values(dict.fromkeys(CHECKPOINTING))
+    summary = Summary(model=family.command, k=family.k) | layout | Summary(options=family.stored())
+    summary |= cast(Summary, solution.numbers) | Summary(
+        iterations=len(history.objective),
+        sketched_iterations=sum(history.sketched),
+        converged=history.converged,
+        objective=history.objective[-1],
+        all_zero=not world.any(rows.factors.any()),
+        holds_entries=entries is not None,
     )
-    sides = [
-        Side.from_owned(
-            f.axis.owned.astype(np.int64), {"factors": f.values}, f.axis.owned, f.axis.size
-        )
-        for f in solution.modes
-    ] or [
-        Side.from_owned(source.labels_of(side, axis.owned), arrays, axis.owned, axis.size)
-        for side, (axis, arrays) in enumerate(
-            ((a.rows, solution.rows), (a.columns, solution.columns))
-        )
-        if arrays
-    ]
-    rows, columns = sides[0], sides[1] if len(sides) > 1 else None
-    options = options | {"grid": summary["grid"], "threads": summary["threads"]}
-    options = {
-        name: value
-        for name, value in options.items()
-        if value is not None and name not in (*RUNNING, "device")
-    }
-    summary = {"model": model, "k": options["k"], **summary, "options": options, **solution.numbers}
-    summary |= {
-        "iterations": len(history.objective),
-        "sketched_iterations": sum(history.sketched),
-        "converged": history.converged,
-        "objective": history.objective[-1],
-        "all_zero": not world.any(rows.factors.any()),
-        "holds_entries": known is not None,
-        **_phases(world),
-        "version": VERSION,
-    }
     records = {
         "objective": np.array(history.objective),
         "seconds": world.allreduce(history.seconds, np.float64, "max"),
@@ -142,21 +139,20 @@ def _fitted(
     records |= {"sketched": np.array(history.sketched)} if any(history.sketched) else {}
     records |= {"holdout": np.array(history.holdout)} if history.holdout else {}
     return Fitted(
-        model,
-        options,
-        rows,
-        columns,
-        solution.numbers,
-        records,
-        summary,
-        known,
-        solution.links,
-        world,
-        sides[2:],
+        family=family,
+        rows=rows,
+        columns=others[0] if others else None,
+        numbers=solution.numbers,
+        history=records,
+        summary=summary | _phases(world) | Summary(version=VERSION),
+        entries=entries,
+        links=solution.links,
+        world=world,
+        further=others[1:],
     )
 
 
-def warm_start_for(init: Fitted, source: Source) -> WarmStart:
+def _warm_start(init: Fitted, source: Source) -> WarmStart:
     """The rows of `init` that have the source's ids."""
     places = places_in(init, source, 0), places_in(init, source, 1)
     if max(side.max() for side in places) < 0:
@@ -176,143 +172,121 @@ def _load_init(world: Group, path: str) -> Fitted:
         return init
 
 
-def _check_init(model: str, options: Options, init: Fitted) -> None:
-    ours, theirs = variant_of(model, options), variant_of(init.model, init.options)
-    if (ours, options["k"]) != (theirs, init.options["k"]):
+def _check_init(ours: Family, theirs: Family) -> None:
+    if (ours.name, ours.k) != (theirs.name, theirs.k):
         raise InputError(
-            f"the model to start from is {theirs} with k = {init.options['k']}, "
-            f"and this fit is {ours} with k = {options['k']}"
+            f"the model to start from is {theirs.name} with k = {theirs.k}, "
+            f"and this fit is {ours.name} with k = {ours.k}"
         )
-
-
-def _resumed(
-    checkpoints: Checkpoints, problem: Problem, held_out: Entries | None, options: Options
-) -> Any:
-    """The state to go on from, if there is one. Collective."""
-    a: Any = problem.matrix
-    with a.grid.clock("checkpoint"):
-        data = [
-            fingerprint.of_matrix(a),
-            *(of_ids(a.grid.world, problem.source, side) for side in (0, 1)),
-        ]
-        data += [fingerprint.of_batches(a.grid, held_out.batches)] if held_out else []
-        data += [fingerprint.of_matrix(problem.more["links"])] if "links" in problem.more else []
-        data += problem.source.unfolding.shape if problem.source.unfolding else []
-    return checkpoints.begin(data, options, sum(a.shape) * options["k"] * a.dtype.itemsize)
 
 
 def fit_source(
     world: Group,
     device: Device,
-    model: str,
+    family: Family,
     source: Entries | Table,
-    options: Options,
     init: Fitted | None,
     watchers: Watchers,
     checkpoints: Checkpoints | None = None,
 ) -> Fitted:
     """Fit to an input that has been read, and use it up. Collective."""
-    recipe, options = recipe_for(model, options), dict(options)
-    warm_start = warm_start_for(init, source) if init else None
-    fitted_to, held_out, stopper = source, None, None
-    if options.get("holdout") and isinstance(source, Entries):
+    warm_start = _warm_start(init, source) if init else None
+    fitted_to = source
+    held_out = stopper = state = None
+    if family.holdout and isinstance(source, Entries):
         from gridfactor.analysis import holdout
 
-        fitted_to, held_out = holdout.split(
-            world, source, options["holdout"], options["holdout_by"], options["seed"]
-        )
-    with laid_out(world, device, fitted_to, recipe, options) as problem:
+        fitted_to, held_out = holdout.split(world, source, family)
+    with laid_out(world, device, fitted_to, family) as problem:
         require_entries(problem)
+        data = problem.data
+        a = data.matrix
         summary = _layout(problem)
-        state = checkpoints and _resumed(checkpoints, problem, held_out, options)
-        summary |= {"resumed_after": len(state["history"]["objective"])} if state else {}
+        if checkpoints:
+            family, state = checkpoints.begin(family, problem, held_out)
+        if state:
+            summary["resumed_after"] = len(state["history"]["objective"])
         if warm_start:
             summary["not_in_init"] = [int((places < 0).sum()) for places in warm_start.places]
         watchers.on_ready(summary)
-        a: Any = problem.matrix
         with world.clock("start"):
             if held_out:
-                stopper = holdout.StopAtBest(
-                    holdout.Validator(a, held_out, recipe.merge(options), recipe.ratings)
-                )
-            idf = scaling.scale(a, options.get("scale"))
-            run = Run(a, options, watchers.callbacks, stopper, checkpoints)
-            solution, history = run.best_of(
-                recipe.build(a, options, Overwritten() if state else warm_start, **problem.more),
-                state,
-            )
+                validator = holdout.Validator(data.sparse, held_out, family, merge_of(family))
+                stopper = holdout.StopAtBest(validator)
+            idf = scaling.scale(data.sparse, family.scale) if family.scale else None
+            family, model = family.build(data)
+            run = Run(a, family, watchers.callbacks, stopper, checkpoints)
+            solution, history = run.best_of(model, warm_start, state)
+            del model  # which has several times the memory of its solution
             summary["bytes_per_iteration"] = world.counts(run.bytes_per_iteration()).tolist()
             solution.columns |= {} if idf is None else {"idf": idf}
-        if recipe.recommender:
-            _add_counts(a, solution, recipe)
+        family.complete(data, solution)
         if stopper and isinstance(source, Entries):
             # The users have still seen what was held out, so the model remembers all of it.
             owners = a.rows.pieces, a.columns.pieces
-            a, _ = distribute(a.grid, source, recipe.merge(options), owners=owners, halos=True)
-            summary["holdout"] = stopper.rewind(history) | {
-                "entries": a.count() - summary["entries"]
-            }
-        return _fitted(model, options, source, a, solution, history, summary)
+            a, _ = distribute(a.grid, source, merge_of(family), owners=owners, halos=True)
+            summary["holdout"] = stopper.rewind(history, entries=a.count() - summary["entries"])
+        return _fitted(family, source, a, solution, history, summary)
 
 
 def fit(
-    model: str,
-    data: Any,
-    options: Options,
-    comm: Any = None,
+    family: Family,
+    data: object,
+    comm: Comm = None,
     init: Fitted | None = None,
     watchers: Watchers | None = None,
-    graph: Any = None,
+    graph: object = None,
 ) -> Fitted:
-    """Read `data` and fit a model to it, with options from `resolve`. Collective.
+    """Read `data`, and any second `graph`, and fit a model. Collective.
 
-    `init` stands in for the file that the option of that name gives. `graph` is JointNMF's second
-    input.
+    `init` stands in for the file that the option of that name gives.
     """
     watchers = watchers or Watchers()
-    kept = options["checkpoint"]
+    path = family.checkpoint
     with (
-        claimed(Group(comm), kept, data, graph) if kept else contextlib.nullcontext(),
-        session(comm, options["threads"]) as (world, pool),
-        open_device(world, pool, options.get("device")) as device,
-        Checkpoints.open(world, model, options, watchers.warn) as checkpoints,
+        claimed(Group(comm), path, data, graph) if path else contextlib.nullcontext(),
+        session(comm, family.threads) as (world, pool),
+        open_device(world, pool, family.device) as device,
+        Checkpoints.open(world, family, watchers.warn) as checkpoints,
     ):
-        if options.get("init") is not None:
-            init = _load_init(world, options["init"])
+        if family.init is not None:
+            init = _load_init(world, family.init)
         if init:
-            _check_init(model, options, init)
-        known = (init.rows.index, init.side(1).index) if init else (None, None)
-        # Matching by id, with a model or with a graph, needs all the ids on every rank.
-        asked = {"known": known, "leaves_ids_spread": init is None and model != "jointnmf"}
-        source = read_source(world, pool, data, recipe_for(model, options), options, **asked)
-        if isinstance(source, Entries) and model == "jointnmf":
-            source = Linked.of(
-                source, read_graph(world, pool, graph, options["dtype"], options["encoding"])
-            )
-        return fit_source(world, device, model, source, options, init, watchers, checkpoints)
+            _check_init(family, init.family)
+        source = read_source(
+            world,
+            pool,
+            data,
+            family,
+            known=(init.rows.index, init.side(1).index) if init else (None, None),
+            # Matching by id, with a model or with a graph, needs all the ids on every rank.
+            leaves_ids_spread=init is None and not family.inputs.has_second_graph,
+        )
+        if isinstance(source, Entries) and family.inputs.has_second_graph:
+            source = Linked.of(source, read_graph(world, pool, graph, family, family.encoding))
+        return fit_source(world, device, family, source, init, watchers, checkpoints)
 
 
 def fit_to_file(
-    model: str,
+    family: Family,
     data: PathLike,
     output: PathLike,
-    options: Options,
-    comm: Any,
+    comm: Comm,
     watchers: Watchers,
     graph: PathLike | None = None,
-) -> dict[str, Any]:
+) -> Summary:
     """Fit and save, having checked first that saving can work. Returns the summary. Collective."""
-    world, kept = Group(comm), options["checkpoint"]
+    world = Group(comm)
     with claimed(world, output, data, graph), contextlib.ExitStack() as stack:
-        if kept is not None:
-            if os.path.realpath(kept) == os.path.realpath(output):
+        if family.checkpoint:
+            if os.path.realpath(family.checkpoint) == os.path.realpath(output):
                 raise InputError(f"the checkpoint and the model cannot both be {output}")
-            stack.enter_context(claimed(world, kept))
+            stack.enter_context(claimed(world, family.checkpoint))
             if world.rank == 0:
                 remove_leftovers(output)
-        fitted = fit(model, data, options, comm, watchers=watchers, graph=graph)
+        fitted = fit(family, data, comm, watchers=watchers, graph=graph)
         with fitted.world.clock("write"):
             model_file.save(fitted, output)
-        if kept is not None:
-            checkpoint.remove(world, kept)
-    return fitted.summary | {"output": str(output)} | _phases(fitted.world)
+        if family.checkpoint:
+            checkpoint.remove(world, family.checkpoint)
+    return fitted.summary | Summary(output=str(output)) | _phases(fitted.world)

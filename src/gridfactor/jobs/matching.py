@@ -13,7 +13,8 @@ NOUNS = "rows", "columns"
 
 def goes_by_position(fitted: Fitted, source: Source, side: int) -> bool:
     """Whether a side of `source` has the size of the model's, and one of the two has no labels."""
-    labels, known = source.ids[side], fitted.side(side)
+    labels = source.ids[side]
+    known = fitted.side(side)
     if source.listed or source.shape[side] != len(known.ids):
         return False
     if labels is None:
@@ -48,7 +49,8 @@ def places_in(fitted: Fitted, source: Source, side: int) -> Array:
 
 def mismatch(fitted: Fitted, source: Source, side: int, places: Array) -> InputError | None:
     """The refusal of a side of which next to nothing is in the model, if that is so."""
-    ids, matched = fitted.side(side).ids, int((places >= 0).sum())
+    ids = fitted.side(side).ids
+    matched = int((places >= 0).sum())
     needs_its_columns = side == 1 and not source.listed and not fitted.is_recommender
     lacks_columns = needs_its_columns and matched < LEAST_SHARE * len(ids)
     if lacks_columns or is_no_match(matched, len(places), len(ids)):

@@ -2,37 +2,37 @@
 
 import contextlib
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Unpack
 
 import numpy as np
 
 from gridfactor.devices.device import Device
 from gridfactor.errors import InputError
-from gridfactor.grid.group import Group
+from gridfactor.families import Family
+from gridfactor.grid.group import Comm, Group
 from gridfactor.grid.placement import open_device
 from gridfactor.io.files import PathLike, as_text_files
 from gridfactor.io.store import model_file
 from gridfactor.io.store.fitted import Fitted, Side
 from gridfactor.jobs.matching import adopt_ids, mismatch, places_in
-from gridfactor.jobs.options import (
-    Options,
-    check_further,
-    converted,
-    declared,
-    of_model,
-    variant_of,
-)
-from gridfactor.jobs.problem import laid_out, read_entries, read_source
-from gridfactor.jobs.recipes import recipe_for
+from gridfactor.jobs.problem import Asked, laid_out, merge_of, read_entries, read_source
 from gridfactor.jobs.session import session
 from gridfactor.kernels.arrays import Array
 from gridfactor.matrix import scaling
 from gridfactor.matrix.factor import Factor
 from gridfactor.matrix.ids import no_match
 from gridfactor.matrix.source import Entries
+from gridfactor.matrix.sparse import SparseMatrix
 from gridfactor.matrix.table import Table
+from gridfactor.options.kinds import converted
+from gridfactor.options.shared import HOLDING_OUT, READING, check_further
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from gridfactor.analysis.evaluate import Metrics
 
 
 @dataclass
@@ -45,12 +45,10 @@ class OpenModel:
 
     def __post_init__(self) -> None:
         self.pool = self.device.host_pool
-        self.variant = variant_of(self.fitted.model, self.fitted.options)
-        self.recipe = recipe_for(self.fitted.model, self.fitted.options)
         # What further data is read with, unless it is given anew.
-        self.usual: dict[str, Any] = {
-            "usual_columns": self.fitted.options.get("columns"),
-            "usual_missing": self.fitted.options.get("missing"),
+        self.usual: Asked = {
+            "usual_columns": self.fitted.family.columns,
+            "usual_missing": self.fitted.family.missing,
             "known": (self.fitted.rows.index, self.fitted.side(1).index),
         }
 
@@ -59,7 +57,7 @@ class OpenModel:
     def open(
         cls,
         model: Fitted | PathLike,
-        comm: Any,
+        comm: Comm,
         threads: int | None,
         device: str | None = None,
         leaves_row_ids: bool = False,
@@ -82,65 +80,73 @@ class OpenModel:
         """The same model, for this rank to work on by itself."""
         return OpenModel(Group(), self.device, self.fitted)
 
-    def options(self, reading: Options) -> Options:
-        """The model's options, with those that say how to read further data."""
-        known, options = declared(self.variant), of_model(self.fitted.model, self.fitted.options)
+    def family(self, reading: Mapping[str, object]) -> Family:
+        """The model's options, with those of its own run and input replaced by `reading`."""
+        family = self.fitted.family
         check_further(reading)
         given = {name: value for name, value in reading.items() if value is not None}
-        if unknown := set(given) - set(known):
-            raise InputError(f"{min(unknown)} does not apply to {self.variant}")
-        return options | {
-            name: converted(name, known[name].kind, value) for name, value in given.items()
-        }
+        if unknown := set(given) - set(family.declared()):
+            raise InputError(f"{min(unknown)} does not apply to {family.name}")
+        passing = dict.fromkeys(("grid", "threads", "init", *READING, *HOLDING_OUT))
+        return family.with_values(
+            passing
+            | {name: converted(name, family.declared()[name].kind, v) for name, v in given.items()}
+        )
 
-    def entries(self, data: Any, options: Options, **asked: Any) -> Entries:
+    def entries(self, data: object, family: Family, **asked: Unpack[Asked]) -> Entries:
         """Read further entries. Their columns are chosen as the model's were, unless given."""
         fitted = self.fitted
-        asked |= self.usual | {"triples": fitted.is_recommender}
-        entries = read_entries(self.world, self.pool, data, self.recipe, options, **asked)
+        asked |= self.usual | Asked(triples=fitted.is_recommender)
+        entries = read_entries(self.world, self.pool, data, family, **asked)
         for side in (0, 1) if fitted.is_recommender else (1,):
             adopt_ids(fitted, entries, side)
         return entries
 
-    def _test_entries(self, data: Any, options: Options, **asked: Any) -> Entries:
+    def _test_entries(self, data: object, family: Family, **asked: Unpack[Asked]) -> Entries:
         """`entries` that must be about the model's users and items."""
-        entries = self.entries(data, options, **asked)
+        entries = self.entries(data, family, **asked)
         for side in (0, 1):
             if error := mismatch(self.fitted, entries, side, places_in(self.fitted, entries, side)):
                 raise error
         return entries
 
-    def predict(self, pairs: Any, reading: Options) -> Any:
+    def predict(self, pairs: object, reading: Mapping[str, object]) -> Iterator[pl.DataFrame]:
         """The table of each pair's score."""
         from gridfactor.analysis.recommend import predict, require_recommender
 
         require_recommender(self.fitted, "predict")
-        entries = self._test_entries(pairs, self.options(reading), ids_only=True)
+        entries = self._test_entries(pairs, self.family(reading), ids_only=True)
         return predict(self.world, self.pool, self.fitted, entries)
 
     def evaluate(
-        self, test: Any, reading: Options, n: int | None, include_seen: bool, side: int | None
-    ) -> dict[str, Any]:
+        self,
+        test: object,
+        reading: Mapping[str, object],
+        n: int | None,
+        include_seen: bool,
+        side: int | None,
+    ) -> Metrics:
         """A recommender's metrics on test entries, or any other model's against labels."""
         from gridfactor.analysis import clusters, evaluate
 
-        fitted, options = self.fitted, self.options(reading)
+        fitted = self.fitted
+        family = self.family(reading)
         if not fitted.is_recommender:
             clusters.require_nonnegative(fitted, "evaluate")
             given = n is not None or include_seen
             given |= any(value is not None for name, value in reading.items() if name != "encoding")
-            (test,) = as_text_files(reading.get("encoding"), test)
+            (test,) = as_text_files(family.encoding, test)
             fitted.require(not given, "ranking, or reading test entries,", "a recommender")
             with self.world.agree():
                 return clusters.compare(fitted, side or 0, test)
         fitted.require(side is None, "choosing a side", "clusters")
-        entries = self._test_entries(test, options)
-        truth = evaluate.Truth.spread(self.world, self.device, entries, self.recipe.merge(options))
+        entries = self._test_entries(test, family)
+        truth = evaluate.Truth.spread(self.world, self.device, entries, merge_of(family))
         return evaluate.evaluate(truth, fitted, n, include_seen)
 
-    def rescale(self, a: Any, columns: Side) -> None:
+    def rescale(self, a: SparseMatrix, columns: Side) -> None:
         """Scale new rows as the model's were. A new column weighs as much as the rarest."""
-        if how := self.fitted.options.get("scale"):
+        if how := self.fitted.family.scale:
             idf = columns.arrays.get("idf")
             scaling.rescale(
                 a, how, None if idf is None else np.where(idf > 0, idf, idf.max())[a.columns.owned]
@@ -148,7 +154,8 @@ class OpenModel:
 
     def _with_model_columns(self, source: Entries | Table) -> Entries | Table:
         """`source` with the model's columns in the model's order. Warns of those that differ."""
-        fitted, ids = self.fitted, self.fitted.side(1).ids
+        fitted = self.fitted
+        ids = self.fitted.side(1).ids
         if source.ids[1] is None and source.shape[1] != len(ids):
             raise InputError(
                 f"{source.name} has {source.shape[1]} columns, and the model {len(ids)}"
@@ -170,16 +177,17 @@ class OpenModel:
         entries.keep_columns(ids, places)
         return entries
 
-    def transform(self, data: Any, reading: Options) -> tuple[Array, Array | None]:
+    def transform(self, data: object, reading: Mapping[str, object]) -> tuple[Array, Array | None]:
         """The factors of the rows of `data`, and any ids of those. For one process."""
-        columns, options = self.fitted.side(1), self.options(reading)
-        source = read_source(self.world, self.pool, data, self.recipe, options, **self.usual)
+        columns = self.fitted.side(1)
+        family = self.family(reading)
+        source = read_source(self.world, self.pool, data, family, **self.usual)
         source = self._with_model_columns(source)
-        with laid_out(self.world, self.device, source, self.recipe, options) as problem:
-            a = problem.matrix
-            self.rescale(a, columns)
-            h = Factor(a.columns, options["k"], a.dtype)
+        with laid_out(self.world, self.device, source, family) as problem:
+            a = problem.data.matrix
+            if family.scale:
+                self.rescale(problem.data.sparse, columns)
+            h = Factor(a.columns, family.k, a.dtype)
             h.values[:] = columns.factors[a.columns.owned]
-            assert self.recipe.project is not None
-            w = self.recipe.project(a, h, options)
+            w = family.fold_in(problem.data, h)
             return w.values[np.argsort(a.rows.owned)], source.ids[0]

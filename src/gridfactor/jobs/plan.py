@@ -4,21 +4,20 @@ import json
 import math
 from dataclasses import astuple, dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 from gridfactor.errors import InputError
+from gridfactor.families import Family
 from gridfactor.grid.cost import Cost, Ghosts
 from gridfactor.grid.grid import Shape, check_shape
 from gridfactor.grid.machine import Core, Network
 from gridfactor.io.files import reading
-from gridfactor.jobs.demands import cost_of
-from gridfactor.jobs.options import Options, integer, pair, real
-from gridfactor.jobs.problem import read_any, read_entries, stored_entries
-from gridfactor.jobs.recipes import Recipe, recipe_for
+from gridfactor.jobs.problem import cost_of, read_any, read_entries, stored_entries
 from gridfactor.jobs.session import session
 from gridfactor.matrix import locality
 from gridfactor.matrix.source import MOST_ROWS, Tally
 from gridfactor.matrix.table import Table
+from gridfactor.options.kinds import integer, pair, real
 
 _MARGIN = 1.25  # the error that the estimate of memory is allowed
 _MOST_NODES = 4096
@@ -66,54 +65,84 @@ class Cluster:
             raise InputError(f"{path} is not a file that `doctor -o` has written") from None
 
 
-def _measured(path: str, recipe: Recipe, options: Options) -> Cost:
+class Layout(TypedDict):
+    """The projection for one size of job."""
+
+    nodes: int
+    ranks: int
+    ranks_per_node: int
+    threads: int
+    grid: str
+    memory_per_rank: int
+    block_bytes: int
+    panel_bytes: list[int]
+    fits: bool
+    bytes_per_iteration: int
+    bytes_between_hosts: int
+    seconds_per_iteration: float
+    exchange_seconds: float
+
+
+class Plan(Layout):
+    """The projection for the job's size, and for some that are `larger`."""
+
+    model: str
+    k: int
+    shape: list[int]
+    entries: int
+    factor_bytes: list[int]
+    node: dict[str, int]
+    fewest_nodes: int | None
+    partitioned: bool
+    larger: list[Layout]
+
+
+def _measured(path: str, family: Family) -> Cost:
     """The cost of fitting a file, from one pass that keeps only the ids and their counts."""
     with session(None, None) as (world, pool):
-        asked = {"graph": recipe.graph, "ratings": recipe.ratings, "count_only": True}
-        source = read_any(world, pool, path, options | {"transpose": False}, **asked)
-    shape = source.shape[::-1] if options["transpose"] else source.shape
+        source = read_any(world, pool, path, replace(family, transpose=False), count_only=True)
+    shape = source.shape[::-1] if family.transpose else source.shape
     if isinstance(source, Table):
-        return cost_of(recipe.variant, options, shape, math.prod(shape) if recipe.entries else None)
+        return cost_of(family, shape, math.prod(shape) if family.inputs.is_sparse else None)
     tally = source.batches if isinstance(source.batches, Tally) else Tally(source.batches)
-    cost = cost_of(recipe.variant, options, shape, stored_entries(source, tally.entries, recipe))
-    tally = tally.transposed() if options["transpose"] else tally
-    return replace(cost, lengths=tally.lengths(recipe.graph and source.listed))
+    cost = cost_of(family, shape, stored_entries(source, tally.entries, family.inputs))
+    tally = tally.transposed() if family.transpose else tally
+    return replace(cost, lengths=tally.lengths(family.inputs.is_graph and source.listed))
 
 
 def _with_locality(
-    cost: Cost, path: str, recipe: Recipe, options: Options, layout: dict[str, Any], memory: float
+    cost: Cost, path: str, family: Family, layout: Layout, memory: float
 ) -> Ghosts | None:
     """The ghosts, if the fit would choose owners by locality and this machine has room to try."""
     if layout["nodes"] == 1 or cost.entries is None or not cost.has_halos:
         return None
-    grid, each = pair(layout["grid"]), layout["ranks_per_node"]
+    grid = pair(layout["grid"])
+    each = layout["ranks_per_node"]
     parts = locality.parts_for(cost.shape, cost.entries, grid, memory / each)
     with session(None, None) as (world, pool):
         if parts == 1 or not locality.has_room(cost.shape, cost.entries, pool.memory):
             return None
-        entries = read_entries(world, pool, path, recipe, options | {"grid": None})
+        entries = read_entries(world, pool, path, replace(family, grid=None))
         return locality.foreseen_ghosts(
-            pool, entries, grid, parts, each, recipe.graph, options["k"]
+            pool, entries, grid, parts, each, family.inputs.is_graph, family.k
         )
 
 
-def _stated(shape: Shape, entries: int | None, recipe: Recipe) -> int | None:
+def _stated(shape: Shape, entries: int | None, family: Family) -> int | None:
     if max(shape) > MOST_ROWS:
         raise InputError(f"the limit is {MOST_ROWS} on each side of a matrix")
-    if entries is None and recipe.entries:
-        raise InputError(f"give --entries, since {recipe.variant} takes a list of entries")
+    if entries is None and family.inputs.is_sparse:
+        raise InputError(f"give --entries, since {family.name} takes a list of entries")
     if entries and entries > math.prod(shape):
         raise InputError("a {:,} x {:,} matrix cannot have {:,} entries".format(*shape, entries))
-    return entries and entries * (1 + recipe.graph)
+    return 2 * entries if entries and family.inputs.is_graph else entries
 
 
-def _layout(
-    cost: Cost, cluster: Cluster, ranks: int, each: int, options: Options
-) -> dict[str, Any]:
+def _layout(cost: Cost, cluster: Cluster, ranks: int, each: int, family: Family) -> Layout:
     """The projection for `ranks` ranks, `each` to a node."""
     each = min(each, ranks)
-    threads = options["threads"] or max(1, cluster.cores // each)
-    grid = pair(options["grid"]) if options["grid"] else cost.cheapest_grid(ranks, threads)
+    threads = family.threads or max(1, cluster.cores // each)
+    grid = pair(family.grid) if family.grid else cost.cheapest_grid(ranks, threads)
     computing = cost.computing(grid, cluster.core) / min(threads, cluster.cores / each)
     memory = cost.memory(grid)
     exchanging = cost.exchanging(grid, cluster.network, each)
@@ -134,40 +163,40 @@ def _layout(
     }
 
 
-def _ranks(cluster: Cluster, options: Options) -> tuple[int | None, int]:
+def _ranks(cluster: Cluster, family: Family) -> tuple[int | None, int]:
     """The number of ranks if it is settled, and how many go on a node."""
-    ranks, nodes = cluster.ranks, cluster.nodes
-    if options["grid"]:
-        ranks = ranks or math.prod(pair(options["grid"]))
-        check_shape(pair(options["grid"]), ranks)
-    usual = max(1, cluster.cores // (options["threads"] or _CORES_A_RANK))
-    if not options["threads"]:
-        usual = cluster.usual_ranks_per_node or usual
+    ranks = cluster.ranks
+    nodes = cluster.nodes
+    if family.grid:
+        ranks = ranks or math.prod(pair(family.grid))
+        check_shape(pair(family.grid), ranks)
+    usual = max(1, cluster.cores // (family.threads or _CORES_A_RANK))
+    usual = usual if family.threads else cluster.usual_ranks_per_node or usual
     each = cluster.ranks_per_node or (-(-ranks // nodes) if ranks and nodes else usual)
     if ranks and nodes and -(-ranks // each) != nodes:
         raise InputError(f"{ranks} ranks do not fill {nodes} nodes with {each} on each")
-    return ranks or (nodes and nodes * each), each
+    return ranks or (nodes * each if nodes else None), each
 
 
-def plan(
-    model: str, matrix: str | tuple[Shape, int | None], options: Options, cluster: Cluster
-) -> dict[str, Any]:
+def plan(family: Family, matrix: str | tuple[Shape, int | None], cluster: Cluster) -> Plan:
     """The projection for a file, or for a shape and its entries (None if it is dense).
 
     Its figures are for the job's size if that is given, and else for the fewest nodes that fit.
     """
-    recipe, (ranks, each) = recipe_for(model, options), _ranks(cluster, options)
+    ranks, each = _ranks(cluster, family)
     if isinstance(matrix, str):
-        cost = _measured(matrix, recipe, options)
+        cost = _measured(matrix, family)
     else:
-        shape = matrix[0][::-1] if options["transpose"] else matrix[0]
-        cost = cost_of(recipe.variant, options, shape, _stated(*matrix, recipe))
-    shape, entries, free = cost.shape, cost.entries, options | {"grid": None}
-    if recipe.graph and shape[0] != shape[1]:
+        shape = matrix[0][::-1] if family.transpose else matrix[0]
+        cost = cost_of(family, shape, _stated(*matrix, family))
+    shape = cost.shape
+    entries = cost.entries
+    free = replace(family, grid=None)
+    if family.inputs.is_graph and shape[0] != shape[1]:
         raise InputError("a graph's matrix must be square, and this is {} × {}".format(*shape))
     layouts = (_layout(cost, cluster, n * each, each, free) for n in range(1, _MOST_NODES + 1))
     fewest = next((layout for layout in layouts if layout["fits"]), None)
-    chosen = _layout(cost, cluster, ranks, each, options) if ranks else fewest
+    chosen = _layout(cost, cluster, ranks, each, family) if ranks else fewest
     if chosen is None:
         raise InputError(
             f"no number of nodes up to {_MOST_NODES} has room for this with {each} ranks on each: "
@@ -175,18 +204,18 @@ def plan(
         )
     ghosts = None
     if isinstance(matrix, str):
-        ghosts = _with_locality(cost, matrix, recipe, options, chosen, cluster.memory)
+        ghosts = _with_locality(cost, matrix, family, chosen, cluster.memory)
     if ghosts:
-        chosen = _layout(replace(cost, counted=ghosts), cluster, chosen["ranks"], each, options)
+        chosen = _layout(replace(cost, counted=ghosts), cluster, chosen["ranks"], each, family)
     more = [] if ranks else [chosen["ranks"] * times for times in (2, 4, 8)]
     return {
-        "model": recipe.variant,
-        "k": options["k"],
+        "model": family.name,
+        "k": family.k,
         "shape": list(shape),
         "entries": math.prod(shape) if entries is None else entries,
         "factor_bytes": [size * cost.row for size in shape],
         "node": {"cores": cluster.cores, "memory": round(cluster.memory), "ranks": each},
-        "fewest_nodes": fewest and fewest["nodes"],
+        "fewest_nodes": fewest["nodes"] if fewest else None,
         **chosen,
         "partitioned": ghosts is not None,
         "larger": [_layout(cost, cluster, count, each, free) for count in more],

@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import TypedDict, Unpack
 
 import numpy as np
 
@@ -11,57 +11,92 @@ from gridfactor.devices.cpu import Cpu
 from gridfactor.devices.device import Device
 from gridfactor.devices.threads import ThreadPool
 from gridfactor.errors import InputError
+from gridfactor.families.base import Data, Family
 from gridfactor.grid import memory
 from gridfactor.grid.cost import Cost
 from gridfactor.grid.grid import Grid, Shape, check_shape
 from gridfactor.grid.group import Group
 from gridfactor.io.read import read
 from gridfactor.io.request import Request
-from gridfactor.jobs.demands import cost_of
-from gridfactor.jobs.options import NTF, READING, Options, pair, resolve
-from gridfactor.jobs.recipes import Recipe, recipe_for
+from gridfactor.io.text.columns import Choice
+from gridfactor.kernels import sparse
 from gridfactor.matrix.dense import DenseMatrix
-from gridfactor.matrix.distribute import distribute
+from gridfactor.matrix.distribute import Merge, distribute
 from gridfactor.matrix.graph import Linked, as_graph, undirected
+from gridfactor.matrix.ids import Index
 from gridfactor.matrix.locality import local_owners
 from gridfactor.matrix.operator import StoredMatrix
 from gridfactor.matrix.source import Entries, ValueRule
 from gridfactor.matrix.table import Table
+from gridfactor.options.kinds import pair
+from gridfactor.options.shared import Inputs, Options
+
+_REPEATS = {"sum": sparse.SUM, "last": sparse.LAST, "largest": sparse.LARGEST}
 
 
 @dataclass
 class Problem:
-    """A matrix on its grid, its source (emptied of entries), and what was done to the input."""
+    """The data on its grid, its source (emptied of entries), and what was done to the input."""
 
-    matrix: StoredMatrix
+    data: Data
     source: Entries | Table
-    changes: dict[str, Any]
-    more: dict[str, Any]  # what the model needs beside the matrix: a graph, or an unfolding
+    changes: dict[str, int]
 
 
-def _given_grid(options: Options) -> Shape | None:
-    return pair(options["grid"]) if options["grid"] else None
+class Asked(TypedDict, total=False):
+    """The parts of a `Request` that do not follow from the options."""
+
+    triples: bool
+    usual_columns: Choice
+    usual_missing: float | None
+    usual_encoding: str | None
+    known: tuple[Index | None, Index | None]
+    ids_only: bool
+    count_only: bool
+    leaves_ids_spread: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class _SecondGraph(Options):
+    inputs = Inputs(is_graph=True, frames_list_entries=True)
+
+
+def merge_of(options: Options) -> Merge:
+    """What becomes of repeated pairs, low values and zeros."""
+    inputs = options.inputs
+    return Merge(_REPEATS[inputs.repeats], options.min_value, keep_zeros=inputs.has_ratings)
 
 
 def read_any(
     world: Group,
     pool: ThreadPool,
-    data: Any,
+    data: object,
     options: Options,
     nonnegative: bool = False,
-    **asked: Any,
+    **asked: Unpack[Asked],
 ) -> Entries | Table:
-    """Read an input as the options say. `asked` is more of a `Request`. Collective."""
-    asked |= {name: options.get(name) for name in READING}
-    asked["shape"] = options.get("shape") and pair(options["shape"])
-    if options.get("holdout_by") == "time":
-        asked["time_column"] = options["time_column"] or ""
-    if options.get("transpose") and "known" in asked:
+    """Read an input as the options say. Collective."""
+    if options.transpose and "known" in asked:
         asked["known"] = asked["known"][::-1]
-    source = read(
-        data, Request(world, pool, ValueRule(np.dtype(options["dtype"]), nonnegative), **asked)
+    request = Request(
+        world,
+        pool,
+        ValueRule(np.dtype(options.dtype), nonnegative),
+        graph=options.inputs.is_graph,
+        ratings=options.inputs.has_ratings,
+        tensor=options.inputs.is_tensor,
+        columns=options.columns,
+        header=options.header,
+        dataset=options.dataset,
+        layout=options.layout,
+        encoding=options.encoding,
+        missing=options.missing,
+        shape=pair(options.shape) if options.shape else None,
+        time_column=(options.time_column or "") if options.holdout_by == "time" else None,
+        **asked,
     )
-    if not options.get("transpose"):
+    source = read(data, request)
+    if not options.transpose:
         return source
     if chosen := source.read_as.get("columns"):
         chosen[:2] = chosen[1::-1]
@@ -69,67 +104,47 @@ def read_any(
 
 
 def read_source(
-    world: Group, pool: ThreadPool, data: Any, recipe: Recipe, options: Options, **asked: Any
+    world: Group, pool: ThreadPool, data: object, options: Options, **asked: Unpack[Asked]
 ) -> Entries | Table:
     """Read the input as this model takes it. Collective."""
-    if shape := _given_grid(options):
-        check_shape(shape, world.size)
-    floor = options.get("min_value")
-    nonnegative = not (recipe.signed or (floor is not None and floor >= 0))
-    asked.setdefault("triples", "feedback" in options)
+    if options.grid:
+        check_shape(pair(options.grid), world.size)
+    inputs = options.inputs
+    floor = options.min_value
+    nonnegative = not (inputs.is_signed or (floor is not None and floor >= 0))
+    asked.setdefault("triples", inputs.frames_list_entries)
     with world.clock("read"):
-        source = read_any(
-            world,
-            pool,
-            data,
-            options,
-            nonnegative,
-            graph=recipe.graph,
-            ratings=recipe.ratings,
-            tensor=recipe.variant == NTF,
-            **asked,
-        )
-        if (
-            recipe.ratings
-            and len(source.read_as.get("columns", "rcv")) < 3
-            and "ids_only" not in asked
-        ):
+        source = read_any(world, pool, data, options, nonnegative, **asked)
+        has_only_pairs = len(source.read_as.get("columns", ())) == 2
+        if inputs.has_ratings and has_only_pairs and "ids_only" not in asked:
             raise InputError(f"{source.name} has only pairs of ids, and this model needs ratings")
         gaps = source.has_gaps(world) if isinstance(source, Table) else "gaps" in source.read_as
-        if gaps and not recipe.recommender:
+        if gaps and not inputs.is_feedback:
             raise InputError(
                 f"{source.name} has empty cells (NaN): only als and nmf --masked can leave them out"
             )
-        if isinstance(source, Table) and (
-            recipe.entries or floor is not None or options.get("scale")
-        ):
-            source = source.entries(world, recipe.ratings, skip_nan=recipe.recommender)
-        return as_graph(world, source) if recipe.graph else source
+        if isinstance(source, Table) and (inputs.is_sparse or floor is not None or options.scale):
+            source = source.entries(world, inputs.has_ratings, skip_nan=inputs.is_feedback)
+        return as_graph(world, source) if inputs.is_graph else source
 
 
 def read_entries(
-    world: Group, pool: ThreadPool, data: Any, recipe: Recipe, options: Options, **asked: Any
+    world: Group, pool: ThreadPool, data: object, options: Options, **asked: Unpack[Asked]
 ) -> Entries:
     """`read_source`, with a dense matrix as entries too. Collective."""
-    source = read_source(world, pool, data, recipe, options, **asked)
-    return source.entries(world, recipe.ratings) if isinstance(source, Table) else source
+    source = read_source(world, pool, data, options, **asked)
+    if isinstance(source, Table):
+        return source.entries(world, options.inputs.has_ratings)
+    return source
 
 
 def read_graph(
-    world: Group, pool: ThreadPool, data: Any, dtype: str, encoding: str | None
+    world: Group, pool: ThreadPool, data: object, beside: Options, encoding: str | None
 ) -> Entries:
-    """A second input that is a graph, read as `symnmf` reads one by default. Collective."""
-    options = resolve("symnmf", {"dtype": dtype})
+    """A second input that is a graph, read with no option but the precision. Collective."""
+    options = _SecondGraph(dtype=beside.dtype)
     try:
-        return read_entries(
-            world,
-            pool,
-            data,
-            recipe_for("symnmf", options),
-            options,
-            triples=True,
-            usual_encoding=encoding,
-        )
+        return read_entries(world, pool, data, options, usual_encoding=encoding)
     except InputError as error:
         if "--" in str(error):
             raise InputError(
@@ -138,60 +153,65 @@ def read_graph(
         raise
 
 
-def stored_entries(source: Entries, count: int, recipe: Recipe) -> int:
+def stored_entries(source: Entries, count: int, inputs: Inputs) -> int:
     """At most how many entries are stored, of `count` that were read. An edge is stored twice."""
-    return count * (1 + (recipe.graph and source.listed))
+    return 2 * count if inputs.is_graph and source.listed else count
 
 
-def cost_for(world: Group, source: Entries | Table, recipe: Recipe, options: Options) -> Cost:
+def cost_of(family: Family, shape: Shape, entries: int | None) -> Cost:
+    """The cost of a fit to a matrix with this many stored entries, or with None a dense one."""
+    itemsize = np.dtype(family.dtype).itemsize
+    return Cost(shape, entries, itemsize, family.demand(), graph=not family.has_column_factor)
+
+
+def cost_for(world: Group, source: Entries | Table, family: Family) -> Cost:
     """The cost of fitting an input that has been read. Collective."""
-    count = None
-    if isinstance(source, Entries):
-        count = source.count(world)
-        count = stored_entries(source, count, recipe)
-    return cost_of(recipe.variant, options, source.shape, count)
+    if isinstance(source, Table):
+        return cost_of(family, source.shape, None)
+    return cost_of(family, source.shape, stored_entries(source, source.count(world), family.inputs))
 
 
 @contextlib.contextmanager
 def laid_out(
-    world: Group, device: Device, source: Entries | Table, recipe: Recipe, options: Options
+    world: Group, device: Device, source: Entries | Table, family: Family
 ) -> Iterator[Problem]:
     """Put the source on the grid that was asked for, or on the cheapest. Collective."""
-    cost, (m, n), k = cost_for(world, source, recipe, options), source.shape, options["k"]
+    cost = cost_for(world, source, family)
     pool = device.host_pool
     threads = int(world.min(pool.size))
-    shape = _given_grid(options) or cost.cheapest_grid(world.size, threads)
+    shape = pair(family.grid) if family.grid else cost.cheapest_grid(world.size, threads)
     with world.agree():
-        what = f"a fit of {source.name}, {m:,} x {n:,}, with k = {k},"
+        what = "a fit of {}, {:,} x {:,}, with k = {},".format(source.name, *source.shape, family.k)
         if not isinstance(device, Cpu):
             memory.require(cost.least_device_memory(shape), device.memory, what, device.name)
         memory.require(cost.least_memory(shape), pool.memory, what)
     matrix: StoredMatrix
-    more: dict[str, Any] = {"unfolding": source.unfolding} if source.unfolding else {}
+    graph = None
+    merge = merge_of(family)
     with Grid.open(world, pool, shape, device) as grid:
         with world.clock("read" if isinstance(source, Table) else "distribute"):
             if isinstance(source, Linked):
-                matrix, more["links"], changes = source.distribute(grid, recipe.merge(options))
-            elif recipe.graph:
-                matrix, changes = undirected(grid, source, options["min_value"], k)
+                matrix, graph, changes = source.distribute(grid, merge)
+            elif family.inputs.is_graph:
+                matrix, changes = undirected(grid, source, family.min_value, family.k)
             elif isinstance(source, Table):
-                matrix, changes = DenseMatrix.from_table(grid, source), {}
+                matrix = DenseMatrix.from_table(grid, source)
+                changes = {}
             elif cost.demand.is_direct:
-                matrix, changes = distribute(grid, source, recipe.merge(options))
+                matrix, changes = distribute(grid, source, merge)
                 if cost.regroups(shape):
                     matrix.regroup()
             else:
-                owners = local_owners(grid, source, False, k)
-                matrix, changes = distribute(
-                    grid, source, recipe.merge(options), owners=owners, halos=True
-                )
-        yield Problem(matrix, source, {name: n for name, n in changes.items() if n}, more)
+                owners = local_owners(grid, source, False, family.k)
+                matrix, changes = distribute(grid, source, merge, owners=owners, halos=True)
+        data = Data(matrix, graph, source.unfolding)
+        yield Problem(data, source, {name: n for name, n in changes.items() if n})
 
 
 def require_entries(problem: Problem) -> None:
     """Refuse a matrix with nothing in it. Collective."""
-    if problem.matrix.count() == 0:
+    if problem.data.matrix.count() == 0:
         gone = ", ".join(f"{name.replace('_', ' ')}: {n}" for name, n in problem.changes.items())
         raise InputError(
-            f"{problem.source.name} has no entries to factorise" + f" ({gone})" * bool(gone)
+            f"{problem.source.name} has no entries to factorise" + (f" ({gone})" if gone else "")
         )

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -14,10 +13,10 @@ from gridfactor.io.root import Writer, check_output, write_file, write_set
 from gridfactor.io.tables import write_table
 from gridfactor.jobs.matching import adopt_ids
 from gridfactor.jobs.open_model import OpenModel
-from gridfactor.jobs.options import GRID, converted, pair
-from gridfactor.jobs.problem import read_entries, read_graph
+from gridfactor.jobs.problem import Asked, read_entries, read_graph
 from gridfactor.jobs.summary import facts
 from gridfactor.kernels.arrays import Array
+from gridfactor.options.kinds import GRID, converted, pair
 
 _PADDING = 10  # times the text's own size, up to which ids are padded to one length
 _SMALL = 1e7  # bytes, up to which they always are
@@ -64,29 +63,29 @@ def report(
     use: OpenModel,
     path: PathLike,
     side: int,
-    names: Any,
-    image_shape: Any,
-    graph: Any,
+    names: object,
+    image_shape: object,
+    graph: object,
     encoding: str | None,
 ) -> None:
     """Write the page. For one process."""
-    fitted, shape, edges = use.fitted, None, None
+    fitted = use.fitted
+    shape = None
+    edges = None
     names, _ = as_text_files(encoding, names, graph)
     if image_shape is not None:
         shape = pair(converted("the image shape", GRID, image_shape))
     if graph is not None:
         fitted.require(fitted.links is not None, "showing a graph", "a symnmf model")
         if fitted.columns:
-            edges = read_graph(use.world, use.pool, graph, fitted.options["dtype"], encoding)
+            edges = read_graph(use.world, use.pool, graph, fitted.family, encoding)
         else:
             edges = read_entries(
                 use.world,
                 use.pool,
                 graph,
-                use.recipe,
-                use.options({}),
-                usual_encoding=encoding,
-                **use.usual,
+                use.family({}),
+                **use.usual | Asked(usual_encoding=encoding),
             )
         adopt_ids(fitted, edges, 0)
     text = page(fitted, use.pool, facts(fitted.summary), side, names, shape, edges)

@@ -4,19 +4,18 @@ import contextlib
 import os
 import sys
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
 from gridfactor.devices.threads import ThreadPool
 from gridfactor.grid import ulimit
 from gridfactor.grid.cores import allowed_cores, fair_share
-from gridfactor.grid.group import Group
+from gridfactor.grid.group import Comm, Group
 from gridfactor.grid.memory import allowance
 
 
 @contextlib.contextmanager
-def session(comm: Any, threads: int | None) -> Iterator[tuple[Group, ThreadPool]]:
+def session(comm: Comm, threads: int | None) -> Iterator[tuple[Group, ThreadPool]]:
     """The ranks of `comm`, each with `threads` or its share of the cores. Collective."""
     world = Group(comm)
     share = fair_share(world)

@@ -1,8 +1,12 @@
 """A fit's summary in words."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
-from gridfactor.jobs.options import variant_of
+from gridfactor.families import select
+
+if TYPE_CHECKING:
+    from gridfactor.io.store.summary import HeldOut, Summary, UpdateRecord
+    from gridfactor.matrix.source import ReadAs
 
 _CHANGES = {
     "merged": "{:,} repeated entries merged",
@@ -34,7 +38,7 @@ _SHOWN_ELSEWHERE = {
 
 def counted(number: int, noun: str) -> str:
     """A number and its noun."""
-    return f"{number} {noun}{'s' * (number != 1)}"
+    return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
 
 
 def size(count: float) -> str:
@@ -43,23 +47,24 @@ def size(count: float) -> str:
     return f"{count / 1000**power:.3g} {('bytes', 'kB', 'MB', 'GB', 'TB', 'PB')[power]}"
 
 
-def matrix_line(summary: dict[str, Any]) -> str:
+def matrix_line(summary: Summary) -> str:
     """The matrix's size."""
     return (
         " x ".join(f"{size:,}" for size in summary["shape"]) + f", {summary['entries']:,} entries"
     )
 
 
-def ranks_line(summary: dict[str, Any]) -> str:
+def ranks_line(summary: Summary) -> str:
     """The ranks and threads."""
-    ranks, threads = counted(summary["ranks"], "rank"), counted(summary["threads"], "thread")
+    ranks = counted(summary["ranks"], "rank")
+    threads = counted(summary["threads"], "thread")
     device = summary.get("device", "cpu")
     gpu = "" if device == "cpu" else f", on {device}"
     return f"{ranks} on a {summary['grid']} grid, {threads} each{gpu}"
 
 
-def read_as_line(read_as: dict[str, Any]) -> str:
-    """How an input was understood."""
+def read_as_line(read_as: ReadAs) -> str:
+    """How an input was read."""
     parts = [f"{read_as['separator']}-separated" if "separator" in read_as else read_as["format"]]
     if read_as.get("parts", 1) > 1:
         parts.append(f"{read_as['parts']} parts")
@@ -73,21 +78,21 @@ def read_as_line(read_as: dict[str, Any]) -> str:
             f"{role} from {name!r}" if isinstance(name, str) else f"{role} from column {name}"
             for role, name in roles
         ]
-    parts += [text.format(read_as[key]) for key, text in _NOTES.items() if key in read_as]
+    parts += [text.format(read_as.get(key)) for key, text in _NOTES.items() if key in read_as]
     return ", ".join(parts)
 
 
-def _holdout(held: dict[str, Any] | None) -> str:
+def _holdout(held: HeldOut | None) -> str:
     text = "{entries:,} entries; {metric} {score:.4f} over {users:,} users"
     return text.format(**held) if held else ""
 
 
-def _graph(summary: dict[str, Any]) -> str:
+def _graph(summary: Summary) -> str:
     how = read_as_line(summary["graph_read_as"])
     return f"{summary['graph']} ({how}), {summary['graph_entries']:,} entries"
 
 
-def _updates(updates: list[dict[str, Any]]) -> str:
+def _updates(updates: list[UpdateRecord]) -> str:
     text = (
         "{input} (entries {entries:,}, new rows {new_rows:,}, new columns {new_columns:,}, "
         "rows solved {solved_rows:,}, sweeps {sweeps})"
@@ -99,15 +104,15 @@ def _updates(updates: list[dict[str, Any]]) -> str:
     )
 
 
-def facts(summary: dict[str, Any]) -> dict[str, str]:
+def facts(summary: Summary) -> dict[str, str]:
     """The lines of the summary, by name."""
-    options, seconds = summary["options"], summary["seconds"]
+    options = summary["options"]
+    seconds = summary["seconds"]
     ending = "converged" if summary["converged"] else "the most allowed"
     ending = "the best on held-out entries" if "holdout" in summary else ending
     ending = counted(len(summary["leaves"]), "cluster") if "leaves" in summary else ending
-    ending += f"; {summary['sketched_iterations']} on a sketch" * bool(
-        summary["sketched_iterations"]
-    )
+    sketched = summary["sketched_iterations"]
+    ending += f"; {sketched} on a sketch" if sketched else ""
     ending += f"; resumed after {summary['resumed_after']}" if "resumed_after" in summary else ""
     error = (
         f", relative error {summary['relative_error']:.4g}" if "relative_error" in summary else ""
@@ -116,12 +121,12 @@ def facts(summary: dict[str, Any]) -> dict[str, str]:
     exchanged = max(summary.get("bytes_per_iteration", [0]))
     fresh = summary.get("not_in_init", ())
     lines = {
-        "model": f"{variant_of(summary['model'], options)}, k = {summary['k']}",
+        "model": f"{select(summary['model'], options).name}, k = {summary['k']}",
         "input": f"{summary['input']} ({read_as_line(summary['read_as'])})",
         "matrix": matrix_line(summary),
         "graph": _graph(summary) if "graph" in summary else "",
         "changes": "; ".join(
-            "in the graph, " * name.startswith("graph_")
+            ("in the graph, " if name.startswith("graph_") else "")
             + _CHANGES[name.removeprefix("graph_")].format(n)
             for name, n in summary["changes"].items()
         ),
@@ -132,14 +137,16 @@ def facts(summary: dict[str, Any]) -> dict[str, str]:
         ),
         "not in init": "{:,} rows, {:,} columns".format(*fresh) if any(fresh) else "",
         "ran on": ranks_line(summary),
-        "exchanged": f"{size(exchanged)} a rank in each iteration" * bool(exchanged),
+        "exchanged": f"{size(exchanged)} a rank in each iteration" if exchanged else "",
         "iterations": f"{summary['iterations']} ({ending})",
         "objective": f"{summary['objective']:.7g}{error}",
-        "seconds": f"{sum(seconds.values()):.2f}" + f" ({phases})" * bool(phases),
+        "seconds": f"{sum(seconds.values()):.2f}" + (f" ({phases})" if phases else ""),
         "singular values": " ".join(f"{s:.5g}" for s in summary.get("singular_values", [])[:10]),
         "best seed": str(summary.get("best_seed", "")),
         "held out": _holdout(summary.get("holdout")),
         "updates": _updates(summary.get("updates", [])),
-        "warning": "the factors are all zero: is the penalty too large?" * summary["all_zero"],
+        "warning": "the factors are all zero: is the penalty too large?"
+        if summary["all_zero"]
+        else "",
     }
     return {name: text for name, text in lines.items() if text}

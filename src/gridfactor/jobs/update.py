@@ -1,11 +1,15 @@
 """Taking new entries, rows and columns into a fitted model."""
 
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from gridfactor.errors import InputError
+from gridfactor.families import FAMILIES, Family
+from gridfactor.families.base import Addition
+from gridfactor.families.recommender import Recommender
 from gridfactor.grid.grid import Grid
 from gridfactor.grid.group import Group
 from gridfactor.grid.pieces import Pieces
@@ -13,24 +17,23 @@ from gridfactor.grid.ranges import Ranges
 from gridfactor.io.ids import number_ids
 from gridfactor.io.indexes import has_row_names, is_pandas
 from gridfactor.io.store.fitted import Fitted, Share, Side, TrainingEntries
+from gridfactor.io.store.summary import Summary, UpdateRecord
 from gridfactor.jobs.fit import Watchers, fit_source
 from gridfactor.jobs.matching import NOUNS, mismatch, places_in
 from gridfactor.jobs.open_model import OpenModel
-from gridfactor.jobs.options import Options
-from gridfactor.jobs.recipes import recommender
+from gridfactor.jobs.problem import merge_of
 from gridfactor.kernels.arrays import Array, Finder
 from gridfactor.matrix.block import Block
 from gridfactor.matrix.distribute import distribute
 from gridfactor.matrix.factor import Factor
 from gridfactor.matrix.ids import as_integer, like
-from gridfactor.matrix.lowrank import LowRank
 from gridfactor.matrix.source import Batch, Entries
 from gridfactor.matrix.sparse import SparseMatrix
 from gridfactor.matrix.spread_ids import packed
-from gridfactor.models import kl, nmf
-from gridfactor.models.alternating import Penalty
-from gridfactor.models.loop import iterate
-from gridfactor.models.start import Given
+from gridfactor.models.start import OwnedStart
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _ROUNDS = 2  # of solving new columns and then the rows again, since each depends on the other
 
@@ -54,7 +57,8 @@ class _GrownRows:
 
     def __init__(self, world: Group, old: Side, labels: Array, sort: bool) -> None:
         fresh, appended = old.index.extended(labels)
-        known, added = Ranges.even(world, old.size), Ranges.even(world, len(fresh))
+        known = Ranges.even(world, old.size)
+        added = Ranges.even(world, len(fresh))
         ids = old.ids[known.mine]
         ids = np.concatenate(
             [ids if ids.dtype == fresh.dtype else like(fresh, ids), fresh[added.mine]]
@@ -83,11 +87,15 @@ class _Update:
     Each rank has a share of the rows, and all of the columns and of the touched rows.
     """
 
-    def __init__(self, use: OpenModel, grid: Grid, new: Entries, options: Options) -> None:
-        self.use, self.grid, self.options = use, grid, options
-        old, world = use.fitted, grid.world
+    def __init__(self, use: OpenModel, grid: Grid, new: Entries, family: Family) -> None:
+        self.use = use
+        self.grid = grid
+        self.family = family
+        old = use.fitted
+        world = grid.world
         grown = _GrownRows(world, old.rows, new.labels(0), old.is_listed)
-        self.rows, self.before = grown.side, grown.before
+        self.rows = grown.side
+        self.before = grown.before
         self.owners = Pieces.of(world, self.rows.held)
         self.columns, self.moved_columns, j = _grown(old.side(1), new.labels(1), old.is_listed)
         self.shape = self.rows.size, self.columns.size
@@ -95,7 +103,8 @@ class _Update:
         self.new = replace(new, shape=self.shape, ids=(None, None), batches=batches)
         marks = [np.zeros(size, np.int32) for size in new.shape]
         for batch in new.batches:
-            marks[0][batch.rows], marks[1][batch.columns] = 1, 1
+            marks[0][batch.rows] = 1
+            marks[1][batch.columns] = 1
         rows, columns = (np.flatnonzero(world.allreduce(m, np.int32, "max")) for m in marks)
         if len(rows) == 0:
             raise InputError(f"{new.name} has no entries")
@@ -115,14 +124,16 @@ class _Update:
     ) -> SparseMatrix:
         """Entries on a grid, merged as the model's were."""
         entries = replace(self.new, shape=shape, batches=list(batches))
-        return distribute(grid, entries, self.use.recipe.merge(self.options), owners=owners)[0]
+        return distribute(grid, entries, merge_of(self.family), owners=owners)[0]
 
     def _solve(self, a: SparseMatrix, side: Arrays, rows: Array, fixed: Arrays) -> None:
         """Solve exactly these rows of a whole `side`, given the owned rows of the other."""
-        world, mine = self.grid.world, rows[a.rows.owned]
-        start = Given({name: array[mine] for name, array in side.items()}, fixed)
-        mean = self.use.fitted.numbers.get("mean", 0)
-        model = recommender(a, self.options, start, mean, exact=True)
+        world = self.grid.world
+        mine = rows[a.rows.owned]
+        start = OwnedStart({name: array[mine] for name, array in side.items()}, fixed)
+        assert isinstance(self.family, Recommender)
+        model = self.family.model(a, self.use.fitted.numbers.get("mean", 0), is_exact=True)
+        model.start(self.family.seed, start)
         model.half_step(model.rows, model.columns)
         for name, array in model.solution().rows.items():
             side[name][world.allgather(mine)] = world.allgather(array)
@@ -135,11 +146,15 @@ class _Update:
 
     def recommender(self) -> TrainingEntries | None:
         """Solve the touched users and the new items. Returns this rank's entries, if kept."""
-        old, world, pool, (m, n) = self.use.fitted, self.grid.world, self.grid.pool, self.shape
-        count, past = len(self.touched), Batch.of([], [], [], self.new.rule.dtype)
+        old = self.use.fitted
+        world = self.grid.world
+        pool = self.grid.pool
+        m, n = self.shape
+        count = len(self.touched)
+        past = Batch.of([], [], [], self.new.rule.dtype)
         users = {name: old.rows.pick(name, self.touched_before) for name in old.rows.arrays}
-        if old.known:
-            i, j, values = old.known.of(pool, self.touched_before).batch(
+        if old.entries:
+            i, j, values = old.entries.of(pool, self.touched_before).batch(
                 np.arange(count, dtype=np.int32)
             )
             past = Batch(i, self.moved_columns[j], values)
@@ -168,54 +183,44 @@ class _Update:
                     self._solve_users(by_user, users)
         self.columns.arrays["counts"] += np.bincount(merged.columns, minlength=n)
         self.columns.arrays["counts"] -= np.bincount(past.columns, minlength=n)
-        return old.known and self._all_entries(old.known, block)
+        return self._all_entries(old.entries, block) if old.entries else None
 
     def _all_entries(self, known: TrainingEntries, touched: Block) -> TrainingEntries:
-        pool, columns, is_touched = self.grid.pool, self.columns.held, self.turn >= 0
+        pool = self.grid.pool
+        columns = self.columns.held
+        is_touched = self.turn >= 0
         renamed = replace(known, columns=self.moved_columns[known.columns])
         changed = touched.take(pool, self.turn[is_touched], columns)
         block = renamed.of(pool, self.before[~is_touched], then=changed)
         rows = np.concatenate([self.rows.held[~is_touched], self.rows.held[is_touched]])
         return TrainingEntries(block, rows, columns)
 
-    def nonnegative(self, sweeps: int, watchers: Watchers) -> None:
-        """Solve the touched rows and the new columns, with the model standing in for its data."""
-        world, k = self.grid.world, self.options["k"]
+    def factors_alone(self, sweeps: int, watchers: Watchers) -> None:
+        """Update a model that does not keep its entries."""
+        world = self.grid.world
         delta = self.spread(self.grid, self.shape, self.new.batches, (self.owners, None))
-        penalty = Penalty(self.options["reg"], self.options["l1"])
-        w, h = Factor(delta.rows, k, delta.dtype), Factor(delta.columns, k, delta.dtype)
+        w, h = (Factor(axis, self.family.k, delta.dtype) for axis in (delta.rows, delta.columns))
         w.assign(self.rows.factors)
         h.assign(self.columns.factors[h.axis.owned])
-        old_rows, is_touched = (self.touched_before >= 0).any(), self.turn >= 0
-        if old_rows and self.options["scale"]:
+        addition = Addition(
+            entries=delta,
+            w=w,
+            h=h,
+            is_touched=self.turn >= 0,
+            is_new_column=np.isin(h.axis.owned, self.fresh),
+            has_old_rows=bool((self.touched_before >= 0).any()),
+            has_new_columns=len(self.fresh) > 0,
+        )
+        if addition.has_old_rows and self.family.scale:
             raise InputError("a model of scaled values can take in only new rows")
         self.use.rescale(delta, self.columns)
-        if self.options["loss"] == "kl":
-            if sweeps or len(self.fresh) or old_rows:
-                raise InputError(
-                    "KL NMF can take in only new rows, in known columns, without sweeps"
-                )
-            self.rows.factors[is_touched] = kl.project(delta, h, penalty).values[is_touched]
-            return
-        a = LowRank(nmf.unshrunk(w, h, penalty), h.copy(), delta)
-        steps: list[tuple[LowRank, Factor, Factor, Array]] = [
-            (a, h, w, is_touched),
-            (a.transposed(), w, h, np.isin(h.axis.owned, self.fresh)),
-        ]
-        for matrix, fixed, updated, wanted in steps * _ROUNDS * (len(self.fresh) > 0) + steps[:1]:
-            updated.owned[wanted] = nmf.project(matrix, fixed, penalty).owned[wanted]
-        if sweeps:
-            model = nmf.Nmf(
-                a, [w, h], a.squared_norm(), penalty, self.options["solver"], self.options["seed"]
-            )
-            iterate(model, sweeps, 0, watchers.callbacks)
-            w, h = model.factors
+        w, h = self.family.take_in(addition, sweeps, watchers.callbacks)
         self.rows.factors[:] = w.values
         self.columns.factors[world.allgather(h.axis.owned)] = world.allgather(h.values)
 
 
 def _check_and_label(fitted: Fitted, new: Entries) -> None:
-    """Number unlabelled rows after an NMF model's own, and refuse what does not match."""
+    """Number unlabelled rows after the model's own, and refuse what does not match."""
     if new.ids[0] is None and not fitted.is_recommender:
         ids = fitted.rows.ids[:]
         numbers = (
@@ -233,7 +238,7 @@ def _check_and_label(fitted: Fitted, new: Entries) -> None:
         raise columns
 
 
-def _check_index(use: OpenModel, frame: Any, new: Entries) -> None:
+def _check_index(use: OpenModel, frame: pd.DataFrame, new: Entries) -> None:
     """Refuse a pandas table whose index may be the model's ids, or what a filter has left."""
     is_by_index = new.ids[0] is not None and not new.listed and new.shape[1] == frame.shape[1]
     is_doubtful = is_by_index and not has_row_names(frame)
@@ -245,43 +250,50 @@ def _check_index(use: OpenModel, frame: Any, new: Entries) -> None:
 
 
 def _swept(
-    use: OpenModel, fitted: Fitted, new: Entries, options: Options, watchers: Watchers
+    use: OpenModel, fitted: Fitted, new: Entries, family: Family, watchers: Watchers
 ) -> Fitted:
     """A recommender after further iterations on all its entries."""
     fitted = fitted.gathered()
-    assert fitted.known is not None
+    assert fitted.entries is not None
     mine = fitted.rows.held[use.world.rank :: use.world.size]
-    ids, batch = (fitted.rows.ids, fitted.side(1).ids), fitted.known.of(use.pool, mine).batch(mine)
+    ids = (fitted.rows.ids, fitted.side(1).ids)
+    batch = fitted.entries.of(use.pool, mine).batch(mine)
     source = replace(new, shape=fitted.shape, ids=ids, batches=[batch])
-    return fit_source(use.world, use.device, fitted.model, source, options, fitted, watchers)
+    return fit_source(use.world, use.device, family, source, fitted, watchers)
 
 
-def update(use: OpenModel, data: Any, reading: Options, sweeps: int, watchers: Watchers) -> Fitted:
+def update(
+    use: OpenModel, data: object, reading: Mapping[str, object], sweeps: int, watchers: Watchers
+) -> Fitted:
     """A new model, spread over the ranks, that has taken in `data`. Collective."""
-    old, world, options = use.fitted, use.world, use.options(reading)
-    old.require(old.model in ("als", "nmf"), "update", "an als or nmf model")
-    if sweeps and old.is_recommender and old.known is None:
+    old = use.fitted
+    world = use.world
+    family = use.family(reading)
+    commands = " or ".join(dict.fromkeys(each.command for each in FAMILIES if each.can_be_updated))
+    old.require(family.can_be_updated, "update", f"an {commands} model")
+    if sweeps and old.is_recommender and old.entries is None:
         raise InputError("sweeps need the training entries, and the model was saved without")
-    new = use.entries(data, options)
+    new = use.entries(data, family)
     if is_pandas(data) and not old.is_recommender:
         _check_index(use, data, new)
     _check_and_label(old, new)
     count = new.count(world)
     with Grid.open(world, use.pool, (world.size, 1)) as grid:
-        work, known = _Update(use, grid, new, options), None
+        work = _Update(use, grid, new, family)
+        known = None
         if old.is_recommender:
             known = work.recommender()
         else:
-            work.nonnegative(sweeps, watchers)
+            work.factors_alone(sweeps, watchers)
     arrays = *work.rows.arrays.values(), *work.columns.arrays.values()
     if world.any(not all(np.isfinite(array.sum()) for array in arrays)):
         raise InputError(f"the numbers overflowed: the values in {new.name} are too large")
     columns = work.columns.share_of(world)
-    fitted = replace(old, rows=work.rows, columns=columns, known=known, world=world)
+    fitted = replace(old, rows=work.rows, columns=columns, entries=known, world=world)
     if sweeps and old.is_recommender:
-        swept = _swept(use, fitted, new, options | {"max_iter": sweeps, "tol": 0}, watchers)
+        swept = _swept(use, fitted, new, replace(family, max_iter=sweeps, tol=0), watchers)
         fitted = replace(fitted, rows=swept.rows, columns=swept.columns, numbers=swept.numbers)
-    record = {
+    record: UpdateRecord = {
         "input": new.name,
         "entries": count,
         "new_rows": work.shape[0] - old.shape[0],
@@ -297,6 +309,5 @@ def update(use: OpenModel, data: Any, reading: Options, sweeps: int, watchers: W
     updates = [*old.summary.get("updates", ()), record]
     return replace(
         fitted,
-        summary=old.summary
-        | {"shape": list(work.shape), "entries": int(total), "updates": updates},
+        summary=old.summary | Summary(shape=list(work.shape), entries=int(total), updates=updates),
     )

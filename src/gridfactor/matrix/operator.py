@@ -1,6 +1,7 @@
 """All that the least-squares models ask of a matrix."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from typing import ClassVar
 
 import numpy as np
@@ -16,7 +17,7 @@ class Operator(ABC):
     is_noisy = False
     """Whether `normal_equations` gives a new estimate at each call."""
 
-    kept: ClassVar[tuple[str, ...]] = ()
+    checkpoint_keys: ClassVar[Mapping[str, str]] = {}
     """The attributes that change as it is used."""
 
     def __init__(self, rows: Axis, columns: Axis, dtype: np.dtype) -> None:

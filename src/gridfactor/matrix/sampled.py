@@ -20,7 +20,7 @@ class Sampled(Operator):
     """
 
     is_noisy = True
-    kept = ("calls",)
+    checkpoint_keys = {"calls": "calls"}
 
     def __init__(self, a: StoredMatrix, seed: int) -> None:
         super().__init__(a.rows, a.columns, a.dtype)

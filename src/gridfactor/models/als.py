@@ -22,17 +22,34 @@ from gridfactor.solvers.rows import ConjugateGradients, RowProblems, RowSolver
 _SETTLING = 2  # iterations with large moves
 
 
-@dataclass(frozen=True)
-class Feedback:
-    """How an entry counts: with implicit feedback by alpha, and a rating less their mean.
+@dataclass(frozen=True, kw_only=True)
+class Objective:
+    """A weighted squared error, + reg · Σ count^reg_exponent · ‖row‖² + l1 · Σ over both factors.
 
-    Confidence is 1 + alpha·|r|, or given `epsilon` 1 + alpha·log(1 + |r| / epsilon).
+    With implicit feedback every cell counts. An entry's confidence is 1 + alpha·|r|, or given
+    `epsilon` 1 + alpha·log(1 + |r| / epsilon). Otherwise only ratings count, less their `mean`.
     """
 
-    implicit: bool
-    alpha_or_mean: float = 0.0
+    is_implicit: bool = False
+    alpha: float = 0.0
     epsilon: float | None = None
-    biases: bool = False
+    mean: float = 0.0
+    has_biases: bool = False
+    is_nonnegative: bool = False
+    reg: float
+    reg_exponent: float
+    l1: float = 0.0
+
+    def ridge(self, counts: Array) -> Array:
+        """The weight of the penalty on rows with so many entries."""
+        return self.reg * counts.astype(np.float64) ** self.reg_exponent
+
+    def terms(self, values: Array) -> tuple[Array, Array]:
+        """Each entry's multiple of yyᵀ in its row's normal equations, and of y on their right."""
+        if not self.is_implicit:
+            return np.ones(len(values)), values - self.mean
+        weights = self.alpha * strength(values, self.epsilon)
+        return weights, np.where(values > 0, 1 + weights, 0)
 
 
 def strength(values: Array, epsilon: float | None) -> Array:
@@ -53,42 +70,38 @@ def mean_strength(a: SparseMatrix, epsilon: float | None) -> float:
 class Side:
     """One factor, and the entries by its rows, whose columns count along the panel of `across`."""
 
-    kept = ("factor",)
+    checkpoint_keys = {"factor": "factor"}
 
     def __init__(
-        self,
-        a: SparseMatrix,
-        k: int,
-        side: int,
-        feedback: Feedback,
-        reg: float,
-        exponent: float,
-        ghosts: bool,
+        self, a: SparseMatrix, k: int, side: int, objective: Objective, ghosts: bool
     ) -> None:
-        pool, device, values = a.grid.pool, a.grid.device, a.stored
-        if feedback.epsilon is not None:
-            given, values = values, np.empty_like(values)
+        pool = a.grid.pool
+        device = a.grid.device
+        values = a.stored
+        if objective.epsilon is not None:
+            given = values
+            values = np.empty_like(values)
 
             def take_logs(lo: int, hi: int) -> None:
                 np.copysign(
-                    strength(given[lo:hi], feedback.epsilon), given[lo:hi], out=values[lo:hi]
+                    strength(given[lo:hi], objective.epsilon), given[lo:hi], out=values[lo:hi]
                 )
 
             pool.map(take_logs, pool.spans(len(values), 1))
             a = a.with_values(values)
         self.entries = a.held
         self.counts = weight = a.row_counts()
-        if feedback.implicit:
+        if objective.is_implicit:
             sums = np.zeros(len(a.rows.panel))
             spans = pool.spans_by_entries(a.block.indptr, 1)
             pool.map(lambda *span: sparse.absolute_row_sums(tuple(a.block), sums, *span), spans)
-            weight = feedback.alpha_or_mean * a.sum_by_row(sums, np.float64)
+            weight = objective.alpha * a.sum_by_row(sums, np.float64)
         self.weight = device.put((weight / a.shape[1]).astype(a.dtype))
-        self.ridge = device.put((reg * self.counts.astype(np.float64) ** exponent).astype(a.dtype))
+        self.ridge = device.put(objective.ridge(self.counts).astype(a.dtype))
         self.across = a.columns
-        self.factor = Factor(a.rows, k + 2 * feedback.biases, a.dtype, ghosts)
+        self.factor = Factor(a.rows, k + 2 if objective.has_biases else k, a.dtype, ghosts)
         self.free = np.arange(k)
-        if feedback.biases:
+        if objective.has_biases:
             self.free = np.append(self.free, k + side)
             self.factor.values[:, k + 1 - side] = 1
 
@@ -100,7 +113,9 @@ class Side:
 
     def penalty(self, basis: Basis) -> float:
         """This rank's part of the factor's penalty."""
-        rows, k, device = self.factor.owned, self.factor.k, self.factor.device
+        rows = self.factor.owned
+        k = self.factor.k
+        device = self.factor.device
         ones = arrays.zeros(1, k, rows.dtype)  # where the held 1 now lies, which bears no penalty
         ones[0, :k] = np.delete(basis.change, self.free, axis=0).sum(axis=0)
         centre = device.put(ones)
@@ -109,44 +124,46 @@ class Side:
 
 
 class Als(Model):
-    """Minimises the feedback's loss + reg · Σ count^exponent · ‖row‖² over both factors' rows."""
+    """Minimises an `Objective` over each factor in turn."""
 
-    kept = "rows", "columns", "basis", "iteration"
+    checkpoint_keys = {
+        "rows": "rows",
+        "columns": "columns",
+        "basis": "basis",
+        "iteration": "iteration",
+    }
 
-    def __init__(
-        self,
-        a: SparseMatrix,
-        k: int,
-        feedback: Feedback,
-        reg: float,
-        exponent: float,
-        solver: RowSolver,
-        seed: int,
-        warm_start: WarmStart | None = None,
-    ) -> None:
-        self.k, self.feedback, self.solver, self.iteration = k, feedback, solver, 0
+    def __init__(self, a: SparseMatrix, k: int, objective: Objective, solver: RowSolver) -> None:
+        self.a = a
+        self.k = k
+        self.objective = objective
+        self.solver = solver
+        self.iteration = 0
         # Conjugate gradients keep each rank's copies of a factor's rows up to date as they go.
         self.has_ghosts = isinstance(solver, ConjugateGradients)
         self._are_ghosts_stale = True
-        self.rows = Side(a.by_side(0), k, 0, feedback, reg, exponent, self.has_ghosts)
-        self.columns = Side(a.by_side(1), k, 1, feedback, reg, exponent, self.has_ghosts)
+        self.rows = Side(a.by_side(0), k, 0, objective, self.has_ghosts)
+        self.columns = Side(a.by_side(1), k, 1, objective, self.has_ghosts)
         self.long_side = self.columns if a.shape[0] >= a.shape[1] else self.rows
         self.basis = Basis(self.rows.factor.k)
         # Balancing could raise a penalty that weighs rows unequally, unless rounding swamps that.
-        is_negligible = reg * max(a.shape) ** exponent < float(np.finfo(a.dtype).eps)
-        self.balancing = feedback.implicit and (exponent == 0 or is_negligible)
-        self.is_penalised = reg > 0
-        start = self.columns.factor.randomise((seed, 1), *self.start_range(a, k), k)
-        start.values[np.flatnonzero(self.columns.counts == 0), :k] = 0
+        is_negligible = objective.ridge(np.array(a.shape)).max() < float(np.finfo(a.dtype).eps)
+        self.balancing = objective.is_implicit and (objective.reg_exponent == 0 or is_negligible)
+        self.is_penalised = objective.reg > 0 or objective.l1 > 0
+
+    def start(self, seed: int, warm_start: WarmStart | None) -> None:
+        x = self.rows.factor
+        y = self.columns.factor.randomise((seed, 1), *self.start_range(), self.k)
+        y.values[np.flatnonzero(self.columns.counts == 0), : self.k] = 0
         if warm_start:
             for number, side in enumerate((self.rows, self.columns)):
                 warm_start.fill(number, side.factor.axis, side.arrays(side.factor.values))
-        elif feedback.implicit:
-            spectral_start(a, self.rows.factor, start, (self.rows.counts, self.columns.counts))
+        elif self.objective.is_implicit:
+            spectral_start(self.a, x, y, (self.rows.counts, self.columns.counts))
 
-    def start_range(self, a: SparseMatrix, k: int) -> tuple[float, float]:
+    def start_range(self) -> tuple[float, float]:
         """Between which numbers the column factors start. Collective."""
-        size = 0.5 * math.sqrt((1 if self.feedback.implicit else moments(a)[1]) / k)
+        size = 0.5 * math.sqrt((1 if self.objective.is_implicit else moments(self.a)[1]) / self.k)
         return -size, size
 
     def half_step(self, updated: Side, fixed: Side) -> float:
@@ -156,23 +173,26 @@ class Als(Model):
         solved in the eigenbasis of the fixed factor's Gram matrix: there its product is a scaling,
         and so is the inverse of what a row's matrix would be if its entries fell at random.
         """
-        x, y, n = updated.factor, fixed.factor, len(updated.free)
+        x = updated.factor
+        y = fixed.factor
+        n = len(updated.free)
         balancing = self.balancing and updated is self.rows
         eigenvalues = self.basis.diagonalise(x, y, updated.free, balancing)
-        spectrum, floored = arrays.zeros(3, x.k, x.owned.dtype), np.maximum(eigenvalues, 0)
+        spectrum = arrays.zeros(3, x.k, x.owned.dtype)
+        floored = np.maximum(eigenvalues, 0)
         floored += np.finfo(x.owned.dtype).eps * floored.max()
-        spectrum[0, :n], spectrum[1, :n], spectrum[2, :n] = (
-            self.feedback.implicit * floored,
-            floored,
-            1,
-        )
+        spectrum[0, :n] = floored if self.objective.is_implicit else 0
+        spectrum[1, :n] = floored
+        spectrum[2, :n] = 1
         diagonal = x.device.put(spectrum), updated.ridge, updated.weight
         panel = y.panel if self.has_ghosts else updated.across.allgather(y.owned)
-        systems = Systems(self.feedback.implicit, self.feedback.alpha_or_mean, panel, diagonal)
-        is_long, is_settled = updated is self.long_side, self.iteration > _SETTLING
+        alpha_or_mean = self.objective.alpha if self.objective.is_implicit else self.objective.mean
+        systems = Systems(self.objective.is_implicit, alpha_or_mean, panel, diagonal)
+        is_long = updated is self.long_side
+        is_settled = self.iteration > _SETTLING
         relaxation = 1.0
-        if self.feedback.implicit and is_settled and not is_long:
-            # After the first large moves the rows keep to one direction, so they are sent further.
+        if self.objective.is_implicit and is_settled and not is_long:
+            # After the first large moves the rows keep to one direction, so they are over-relaxed.
             relaxation = min(1 + 0.2 * (self.iteration - _SETTLING), 1.6)
         with x.world.clock("solve"):
             return self.solver(
@@ -204,7 +224,7 @@ class Als(Model):
             for array in found.values():
                 array[side.counts == 0] = 0  # and not what rounding has left of the ones
         return Solution(
-            rows, columns, {} if self.feedback.implicit else {"mean": self.feedback.alpha_or_mean}
+            rows, columns, {} if self.objective.is_implicit else {"mean": self.objective.mean}
         )
 
 

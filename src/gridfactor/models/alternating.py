@@ -3,14 +3,13 @@
 import math
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from gridfactor.kernels.arrays import Array
 from gridfactor.matrix.factor import Factor, Update
 from gridfactor.matrix.operator import Operator
-from gridfactor.models.loop import LeastSquares, Solution
+from gridfactor.models.loop import LeastSquares, Numbers, Solution
 from gridfactor.models.momentum import Momentum
 from gridfactor.solvers.bpp import block_pivoting
 from gridfactor.solvers.rules import Rule, rule_for
@@ -30,8 +29,8 @@ class Penalty:
         """The penalty on these factors. Collective."""
         total = 0.0
         for f in factors:
-            total += self.reg and self.reg * f.inner(f)
-            total += self.l1 and self.l1 * f.world.sum(f.owned.sum(dtype=np.float64))
+            total += self.reg * f.inner(f) if self.reg else 0
+            total += self.l1 * f.world.sum(f.owned.sum(dtype=np.float64)) if self.l1 else 0
         return total
 
     def balancing_scales(self, factors: list[Factor]) -> Array:
@@ -76,7 +75,7 @@ def explained(equations: tuple[Array, Factor], w: Factor) -> float:
     return float(2 * rhs.inner(w) - np.vdot(gram, w.gram()))
 
 
-def errors(misfit: float, squared_norm: float) -> dict[str, Any]:
+def errors(misfit: float, squared_norm: float) -> Numbers:
     """The Frobenius error and its share of ‖A‖, from the squares of both."""
     error = math.sqrt(max(misfit, 0))
     return {"error": error, "relative_error": error / math.sqrt(squared_norm)}
@@ -85,11 +84,18 @@ def errors(misfit: float, squared_norm: float) -> dict[str, Any]:
 class Alternating(LeastSquares):
     """Minimises a squared error, quadratic in each of some nonnegative factors, + penalty.
 
-    Each update sees the other factors carried on past theirs. An iteration that would raise the
-    objective is undone, so `factors` are always the best so far.
+    Each update sees the other factors extrapolated past theirs (Ang and Gillis, 2019). An iteration
+    that would raise the objective is undone, so `factors` are always the best so far.
     """
 
-    kept = "factors", "solved", "ahead", "momentum", "objective", "iteration"
+    checkpoint_keys = {
+        "factors": "factors",
+        "solved": "solved",
+        "ahead": "ahead",
+        "momentum": "momentum",
+        "objective": "objective",
+        "iteration": "iteration",
+    }
 
     def __init__(
         self,
@@ -100,18 +106,24 @@ class Alternating(LeastSquares):
         solver: str,
         seed: int,
     ) -> None:
-        self.squared_norm, self.penalty, self.solver, self.seed = (
-            squared_norm,
-            penalty,
-            solver,
-            seed,
-        )
+        """`factors` are zeros. The `seed` is for reviving dead components."""
+        self.squared_norm = squared_norm
+        self.penalty = penalty
+        self.solver = solver
+        self.seed = seed
         self.factors = factors
-        self.solved = [f.copy() for f in factors[:-1]]  # all but the last, before carrying on
-        self.ahead = factors[-1].copy()  # the last, after it
-        self.objective, self.iteration = math.inf, 0
+        self.solved = [f.blank() for f in factors[:-1]]  # all but the last, before extrapolation
+        self.ahead = factors[-1].blank()  # the last, after it
+        self.objective = math.inf
+        self.iteration = 0
         self._spare = [f.blank() for f in self.solved], [f.blank() for f in factors]
-        self._work_on(a)
+        self.work_on(a)
+
+    def start_from(self, factors: list[Factor]) -> None:
+        """Take these factors as the first."""
+        self.factors = factors
+        for twin, f in zip([*self.solved, self.ahead], factors, strict=True):
+            twin.owned[:] = f.owned
 
     @abstractmethod
     def equations(self, mode: int, factors: list[Factor]) -> tuple[Array, Factor]:
@@ -120,10 +132,11 @@ class Alternating(LeastSquares):
         The modes are asked for in turn, from 0.
         """
 
-    def _work_on(self, a: Operator) -> None:
-        self.a, self.at = a, a.transposed()
+    def work_on(self, a: Operator) -> None:
+        self.a = a
+        self.at = a.transposed()
         self.rules = [rule_for(self.solver, a, f) for f in self.factors]
-        self.momentum = Momentum(0.5, keep=0.3 * (self.solver == "mu"))
+        self.momentum = Momentum(0.5, keep=0.3 if self.solver == "mu" else 0.0)
 
     def _settle_first(self, rule: Rule) -> float:
         first, *others = self.factors
@@ -131,8 +144,7 @@ class Alternating(LeastSquares):
         self.objective = self.squared_norm - explained(equations, first) + self.penalty.of(*others)
         return self.objective
 
-    def switch_to(self, a: Operator) -> float:
-        self._work_on(a)
+    def remeasured(self) -> float:
         self.ahead.owned[:] = self.factors[-1].owned
         return self._settle_first(self.rules[0])
 
@@ -164,7 +176,8 @@ class Alternating(LeastSquares):
         self.objective += self.penalty.of(*self.factors) - before
 
     def step(self) -> float:
-        (solved, factors), penalty = self._spare, self.penalty
+        (solved, factors) = self._spare
+        penalty = self.penalty
         if self.iteration > 0 and self.iteration % _BALANCE_EVERY == 0:
             self._balance()
         self.iteration += 1
@@ -190,7 +203,9 @@ class Alternating(LeastSquares):
         self.ahead.update(self.momentum.extrapolate(last, self.factors[-1], self.ahead))
         self.momentum.succeeded()
         self._spare = self.solved, self.factors
-        self.solved, self.factors, self.objective = solved, factors, objective
+        self.solved = solved
+        self.factors = factors
+        self.objective = objective
         return objective
 
     def finish(self, objective: float) -> float:

@@ -14,7 +14,7 @@ class Basis:
     Each half-step turns both on from where the last left them, and never back.
     """
 
-    kept = "change", "spectrum"
+    checkpoint_keys = {"change": "change", "spectrum": "spectrum"}
 
     def __init__(self, k: int) -> None:
         self.change = np.eye(k)
@@ -29,7 +29,7 @@ class Basis:
         """
         gram = np.nan_to_num(y.gram())  # an overflow is reported from the objective
         with x.world.clock("rotate"):
-            found = balancing and self._balanced(gram)
+            found = self._balanced(gram) if balancing else None
             self.spectrum, for_x, for_y = found or self._turned(gram, free)
             self.change = self.change @ for_x
             x.times(for_x, out=x)

@@ -4,8 +4,10 @@ from gridfactor.kernels.arrays import Array
 from gridfactor.matrix.factor import Factor
 from gridfactor.matrix.graph import Degrees
 from gridfactor.matrix.operator import Operator
+from gridfactor.matrix.sparse import SparseMatrix
 from gridfactor.models.alternating import explained
 from gridfactor.models.loop import Solution
+from gridfactor.models.start import WarmStart
 from gridfactor.models.symnmf import SymNmf
 from gridfactor.solvers.rules import rule_for
 
@@ -17,23 +19,31 @@ class Joint(SymNmf):
     and W is solved for each H that is tried. `squared_norm` is ‖X‖² + alpha·‖S‖².
     """
 
-    kept = (*SymNmf.kept, "w")
+    checkpoint_keys = {**SymNmf.checkpoint_keys, "w": "w"}
 
     def __init__(
         self,
-        x: Operator,
+        x: SparseMatrix,
         s: Operator,
-        h: Factor,
+        k: int,
         squared_norm: float,
         degrees: Degrees,
         alpha: float,
         gamma: float,
         solver: str,
     ) -> None:
-        self.x, self.xt, self.alpha = x, x.transposed(), alpha
-        self.w = Factor(x.columns, h.k, x.dtype)
-        self._tried, self._w_rule = self.w.blank(), rule_for(solver, x, self.w)
-        super().__init__(s, h, squared_norm, degrees, gamma, solver)
+        self.x = x
+        self.xt = x.transposed()
+        self.alpha = alpha
+        self.w = Factor(x.columns, k, x.dtype)
+        self._tried = self.w.blank()
+        self._w_rule = rule_for(solver, x, self.w)
+        super().__init__(s, k, squared_norm, degrees, gamma, solver)
+        self.is_empty &= x.row_counts() == 0
+
+    def start(self, seed: int, warm_start: WarmStart | None) -> None:
+        self.w.owned[:] = 0
+        super().start(seed, warm_start)
         self.w, self._tried = self._tried, self.w
 
     def explained(self, h: Factor) -> float:
@@ -42,13 +52,16 @@ class Joint(SymNmf):
         return explained(equations, self._tried) + self.alpha * super().explained(h)
 
     def half_step(self, equations: tuple[Array, Factor], fixed: Factor, out: Factor) -> None:
-        (gram, rhs), (content_gram, content), share = equations, self._content, 0.5 / self.alpha
+        gram, rhs = equations
+        content_gram, content = self._content
+        share = 0.5 / self.alpha
         rhs.add(share, content)
         super().half_step((gram + share * content_gram, rhs), fixed, out)
 
     def step(self) -> float:
         self._content: tuple[Array, Factor] = self.x.normal_equations(self.w)
-        before, objective = self.h, super().step()
+        before = self.h
+        objective = super().step()
         if self.h is not before:
             self.w, self._tried = self._tried, self.w
         return objective

@@ -1,7 +1,6 @@
 """Nonnegative matrix factorisation of counts, by Kullback-Leibler divergence."""
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -12,16 +11,18 @@ from gridfactor.matrix.sparse import SparseMatrix
 from gridfactor.models.alternating import Penalty
 from gridfactor.models.loop import Model, Solution, iterate
 from gridfactor.models.momentum import Momentum
+from gridfactor.models.start import WarmStart, nonnegative_start
+from gridfactor.models.state import State
 
 
 def _pull(a: SparseMatrix, w: Factor, h: Factor, out: Factor, measure: bool) -> float:
     """out = (A / WHᵀ)·H, and if asked Σ A·log(A / WHᵀ), over the stored entries. Collective."""
-    panel, rows, partial = (
-        a.columns.allgather(h.owned),
-        a.rows.allgather(w.owned),
-        a.rows.panel_for(out.owned),
-    )
-    block, width, pool = tuple(a.block), panel.shape[1], a.grid.pool
+    panel = a.columns.allgather(h.owned)
+    rows = a.rows.allgather(w.owned)
+    partial = a.rows.panel_for(out.owned)
+    block = tuple(a.block)
+    width = panel.shape[1]
+    pool = a.grid.pool
 
     def run(lo: int, hi: int) -> float:
         values = a.block.values[a.block.indptr[lo] : a.block.indptr[hi]]
@@ -42,18 +43,39 @@ class Kl(Model):
     Momentum is as in `Nmf`. With `frozen`, H stays as it is.
     """
 
-    kept = "factors", "solved", "momentum", "objective"
+    checkpoint_keys = {
+        "factors": "factors",
+        "solved": "solved",
+        "momentum": "momentum",
+        "objective": "objective",
+    }
     patience = 3
 
     def __init__(
-        self, a: SparseMatrix, w: Factor, h: Factor, penalty: Penalty, frozen: bool = False
+        self, a: SparseMatrix, k: int, penalty: Penalty, method: str | None, frozen: bool = False
     ) -> None:
-        self.a, self.at, self.penalty, self.frozen = a, a.transposed(), penalty, frozen
+        """`method` is as `nonnegative_start` takes it."""
+        self.a = a
+        self.at = a.transposed()
+        self.penalty = penalty
+        self.frozen = frozen
+        self._method = method
         self.total = a.grid.world.sum(a.stored.sum(dtype=np.float64))
-        self.factors, self.solved = [w, h], [w.copy(), h.copy()]
-        self.pulls = w.blank(), h.blank()
+        self.factors = [Factor(axis, k, a.dtype) for axis in (a.rows, a.columns)]
+        self.solved = [f.blank() for f in self.factors]
+        self.pulls = [f.blank() for f in self.factors]
         self.momentum = Momentum(0.5, keep=0.3)
-        self.objective = self._measure(w, h)
+        self.objective = math.inf
+
+    def start(self, seed: int, warm_start: WarmStart | None) -> None:
+        k = self.factors[0].k
+        self.start_from(nonnegative_start(self.a, k, self._method, seed, warm_start, "mu"))
+
+    def start_from(self, factors: list[Factor]) -> None:
+        """Take these factors as the first."""
+        self.factors = factors
+        self.solved = [f.copy() for f in factors]
+        self.objective = self._measure(*factors)
 
     def _measure(self, w: Factor, h: Factor) -> float:
         fit = (
@@ -63,14 +85,17 @@ class Kl(Model):
         )
         return float(fit + self.penalty.of(w, h))
 
-    def resume(self, state: Any) -> None:
+    def resume(self, state: State) -> None:
         super().resume(state)
         self._measure(*self.factors)
 
     def _update(self, side: int, other: Factor) -> Factor:
-        """The minimiser of the usual majorant, carried on."""
-        x, pull, new = self.factors[side], self.pulls[side], self.factors[side].blank()
-        tiny, reg = np.finfo(x.owned.dtype).tiny, self.penalty.reg
+        """The minimiser of the usual majorant, extrapolated."""
+        x = self.factors[side]
+        pull = self.pulls[side]
+        new = self.factors[side].blank()
+        tiny = np.finfo(x.owned.dtype).tiny
+        reg = self.penalty.reg
         cost = np.full(x.owned.shape[1], tiny, x.owned.dtype)
         cost[: x.k] = np.maximum(other.column_sums() + self.penalty.l1, tiny)
 
@@ -83,7 +108,8 @@ class Kl(Model):
             floor = 1e-9 * (rows @ np.ones(rows.shape[1], rows.dtype))[:, None]
             new.values[lo:hi] = np.maximum(rows, floor)[:, : x.k]
 
-        carried, self.solved[side] = self.solved[side], new
+        carried = self.solved[side]
+        self.solved[side] = new
         new.update(run, self.momentum.extrapolate(new, carried, carried))
         return carried
 
@@ -98,7 +124,8 @@ class Kl(Model):
             self._measure(*self.factors)
             self.momentum.overshot()
         else:
-            self.factors, self.objective = [w, h], objective
+            self.factors = [w, h]
+            self.objective = objective
             self.momentum.succeeded()
         return self.objective
 
@@ -123,6 +150,7 @@ def project(a: SparseMatrix, h: Factor, penalty: Penalty) -> Factor:
     """The best W for a given H. Collective."""
     w = Factor(a.rows, h.k, a.dtype)
     w.values[:] = 1 / math.sqrt(h.k)
-    model = Kl(a, w, h, penalty, frozen=True)
+    model = Kl(a, h.k, penalty, method=None, frozen=True)
+    model.start_from([w, h])
     iterate(model, 500, 1e-8)
     return model.factors[0]

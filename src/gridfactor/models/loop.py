@@ -3,16 +3,31 @@
 import math
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import Any, ClassVar
+from typing import ClassVar, TypedDict
 
 from gridfactor.errors import InputError
 from gridfactor.kernels.arrays import Array
 from gridfactor.matrix.factor import Factor
 from gridfactor.matrix.operator import Operator
-from gridfactor.models.state import restored
+from gridfactor.models.start import WarmStart
+from gridfactor.models.state import State, restored
+
+
+class Numbers(TypedDict, total=False):
+    """What a model has found beside its arrays. A new model may add others."""
+
+    mean: float  # of the ratings
+    liked_value: float  # what an entry that has no value counts as
+    fallback: float  # the prediction for an unknown user or item
+    best_seed: int
+    singular_values: list[float]
+    error: float
+    relative_error: float
+    parents: list[int]  # of each node of a tree
+    leaves: list[int]
 
 
 @dataclass
@@ -21,7 +36,7 @@ class Solution:
 
     rows: dict[str, Array]
     columns: dict[str, Array]
-    numbers: dict[str, Any] = field(default_factory=dict)
+    numbers: Numbers = field(default_factory=Numbers)
     links: Array | None = None  # the weight between each two clusters of a graph
     modes: list[Factor] = field(default_factory=list)  # a tensor's factors, of which those are two
 
@@ -37,20 +52,33 @@ class History:
     converged: bool = False
     halted: bool = False  # set by a callback, on all ranks alike, to end the fit
 
-    kept = "objective", "seconds", "sketched", "holdout", "halted"
+    checkpoint_keys = {
+        "objective": "objective",
+        "seconds": "seconds",
+        "sketched": "sketched",
+        "holdout": "holdout",
+        "halted": "halted",
+    }
 
 
 class Model(ABC):
-    """An objective and a way to lower it. Every method is collective."""
+    """An objective and a way to lower it. Every method is collective.
 
-    kept: ClassVar[tuple[str, ...]]
-    """The attributes that carry over from one iteration to the next; see `state`."""
+    Making one only allocates. It is then either started or resumed.
+    """
+
+    checkpoint_keys: ClassVar[Mapping[str, str]]
+    """For each key of a checkpoint, the attribute that the next iteration needs; see `state`."""
 
     patience = 1
     """For how many iterations in a row the gain must be small before the fit stops."""
 
     on_sketch = False
     """Whether the last objective is only an estimate."""
+
+    @abstractmethod
+    def start(self, seed: int, warm_start: WarmStart | None) -> None:
+        """Set the first factors. A model that has restarts is started again after each fit."""
 
     @abstractmethod
     def step(self) -> float:
@@ -73,7 +101,7 @@ class Model(ABC):
         spent = len(history.objective) >= max_iter and not self.on_sketch
         return spent or history.converged or history.halted
 
-    def resume(self, state: Any) -> None:
+    def resume(self, state: State) -> None:
         """Take up a state, as `state.restored` does, in place of the start."""
         restored(self, state)
 
@@ -96,8 +124,12 @@ class LeastSquares(Model):
     squared_norm: float  # of the true matrix
 
     @abstractmethod
-    def switch_to(self, a: Operator) -> float:
-        """Go on from the same factors with another matrix, and return the objective there."""
+    def work_on(self, a: Operator) -> None:
+        """Take another matrix, before being started, resumed or `remeasured`."""
+
+    @abstractmethod
+    def remeasured(self) -> float:
+        """Go on from the same factors with that matrix, and return the objective there."""
 
 
 Callback = Callable[[Model, History], None]

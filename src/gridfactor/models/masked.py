@@ -7,9 +7,8 @@ import numpy as np
 from gridfactor.devices.sparse import Systems
 from gridfactor.kernels import arrays
 from gridfactor.matrix.sparse import SparseMatrix
-from gridfactor.models.als import Als, Feedback, Side, moments
+from gridfactor.models.als import Als, Objective, Side, moments
 from gridfactor.models.loop import Solution
-from gridfactor.models.start import WarmStart
 from gridfactor.solvers.direct import NonnegativeSweeps
 from gridfactor.solvers.rows import RowProblems
 
@@ -20,32 +19,24 @@ class MaskedNmf(Als):
     This is explicit ALS with no mean or biases, and a solver that keeps each row nonnegative.
     """
 
-    def __init__(
-        self,
-        a: SparseMatrix,
-        k: int,
-        reg: float,
-        exponent: float,
-        solver: NonnegativeSweeps,
-        seed: int,
-        warm_start: WarmStart | None,
-    ) -> None:
-        self.l1, self.mean = solver.l1, moments(a)[0]
-        super().__init__(a, k, Feedback(False), reg, exponent, solver, seed, warm_start)
-        self.is_penalised = reg > 0 or self.l1 > 0
+    def __init__(self, a: SparseMatrix, k: int, objective: Objective, sweeps: int) -> None:
+        super().__init__(a, k, objective, NonnegativeSweeps(objective.l1, sweeps))
+        self.mean = moments(a)[0]
 
-    def start_range(self, a: SparseMatrix, k: int) -> tuple[float, float]:
-        return 0, 2 * math.sqrt(self.mean / k)
+    def start_range(self) -> tuple[float, float]:
+        return 0, 2 * math.sqrt(self.mean / self.k)
 
     def half_step(self, updated: Side, fixed: Side) -> float:
-        x, y = updated.factor, fixed.factor
+        x = updated.factor
+        y = fixed.factor
         spectrum = arrays.zeros(3, x.k, x.owned.dtype)
         spectrum[1:, : x.k] = 1
         diagonal = spectrum, updated.ridge, updated.weight
         systems = Systems(False, 0, updated.across.allgather(y.owned), diagonal)
         with x.world.clock("solve"):
             loss = self.solver(RowProblems(updated.entries, systems, x, x.k))
-        return loss + self.l1 * float(x.owned.sum(dtype=np.float64) + y.owned.sum(dtype=np.float64))
+        total = x.owned.sum(dtype=np.float64) + y.owned.sum(dtype=np.float64)
+        return loss + self.objective.l1 * float(total)
 
     def solution(self) -> Solution:
         rows, columns = (side.arrays(side.factor.to_host()) for side in (self.rows, self.columns))

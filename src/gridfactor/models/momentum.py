@@ -1,4 +1,4 @@
-"""Carrying a factor on past its update, with restarts (Ang and Gillis, 2019)."""
+"""Extrapolating a factor past its update, with restarts (Ang and Gillis, 2019)."""
 
 from dataclasses import dataclass
 
@@ -17,7 +17,7 @@ class Momentum:
     afresh: bool = True
     keep: float = 0.0  # the least share of an entry that is left, for rules that cannot leave zero
 
-    kept = "beta", "limit", "afresh"
+    checkpoint_keys = {"beta": "beta", "limit": "limit", "afresh": "afresh"}
 
     def extrapolate(self, new: Factor, old: Factor, out: Factor) -> Update:
         """The update out = max(new + beta·(new − old), keep·new). `out` may be `old`."""
@@ -33,8 +33,11 @@ class Momentum:
     def succeeded(self) -> None:
         """Note that the objective fell."""
         self.beta = min(1.05 * self.beta, self.limit)
-        self.limit, self.afresh = min(1.01 * self.limit, 1.0), False
+        self.limit = min(1.01 * self.limit, 1.0)
+        self.afresh = False
 
     def overshot(self) -> None:
         """Note that the objective rose."""
-        self.beta, self.limit, self.afresh = self.beta / 1.5, self.beta, True
+        self.limit = self.beta
+        self.beta /= 1.5
+        self.afresh = True

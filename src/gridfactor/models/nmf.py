@@ -6,11 +6,31 @@ from gridfactor.kernels.arrays import Array
 from gridfactor.matrix.factor import Factor
 from gridfactor.matrix.operator import Operator
 from gridfactor.models.alternating import Alternating, Penalty, improve
+from gridfactor.models.start import WarmStart, nonnegative_start
 from gridfactor.solvers.bpp import block_pivoting
 
 
 class Nmf(Alternating):
     """Minimises ‖A − WHᵀ‖² + penalty over W, H ≥ 0. `factors` is [W, H]."""
+
+    def __init__(
+        self,
+        a: Operator,
+        k: int,
+        squared_norm: float,
+        penalty: Penalty,
+        solver: str,
+        seed: int,
+        method: str | None = None,
+    ) -> None:
+        """`method` is as `nonnegative_start` takes it."""
+        factors = [Factor(axis, k, a.dtype) for axis in (a.rows, a.columns)]
+        super().__init__(a, factors, squared_norm, penalty, solver, seed)
+        self._method = method
+
+    def start(self, seed: int, warm_start: WarmStart | None) -> None:
+        k = self.ahead.k
+        self.start_from(nonnegative_start(self.a, k, self._method, seed, warm_start, self.solver))
 
     def equations(self, mode: int, factors: list[Factor]) -> tuple[Array, Factor]:
         return (self.a, self.at)[mode].normal_equations(factors[1 - mode])

@@ -14,6 +14,7 @@ from gridfactor.matrix.operator import Operator
 from gridfactor.matrix.tensor import Unfolding
 from gridfactor.models.alternating import Alternating, Penalty
 from gridfactor.models.loop import Solution
+from gridfactor.models.start import WarmStart
 
 
 class _Modes:
@@ -22,7 +23,8 @@ class _Modes:
     def __init__(
         self, axis: Axis, indices: dict[int, Array], shape: tuple[int, ...], like: Factor
     ) -> None:
-        self.modes, self.pool = list(indices), axis.grid.pool
+        self.modes = list(indices)
+        self.pool = axis.grid.pool
         self._starts = arrays.offsets([shape[mode] for mode in self.modes])
         self._places = (np.stack(list(indices.values()), axis=1) + self._starts[:-1]).astype(
             np.int64
@@ -35,14 +37,17 @@ class _Modes:
 
     def khatri_rao(self, factors: list[Factor]) -> Factor:
         """The factor of the matrix that the modes' factors amount to. Collective."""
-        stack, out = self._stack(factors), self._product
+        stack = self._stack(factors)
+        out = self._product
         runs = [(stack, self._places[lo:hi], out.owned[lo:hi], self._width) for lo, hi in out.spans]
         self.pool.map(tensor.khatri_rao, runs)
         return out
 
     def contract(self, mode: int, factors: list[Factor], product: Factor) -> Factor:
         """One mode's right-hand side, from that of the matrix's factor. Collective."""
-        stack, j, out = self._stack(factors), self.modes.index(mode), factors[mode].blank()
+        stack = self._stack(factors)
+        j = self.modes.index(mode)
+        out = factors[mode].blank()
 
         def run(*spans: tuple[int, int]) -> Array:
             sums = np.zeros_like(stack)
@@ -75,24 +80,27 @@ class Ntf(Alternating):
         solver: str,
         seed: int,
     ) -> None:
-        world, shape = a.grid.world, unfolding.shape
+        world = a.grid.world
+        shape = unfolding.shape
         row = Grid((1, world.size), world, world, Group(), a.grid.pool, a.grid.device)
-        factors = [
-            Factor(Axis(row, 0, cut(size, row)), k, a.dtype).randomise((seed, 9, mode), 0, 1)
-            for mode, size in enumerate(shape)
-        ]
-        sizes = np.prod([f.gram() for f in factors], axis=0).sum()
-        for f in factors:
-            f.owned *= (squared_norm / sizes) ** (0.5 / len(shape))
+        factors = [Factor(Axis(row, 0, cut(size, row)), k, a.dtype) for size in shape]
         self._sides = [
             _Modes(axis, unfolding.indices(side, axis.owned), shape, factors[0])
             for side, axis in enumerate((a.rows, a.columns))
         ]
         super().__init__(a, factors, squared_norm, penalty, solver, seed)
 
+    def start(self, seed: int, warm_start: WarmStart | None) -> None:
+        factors = [f.randomise((seed, 9, mode), 0, 1) for mode, f in enumerate(self.factors)]
+        sizes = np.prod([f.gram() for f in factors], axis=0).sum()
+        for f in factors:
+            f.owned *= (self.squared_norm / sizes) ** (0.5 / len(factors))
+        self.start_from(factors)
+
     def equations(self, mode: int, factors: list[Factor]) -> tuple[Array, Factor]:
-        side = int(mode in self._sides[1].modes)
-        mine, theirs = self._sides[side], self._sides[1 - side]
+        side = 1 if mode in self._sides[1].modes else 0
+        mine = self._sides[side]
+        theirs = self._sides[1 - side]
         with self.a.grid.clock("product"):
             if mode == min(mine.modes):
                 self._product = (self.a, self.at)[side].product(theirs.khatri_rao(factors))

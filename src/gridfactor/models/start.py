@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gridfactor.errors import InputError
 from gridfactor.grid.axis import Axis
 from gridfactor.kernels.arrays import Array
 from gridfactor.matrix.factor import Factor
@@ -16,10 +17,23 @@ _MOST_PASSES = 10
 _SETTLED = 0.002  # the growth of the k leading squared singular values at which they end
 
 
+def require_size(size: float, dtype: np.dtype, what: str) -> None:
+    """Refuse a matrix or a graph that has nothing to fit."""
+    if size < (1e-15 if dtype == np.float32 else 1e-100):
+        raise InputError(f"the {what} is all zeros, or its values are too small for {dtype}")
+
+
+def checked_norm(a: Operator) -> float:
+    """‖A‖², of a matrix that has something to fit. Collective."""
+    squared_norm = a.squared_norm()
+    require_size(math.sqrt(squared_norm), a.dtype, "matrix")
+    return squared_norm
+
+
 def rescale(a: Operator, w: Factor, h: Factor) -> None:
     """Scale W and H alike, so that WHᵀ is as near to A as a multiple of it can be. Collective."""
-    gram, ah = a.normal_equations(h)
-    scale = math.sqrt(max(ah.inner(w), 0) / np.vdot(w.gram(), gram))
+    # These are exact even where the normal equations are sampled.
+    scale = math.sqrt(max(a.product(h).inner(w), 0) / np.vdot(w.gram(), h.gram()))
     w.owned *= scale
     if h is not w:
         h.owned *= scale
@@ -34,15 +48,17 @@ def random_start(a: Operator, k: int, seed: int) -> tuple[Factor, Factor]:
 
 
 def nndsvd_start(a: Operator, k: int, seed: int) -> tuple[Factor, Factor]:
-    """The larger one-signed part of each leading singular pair (Boutsidis and Gallopoulos).
+    """Each leading singular pair's larger one-signed part (Boutsidis and Gallopoulos, 2008).
 
     Components past the rank of A are zero. Collective.
     """
-    subspace, last = Subspace(a, k + 8 + -(k + 8) % 8, seed), 0.0
+    subspace = Subspace(a, k + 8 + -(k + 8) % 8, seed)
+    last = 0.0
     for _ in range(_MOST_PASSES):
         # Where the spectrum is flat, rough singular vectors lead to worse minima.
         subspace.advance()
-        before, last = last, float(np.sum(subspace.values[:k] ** 2))
+        before = last
+        last = float(np.sum(subspace.values[:k] ** 2))
         if last <= (1 + _SETTLED) * before:
             break
     u, values, v = subspace.triples(k)
@@ -76,7 +92,8 @@ def spectral_start(a: SparseMatrix, x: Factor, y: Factor, counts: tuple[Array, A
     zero, so a little of the random Y stays, and all of it past the pattern's rank. X is used as
     room, and left as zeros. `counts` are the entries in the owned rows and columns.
     """
-    patterns, count = [a.by_side(side).pattern() for side in (0, 1)], a.count()
+    patterns = [a.by_side(side).pattern() for side in (0, 1)]
+    count = a.count()
     weights = [2 / (1 + counts[side] * (a.shape[side] / count)).astype(a.dtype) for side in (0, 1)]
     weights = [x.device.put(weight) for weight in weights]
 
@@ -99,7 +116,7 @@ def spectral_start(a: SparseMatrix, x: Factor, y: Factor, counts: tuple[Array, A
     x.owned[:] = 0
 
 
-def fill_zeros(f: Factor, seed: int) -> None:
+def _fill_zeros(f: Factor, seed: int) -> None:
     """Put numbers below the mean in place of zeros, for rules that only multiply. Collective."""
     mean = f.world.sum(f.owned.sum(dtype=np.float64)) / (f.axis.size * f.k)
     np.maximum(f.owned, f.blank().randomise((seed, 8), 0.1 * mean, mean).owned, out=f.owned)
@@ -117,11 +134,9 @@ class WarmStart:
 
     def fill(self, side: int, axis: Axis, out: dict[str, Array]) -> None:
         """Overwrite the owned rows of the arrays in `out`, which are on the device."""
-        places, warm_start, device = (
-            self.places[side][axis.owned],
-            self.arrays[side],
-            axis.grid.device,
-        )
+        places = self.places[side][axis.owned]
+        warm_start = self.arrays[side]
+        device = axis.grid.device
         factors = warm_start["factors"][places]
         missing = (places < 0) | ~factors.any(axis=1)
         factors[missing] = 0.01 * device.get(out["factors"])[missing]
@@ -130,7 +145,7 @@ class WarmStart:
             out["biases"][:] = device.put(np.where(places < 0, 0, warm_start["biases"][places]))
 
 
-class Given(WarmStart):
+class OwnedStart(WarmStart):
     """A start that each rank has for its owned rows already."""
 
     def __init__(self, rows: dict[str, Array], columns: dict[str, Array]) -> None:
@@ -141,11 +156,15 @@ class Given(WarmStart):
             array[:] = axis.grid.device.put(self.arrays[side][name])
 
 
-class Overwritten(WarmStart):
-    """Says that a checkpoint will replace the start, so that no work is spent on a good one."""
-
-    def __init__(self) -> None:
-        pass
-
-    def fill(self, side: int, axis: Axis, out: dict[str, Array]) -> None:
-        pass
+def nonnegative_start(
+    a: Operator, k: int, method: str | None, seed: int, warm_start: WarmStart | None, solver: str
+) -> list[Factor]:
+    """W and H by the method "nndsvd" or "random", or from an earlier model. Collective."""
+    begin = random_start if warm_start or method == "random" else nndsvd_start
+    factors = list(begin(a, k, seed))
+    for side, f in enumerate(factors):
+        if warm_start:
+            warm_start.fill(side, f.axis, {"factors": f.values})
+        elif solver == "mu":
+            _fill_zeros(f, seed + side)
+    return factors

@@ -7,6 +7,7 @@ from gridfactor.matrix.factor import Factor
 from gridfactor.matrix.operator import Operator
 from gridfactor.models.alternating import errors
 from gridfactor.models.loop import Model, Solution
+from gridfactor.models.start import WarmStart
 from gridfactor.solvers.subspace import Subspace
 
 
@@ -22,19 +23,24 @@ class Svd(Model):
     An iteration is one power iteration on a basis that is wider than k.
     """
 
-    kept = "subspace", "values", "before"
+    checkpoint_keys = {"subspace": "subspace", "values": "values", "before": "before"}
 
     def __init__(self, a: Operator, k: int, squared_norm: float, seed: int) -> None:
-        self.k, self.squared_norm = k, squared_norm
+        self.k = k
+        self.squared_norm = squared_norm
         self.subspace = Subspace(a, basis_width(k), seed)
         self.values = self.before = np.zeros(k)
 
+    def start(self, seed: int, warm_start: WarmStart | None) -> None:
+        """The basis is random already."""
+        if warm_start:
+            v = self.subspace.v
+            warm_start.fill(1, v.axis, {"factors": v.values[:, : self.k]})
+
     def step(self) -> float:
         self.subspace.advance()
-        self.before, self.values = (
-            np.maximum(self.before, self.values),
-            self.subspace.values[: self.k],
-        )
+        self.before = np.maximum(self.before, self.values)
+        self.values = self.subspace.values[: self.k]
         return self.squared_norm - float(self.values @ self.values)
 
     def is_idle(self, before: float, after: float) -> bool:
@@ -47,7 +53,8 @@ class Svd(Model):
         lean = Factor(v.axis, 1, v.owned.dtype).randomise((0, 6), 0, 1).gram(other=v)[0]
         signs = np.diag(np.where(lean < 0, -1, 1))
         numbers = errors(self.squared_norm - float(values @ values), self.squared_norm)
-        rows, columns = u.times(signs * values).to_host(), v.times(signs).to_host()
+        rows = u.times(signs * values).to_host()
+        columns = v.times(signs).to_host()
         return Solution(
             {"factors": rows}, {"factors": columns}, numbers | {"singular_values": values.tolist()}
         )

@@ -1,16 +1,17 @@
 """Symmetric nonnegative matrix factorisation, for clustering graphs."""
 
-from typing import ClassVar
+import math
 
 import numpy as np
 
 from gridfactor.kernels.arrays import Array
 from gridfactor.matrix.factor import Factor
-from gridfactor.matrix.graph import Degrees, cluster_links
-from gridfactor.matrix.operator import Operator
+from gridfactor.matrix.graph import Degrees, Graph, cluster_links, normalised
+from gridfactor.matrix.operator import Operator, row_sums
 from gridfactor.models.alternating import errors
 from gridfactor.models.loop import History, LeastSquares, Solution
 from gridfactor.models.momentum import Momentum
+from gridfactor.models.start import WarmStart, require_size, rescale
 from gridfactor.solvers.rules import rule_for
 
 _AGAINST_NOISE = 2.0  # the damping without which a sample's noise would swamp the factor
@@ -22,6 +23,13 @@ def cluster_labels(factors: Array) -> Array:
     return np.where(factors[np.arange(len(labels)), labels] > 0, labels, -1)
 
 
+def with_degrees(a: Graph, is_normalised: bool) -> tuple[Graph, Degrees]:
+    """The graph as it is to be fitted, and its degrees. This one is used up. Collective."""
+    degree = row_sums(a)
+    require_size(a.grid.world.max(degree.max(initial=0)), a.dtype, "graph")
+    return normalised(a, degree) if is_normalised else (a, Degrees(degree, np.ones_like(degree)))
+
+
 class Symmetric(LeastSquares):
     """Minimises ‖A − HHᵀ‖² over H ≥ 0.
 
@@ -29,13 +37,29 @@ class Symmetric(LeastSquares):
     one owner, so no transpose is needed.
     """
 
-    def __init__(self, a: Operator, h: Factor, squared_norm: float, degrees: Degrees) -> None:
-        self.h, self.squared_norm, self.degrees = h, squared_norm, degrees
-        self.switch_to(a)
+    def __init__(self, a: Operator, k: int, squared_norm: float, degrees: Degrees) -> None:
+        self.h = Factor(a.rows, k, a.dtype)
+        self.squared_norm = squared_norm
+        self.degrees = degrees
+        self.is_empty = degrees.total == 0  # of each owned row, which then stays zero
+        self.equations = np.zeros((k, k)), a.room_for(self.h)
+        self.objective = math.inf
+        self.work_on(a)
 
-    def switch_to(self, a: Operator) -> float:
+    def work_on(self, a: Operator) -> None:
         self.a = a
-        self.equations = a.normal_equations(self.h)
+
+    def start(self, seed: int, warm_start: WarmStart | None) -> None:
+        h = self.h.randomise((seed, 0), 0, 1)
+        h.owned[np.flatnonzero(self.is_empty)] = 0
+        rescale(self.a, h, h)
+        if warm_start:
+            warm_start.fill(0, h.axis, {"factors": h.values})
+        self.work_on(self.a)
+        self.remeasured()
+
+    def remeasured(self) -> float:
+        self.equations = self.a.normal_equations(self.h)
         self.objective = self.measure(self.h)
         return self.objective
 
@@ -64,34 +88,41 @@ class SymNmf(Symmetric):
     """Alternates on ‖A − WHᵀ‖² + gamma·‖W − H‖², from W = H.
 
     Where gamma is small, W and H can stay far apart for hundreds of iterations while WHᵀ is good
-    and HHᵀ is not. So an iteration ends on their mean. That is carried on past its update, and
+    and HHᵀ is not. So an iteration ends on their mean. That is extrapolated, and
     undone if this raises the objective. If a step without momentum does, gamma is too weak to keep
     it stable, and `damping` times the mean of the Gram matrix's diagonal is added to it. That
     moves no point at which W = H.
     """
 
-    kept: ClassVar[tuple[str, ...]] = "h", "mean", "equations", "objective", "momentum", "damping"
+    checkpoint_keys = {
+        "h": "h",
+        "mean": "mean",
+        "equations": "equations",
+        "objective": "objective",
+        "momentum": "momentum",
+        "damping": "damping",
+    }
 
     def __init__(
-        self,
-        a: Operator,
-        h: Factor,
-        squared_norm: float,
-        degrees: Degrees,
-        gamma: float,
-        solver: str,
+        self, a: Operator, k: int, squared_norm: float, degrees: Degrees, gamma: float, solver: str
     ) -> None:
-        self.gamma, self.solver = gamma, solver
+        self.gamma = gamma
+        self.solver = solver
         # With this much, a step is within rounding of H, so more cannot stop the objective rising.
         self.most_damping = 1 / float(np.finfo(a.dtype).eps)
-        self.mean = h.copy()  # H before carrying on
-        self._spare = h.blank(), h.blank()
-        super().__init__(a, h, squared_norm, degrees)
+        super().__init__(a, k, squared_norm, degrees)
+        self.mean = self.h.blank()  # H before extrapolation
+        self._spare = self.h.blank(), self.h.blank()
 
-    def switch_to(self, a: Operator) -> float:
-        self.rule, self.momentum = rule_for(self.solver, a, self.h), Momentum(0.7)
+    def work_on(self, a: Operator) -> None:
+        super().work_on(a)
+        self.rule = rule_for(self.solver, a, self.h)
+        self.momentum = Momentum(0.7)
         self.damping = _AGAINST_NOISE if a.is_noisy else 0.0
-        return super().switch_to(a)
+
+    def start(self, seed: int, warm_start: WarmStart | None) -> None:
+        super().start(seed, warm_start)
+        self.mean.owned[:] = self.h.owned
 
     def has_converged(self, history: History, tol: float | None) -> bool:
         """A step that was undone says nothing of that, unless no shorter one is left to try."""
@@ -110,15 +141,19 @@ class SymNmf(Symmetric):
         self.half_step(self.equations, self.h, w)
         self.half_step(self.a.normal_equations(w), w, h)
         if self.a.is_noisy:
-            self.h, self._spare, self.equations = h, (w, self.h), self.a.normal_equations(h)
+            self._spare = w, self.h
+            self.h = h
+            self.equations = self.a.normal_equations(h)
             self.objective = self.measure(h)
             return self.objective
         w.add(0.5, h, keep=0.5)
         h.update(self.momentum.extrapolate(w, self.mean, h))
-        self.mean, self._spare, self.equations = w, (self.mean, h), self.a.normal_equations(h)
+        self._spare = self.mean, h
+        self.mean = w
+        self.equations = self.a.normal_equations(h)
         objective = self.measure(h)
         rounding = 8 * np.finfo(self.a.dtype).eps * abs(self.squared_norm - objective)
-        if objective > self.objective + self.momentum.afresh * rounding:
+        if objective > self.objective + (rounding if self.momentum.afresh else 0):
             self.equations = self.a.normal_equations(self.h)
             if self.momentum.afresh:
                 self.damping = min(max(2 * self.damping, 0.1), self.most_damping)
@@ -126,7 +161,9 @@ class SymNmf(Symmetric):
             else:
                 self.momentum.overshot()
         else:
-            self.h, self._spare, self.objective = h, (self._spare[0], self.h), objective
+            self._spare = self._spare[0], self.h
+            self.h = h
+            self.objective = objective
             self.momentum.succeeded()
         return self.objective
 
@@ -138,23 +175,38 @@ class GaussNewton(Symmetric):
     the objective is undone, and tried again at half the length.
     """
 
-    kept = "h", "equations", "objective", "length"
+    checkpoint_keys = {
+        "h": "h",
+        "equations": "equations",
+        "objective": "objective",
+        "length": "length",
+    }
 
     def __init__(
-        self, a: Operator, h: Factor, squared_norm: float, degrees: Degrees, steps: int
+        self, a: Operator, k: int, squared_norm: float, degrees: Degrees, steps: int
     ) -> None:
-        self.steps, self.length = steps, 1.0
-        super().__init__(a, h, squared_norm, degrees)
+        self.steps = steps
+        self.length = 1.0
+        super().__init__(a, k, squared_norm, degrees)
+
+    def start(self, seed: int, warm_start: WarmStart | None) -> None:
+        self.length = 1.0
+        super().start(seed, warm_start)
 
     def _direction(self) -> Factor:
         """X with X·HᵀH + H·XᵀH ≈ A·H − H·HᵀH."""
-        (gram, ah), h = self.equations, self.h
+        (gram, ah) = self.equations
+        h = self.h
         r = h.times(-gram)
         r.add(1, ah)
         free = (h.owned > 0) | (r.owned > 0)
         unit = float(np.trace(gram)) or 1.0  # taken out meanwhile, since its cube could overflow
         r.owned *= free / r.owned.dtype.type(unit)
-        x, p, q, part, size = h.blank(), r.copy(), h.blank(), h.blank(), r.inner(r)
+        x = h.blank()
+        p = r.copy()
+        q = h.blank()
+        part = h.blank()
+        size = r.inner(r)
         for _ in range(self.steps):
             p.times(gram, q).add(1, h.times(p.gram(other=h), part))
             q.owned *= free
@@ -162,7 +214,8 @@ class GaussNewton(Symmetric):
                 break
             x.add(unit * size / curvature, p)
             r.add(-size / curvature, q)
-            before, size = size, r.inner(r)
+            before = size
+            size = r.inner(r)
             p.add(1, r, keep=size / before)
         return x
 
@@ -175,9 +228,12 @@ class GaussNewton(Symmetric):
             np.maximum(h.owned, 0, out=h.owned)
             self.equations = self.a.normal_equations(h)
             if (objective := self.measure(h)) < self.objective - 1e-13 * self.squared_norm:
-                self.h, self.objective, self.length = h, objective, min(1.0, 2 * self.length)
+                self.h = h
+                self.objective = objective
+                self.length = min(1.0, 2 * self.length)
                 break
             self.length /= 2
         else:
-            self.equations, self.length = self.a.normal_equations(self.h), 1.0
+            self.equations = self.a.normal_equations(self.h)
+            self.length = 1.0
         return self.objective

@@ -10,6 +10,7 @@ from gridfactor.matrix.factor import Factor
 from gridfactor.matrix.operator import Operator, StoredMatrix
 from gridfactor.models.alternating import errors
 from gridfactor.models.loop import History, Model, Solution
+from gridfactor.models.start import WarmStart
 from gridfactor.models.symnmf import cluster_labels
 
 _POWER_STEPS = 4, 30  # the least and the most; they go on while rows change their part
@@ -29,13 +30,15 @@ def _settled(a: Operator, w: Factor) -> _Parts:
 
     A row starts in the part where `w` is largest.
     """
-    at, sides = a.transposed(), w.values.argmax(axis=1)
+    at = a.transposed()
+    sides = w.values.argmax(axis=1)
     for step in range(1, _POWER_STEPS[1] + 1):
         w.values[:] *= sides[:, None] == np.arange(w.k)
         w.values[:] /= np.sqrt(w.gram(np.float64).diagonal()).clip(1e-300)
         h = at.product(w)
         h.values[:] /= np.sqrt(h.gram(np.float64).diagonal()).clip(1e-300)
-        before, sides = sides, a.multiply(h, w).values.argmax(axis=1)
+        before = sides
+        sides = a.multiply(h, w).values.argmax(axis=1)
         if step >= _POWER_STEPS[0] and not w.world.any((sides != before).any()):
             break
     w.values[:] *= sides[:, None] == np.arange(w.k)
@@ -49,7 +52,12 @@ class Tree(Model):
     it. `halves` gives the two factors of a rank-2 NMF of some rows. Node 0 is the root.
     """
 
-    kept = "rows", "topics", "parents", "explained"
+    checkpoint_keys = {
+        "rows": "rows",
+        "topics": "topics",
+        "parents": "parents",
+        "explained": "explained",
+    }
 
     def __init__(
         self,
@@ -58,15 +66,23 @@ class Tree(Model):
         squared_norm: float,
         halves: Callable[[StoredMatrix, float], list[Factor]],
     ) -> None:
-        self.a, self.k, self.squared_norm, self.halves = a, k, squared_norm, halves
+        self.a = a
+        self.k = k
+        self.squared_norm = squared_norm
+        self.halves = halves
         self.rows = Factor(a.rows, 2, np.float64)  # each row's leaf, and its weight there
         self.topics = Factor(a.columns, 2 * k - 1, a.dtype)
-        ones = Factor(a.rows, 1, a.dtype)
-        ones.values[:] = 1
-        root = _settled(a, ones)
-        self.rows.values[:, 1], self.topics.values[:, :1] = root.weights, root.topics
-        self.parents, self.explained = [-1], root.explained.tolist()
+        self.parents = [-1]
+        self.explained = [0.0]
         self._splits: dict[int, _Parts | None] = {}
+
+    def start(self, seed: int, warm_start: WarmStart | None) -> None:
+        ones = Factor(self.a.rows, 1, self.a.dtype)
+        ones.values[:] = 1
+        root = _settled(self.a, ones)
+        self.rows.values[:, 1] = root.weights
+        self.topics.values[:, :1] = root.topics
+        self.explained = root.explained.tolist()
 
     def _leaves(self) -> list[int]:
         """The leaves, from left to right."""
@@ -78,7 +94,8 @@ class Tree(Model):
 
     def _split(self, leaf: int) -> _Parts | None:
         """The two parts that a leaf would be split in, or None if it has no two."""
-        a, chosen = self.a, self.rows.values[:, 0] == leaf
+        a = self.a
+        chosen = self.rows.values[:, 0] == leaf
         if a.grid.world.count(np.count_nonzero(chosen)) < 2:
             return None
         a = a.take_rows(chosen) if leaf else a
@@ -106,7 +123,8 @@ class Tree(Model):
         }
         if gains:
             least = max(gains.values()) - 1e-9 * self.squared_norm  # of equals, take the first
-            leaf, first = next(leaf for leaf in gains if gains[leaf] >= least), len(self.parents)
+            leaf = next(leaf for leaf in gains if gains[leaf] >= least)
+            first = len(self.parents)
             parts = splits[leaf]
             here = self.rows.values[:, 0] == leaf
             self.rows.values[here] = np.c_[first + parts.sides, parts.weights]
@@ -126,22 +144,22 @@ class Tree(Model):
         return history.converged
 
     def _row_factor(self) -> Factor:
-        (nodes, weights), w = (
-            self.rows.values.T,
-            Factor(self.a.rows, len(self._leaves()), self.a.dtype),
-        )
+        nodes, weights = self.rows.values.T
+        w = Factor(self.a.rows, len(self._leaves()), self.a.dtype)
         w.values[:] = weights[:, None] * (nodes[:, None] == self._leaves())
         return w
 
     def finish(self, objective: float) -> float:
         """Let rows move between any leaves, since an early split may have cut through a group."""
-        leaves, parts = self._leaves(), _settled(self.a, self._row_factor())
+        leaves = self._leaves()
+        parts = _settled(self.a, self._row_factor())
         self.rows.values[:] = np.c_[np.array(leaves)[parts.sides], parts.weights]
         self.topics.values[:, leaves] = parts.topics
         return float(self.squared_norm - parts.explained.sum())
 
     def solution(self) -> Solution:
-        leaves, w = self._leaves(), self._row_factor()
+        leaves = self._leaves()
+        w = self._row_factor()
         numbers = errors(self.squared_norm - w.inner(w), self.squared_norm)
         unused = (0, 0), (0, self.k - len(leaves))
         rows = {"factors": np.pad(w.values, unused), "labels": cluster_labels(w.values)}

@@ -25,7 +25,13 @@ class Subspace:
     Directions that depend on the others are zeros in Q. Every method is collective.
     """
 
-    kept = "q", "v", "values", "vectors", "inverses"
+    checkpoint_keys = {
+        "q": "q",
+        "v": "v",
+        "values": "values",
+        "vectors": "vectors",
+        "inverses": "inverses",
+    }
 
     def __init__(self, a: Operator, width: int, seed: int, symmetric: bool = False) -> None:
         self.a, self.at, self.symmetric = a, a if symmetric else a.transposed(), symmetric

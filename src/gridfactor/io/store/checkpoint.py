@@ -5,7 +5,7 @@ import functools
 import hashlib
 import json
 import os
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import numpy as np
 
@@ -18,17 +18,18 @@ from gridfactor.io.root import in_order, written_by_root
 from gridfactor.io.store.hdf5 import NewFile, StoredFile, open_any, put
 from gridfactor.kernels.arrays import Array
 from gridfactor.matrix.fingerprint import of_cells
-from gridfactor.models.state import Owned
+from gridfactor.models.state import Owned, State
 
-MARK, VERSION = "gridfactor_checkpoint_version", 1
+MARK = "gridfactor_checkpoint_version"
+VERSION = 1
 
 
-def save(world: Group, tree: dict[str, Any], path: PathLike) -> None:
+def save(world: Group, tree: State, path: PathLike) -> None:
     """Write the tree, and put it in the place of `path` once it is whole. Collective."""
     with written_by_root(world, path, NewFile) as write:
         names: list[str] = []
 
-        def store(owned: Owned) -> dict[str, Any]:
+        def store(owned: Owned) -> dict[str, object]:
             axis = owned.axis
             names.append(name := f"arrays/{len(names)}")
             for run in in_order(world, axis.size, axis.owned, owned.values):
@@ -41,10 +42,10 @@ def save(world: Group, tree: dict[str, Any], path: PathLike) -> None:
         write(lambda file: file.attrs.create(MARK, VERSION))
 
 
-class _Node(dict[str, Any]):
+class _Node(dict[str, object]):
     """A part of the tree, in which a missing key is damage."""
 
-    def __init__(self, items: dict[str, Any], stored: StoredFile) -> None:
+    def __init__(self, items: dict[str, object], stored: StoredFile) -> None:
         super().__init__(items)
         self._stored = stored
 
@@ -52,21 +53,21 @@ class _Node(dict[str, Any]):
         raise self._stored.damaged()
 
 
-def _owned_rows(stored: StoredFile, about: dict[str, Any], axis: Axis) -> Array:
+def _owned_rows(stored: StoredFile, about: State, axis: Axis) -> Array:
     """Each rank reads a range of an array's rows, and sends them to their owners. Collective."""
     world = axis.grid.world
     ranges = Ranges.even(world, axis.size)
     with world.agree(), stored.parsing(), open_any(stored.path) as file:
         if len(file[about["dataset"]]) != axis.size:
             raise stored.damaged()
-        rows = file[about["dataset"]][ranges.mine]
-    rows = Enquiry(ranges, axis.owned).fetch(rows)
+        stored_rows = file[about["dataset"]][ranges.mine]
+    rows = Enquiry(ranges, axis.owned).fetch(stored_rows)
     if of_cells(axis.grid, axis.owned, rows) != about["fingerprint"]:
         raise stored.damaged()
     return rows
 
 
-def load(world: Group, path: PathLike) -> dict[str, Any] | None:
+def load(world: Group, path: PathLike) -> State | None:
     """The tree, or None if there is no file. Each array is a collective function of its axis."""
     if not world.any(os.path.exists(path)):
         return None
@@ -82,7 +83,7 @@ def load(world: Group, path: PathLike) -> dict[str, Any] | None:
         if hashlib.sha256(sealed[32:]).digest() != sealed[:32]:
             raise stored.damaged()
 
-    def revive(items: dict[str, Any]) -> Any:
+    def revive(items: dict[str, object]) -> object:
         if items.keys() == {"dataset", "fingerprint"}:
             return functools.partial(_owned_rows, stored, items)
         return _Node(items, stored)

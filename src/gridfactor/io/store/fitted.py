@@ -4,20 +4,23 @@ import functools
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from gridfactor.devices.threads import ThreadPool
 from gridfactor.errors import InputError
+from gridfactor.families import Family
 from gridfactor.grid.group import Group
 from gridfactor.grid.ranges import Ranges
 from gridfactor.io.store.stored_ids import StoredIds, StoredIndex
+from gridfactor.io.store.summary import Summary
 from gridfactor.kernels.arrays import Array, offsets
 from gridfactor.matrix.block import Block
 from gridfactor.matrix.ids import Index
 from gridfactor.matrix.source import BATCH, Batch
 from gridfactor.matrix.spread_ids import exchanged, packed, unpacked
+from gridfactor.models.loop import Numbers
 
 
 class Share(NamedTuple):
@@ -130,8 +133,10 @@ class TrainingEntries:
 
         Collective, as is each step.
         """
-        order, pool = np.argsort(self._numbers), ThreadPool()
-        held, lengths = self._numbers[order], np.diff(self.block.indptr)
+        order = np.argsort(self._numbers)
+        pool = ThreadPool()
+        held = self._numbers[order]
+        lengths = np.diff(self.block.indptr)
 
         def within(lo: int, hi: int) -> slice:
             return slice(*np.searchsorted(held, np.array([lo, hi], held.dtype)))
@@ -164,22 +169,21 @@ def _sorted(pool: ThreadPool, batch: Batch, rows: int, columns: int) -> Block:
     return Block.from_batches(pool, [batch.where(np.argsort(batch.columns))], rows)
 
 
-@dataclass
+@dataclass(kw_only=True)
 class Fitted:
-    """`options` are those used, `numbers` the model's scalars, and `summary` a record of the fit.
+    """`family` has the options that were used, and `summary` is a record of the fit.
 
     A graph's model has no `columns`, and has `links`, the weight between each two clusters. `world`
     is the ranks over which the arrays are spread.
     """
 
-    model: str
-    options: dict[str, Any]
+    family: Family
     rows: Side
     columns: Side | None
-    numbers: dict[str, Any]
-    history: dict[str, Array]
-    summary: dict[str, Any]
-    known: TrainingEntries | None = None
+    numbers: Numbers
+    history: dict[str, Array] = field(default_factory=dict)
+    summary: Summary = field(default_factory=Summary)
+    entries: TrainingEntries | None = None
     links: Array | None = None
     world: Group = field(default_factory=Group)
     further: list[Side] = field(default_factory=list)  # a tensor's modes past the first two
@@ -192,7 +196,7 @@ class Fitted:
     @property
     def is_recommender(self) -> bool:
         """Whether its rows are users and its columns items."""
-        return "counts" in self.side(1).arrays
+        return self.family.inputs.is_feedback
 
     @property
     def is_listed(self) -> bool:
@@ -202,7 +206,7 @@ class Fitted:
     @property
     def has_ratings(self) -> bool:
         """Whether its scores are predicted ratings."""
-        return self.is_recommender and self.options.get("feedback") != "implicit"
+        return self.family.inputs.has_ratings
 
     def side(self, number: int) -> Side:
         """The rows (0), the columns (1; for a graph, the rows again), or a further mode."""
@@ -213,7 +217,7 @@ class Fitted:
     def require(self, suits: bool, task: str, needs: str) -> None:
         """Refuse a task for which this is the wrong kind of model."""
         if not suits:
-            raise InputError(f"{task} needs {needs}, and this model is {self.model}")
+            raise InputError(f"{task} needs {needs}, and this model is {self.family.command}")
 
     def gathered(self) -> Fitted:
         """The whole model, on every rank. Collective."""
@@ -223,8 +227,8 @@ class Fitted:
         return replace(
             self,
             rows=self.rows.gathered(world),
-            columns=self.columns and self.columns.gathered(world),
-            known=self.known and self.known.gathered(world, self.shape),
+            columns=self.columns.gathered(world) if self.columns else None,
+            entries=self.entries.gathered(world, self.shape) if self.entries else None,
             world=Group(),
             further=[side.gathered(world) for side in self.further],
         )

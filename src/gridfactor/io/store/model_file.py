@@ -3,36 +3,29 @@
 import contextlib
 import json
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import cast
 
 import h5py
 import numpy as np
+from numpy.typing import DTypeLike
 
 from gridfactor.errors import InputError
+from gridfactor.families import Family, select
 from gridfactor.grid.group import Group
 from gridfactor.io.files import PathLike
 from gridfactor.io.root import Write, in_order, written_by_root
 from gridfactor.io.store.fitted import Fitted, Side, TrainingEntries
 from gridfactor.io.store.hdf5 import NewFile, StoredFile, put, read_ids
 from gridfactor.io.store.stored_ids import stored_ids
+from gridfactor.io.store.summary import Summary
 from gridfactor.kernels.arrays import Array
 from gridfactor.matrix.block import Block
 from gridfactor.matrix.ids import made_distinct, text_array
+from gridfactor.models.loop import Numbers
 
 FORMAT_VERSION = 2
 
 _ARRAYS = "factors", "biases", "counts", "labels", "idf", "nodes"
-_NUMBERS = (
-    "mean",
-    "liked_value",
-    "fallback",
-    "best_seed",
-    "singular_values",
-    "error",
-    "relative_error",
-    "parents",
-    "leaves",
-)
 
 
 def _prefix(side: int) -> str:
@@ -44,10 +37,11 @@ def _dataset(prefix: str, array: str) -> str:
 
 
 def _describe(file: h5py.File, fitted: Fitted) -> None:
-    options = {name: value for name, value in fitted.options.items() if value is not None}
-    file.attrs.update(options | fitted.numbers)
+    file.attrs.update({**fitted.family.stored(), **fitted.numbers})
     file.attrs.update(
-        format_version=FORMAT_VERSION, model=fitted.model, summary=json.dumps(fitted.summary)
+        format_version=FORMAT_VERSION,
+        model=fitted.family.command,
+        summary=json.dumps(fitted.summary),
     )
     for name, values in fitted.history.items():
         file[f"history/{name}"] = values
@@ -55,9 +49,10 @@ def _describe(file: h5py.File, fitted: Fitted) -> None:
         file["cluster_links"] = fitted.links
 
 
-def _save_entries(write: Write, fitted: Fitted, known: TrainingEntries) -> None:
-    total, first = fitted.world.count(known.block.indptr[-1]), 0
-    for row, block in known.in_order(fitted.world, fitted.shape):
+def _save_entries(write: Write, fitted: Fitted, entries: TrainingEntries) -> None:
+    total = fitted.world.count(entries.block.indptr[-1])
+    first = 0
+    for row, block in entries.in_order(fitted.world, fitted.shape):
         write(put, "entries/indptr", fitted.shape[0] + 1, row, first + block.indptr)
         write(put, "entries/indices", total, first, block.indices)
         write(put, "entries/data", total, first, block.values)
@@ -73,12 +68,13 @@ def save(fitted: Fitted, path: PathLike) -> None:
     with written_by_root(world, path, NewFile) as write:
         write(_describe, fitted)
         for number, held in enumerate((fitted.rows, fitted.columns, *fitted.further)):
-            prefix, side = _prefix(number), held or fitted.rows  # a graph's columns are its rows
+            prefix = _prefix(number)
+            side = held or fitted.rows  # a graph's columns are its rows
             for name, array in ({"ids": side.ids} | (side.arrays if held else {})).items():
                 for run in in_order(world, side.size, side.held, array):
                     write(put, _dataset(prefix, name), side.size, *run)
-        if fitted.known:
-            _save_entries(write, fitted, fitted.known)
+        if fitted.entries:
+            _save_entries(write, fitted, fitted.entries)
 
 
 def save_once(world: Group, fitted: Fitted, path: PathLike) -> None:
@@ -99,25 +95,25 @@ def _check_kind(file: h5py.File, path: PathLike) -> None:
         raise InputError(f"{path} has format version {version}: it needs a newer gridfactor")
 
 
-def _attributes(file: h5py.File) -> tuple[str, dict[str, Any], dict[str, float], dict[str, Any]]:
-    """The model's name, options, numbers and summary."""
-    options = {name: np.asarray(value).tolist() for name, value in file.attrs.items()}
-    del options["format_version"]
-    numbers = {name: options.pop(name) for name in _NUMBERS if name in options}
-    model, summary = options.pop("model"), json.loads(options.pop("summary"))
-    return model, options, numbers, summary
+def _attributes(file: h5py.File) -> tuple[Family, Numbers]:
+    """The model's options, and its numbers."""
+    values = {name: np.asarray(value).tolist() for name, value in file.attrs.items()}
+    family = select(values["model"], values).restore(values)
+    others = {"format_version", "model", "summary", *family.declared()}
+    return family, cast(Numbers, {name: values[name] for name in values if name not in others})
 
 
-def describe(path: PathLike) -> dict[str, Any]:
+def describe(path: PathLike) -> Summary:
     """The summary of the fit that made a model file."""
     stored = _stored(path)
     with stored.open(Group()) as file, stored.parsing():
         _check_kind(file, path)
-        return _attributes(file)[3] | {"format_version": int(file.attrs["format_version"])}
+        summary: Summary = json.loads(file.attrs["summary"])
+        return summary | Summary(format_version=int(file.attrs["format_version"]))
 
 
 def _side(
-    file: h5py.File, prefix: str, read: Callable[[Any], Array], is_lazy: bool = False
+    file: h5py.File, prefix: str, read: Callable[[h5py.Dataset], Array], is_lazy: bool = False
 ) -> Side:
     ids = (stored_ids if is_lazy else read_ids)(file[f"{prefix}_ids"])
     arrays = {name: read(file[key]) for name in _ARRAYS if (key := _dataset(prefix, name)) in file}
@@ -126,11 +122,15 @@ def _side(
     return Side(ids, arrays)
 
 
-def _known(
-    file: h5py.File, rows: Side, columns: Side, read: Callable[[Any], Array]
+def _entries(
+    file: h5py.File, rows: Side, columns: Side, read: Callable[[h5py.Dataset], Array]
 ) -> TrainingEntries:
     """The training entries. Their columns are checked as they are used."""
-    kinds: dict[str, Any] = {"indptr": np.int64, "indices": np.int32, "data": rows.factors.dtype}
+    kinds: dict[str, DTypeLike] = {
+        "indptr": np.int64,
+        "indices": np.int32,
+        "data": rows.factors.dtype,
+    }
     block = Block(
         *(read(file[f"entries/{name}"]).astype(kind, copy=False) for name, kind in kinds.items())
     )
@@ -142,17 +142,26 @@ def _known(
 def _read(stored: StoredFile, file: h5py.File, leaves_row_ids: bool) -> Fitted:
     _check_kind(file, stored.path)
     read = stored.array
-    model, options, numbers, summary = _attributes(file)
+    family, numbers = _attributes(file)
+    summary = json.loads(file.attrs["summary"])
     rows = _side(file, "row", read, leaves_row_ids and "columns" in summary["read_as"])
     columns = _side(file, "col", read) if "col_factors" in file else None
     if columns and "feature_names" in summary:  # version 1 kept a frame's names only here
         columns.ids = made_distinct(text_array(summary.pop("feature_names")))[0]
     history = {name: values[()] for name, values in file["history"].items()}
-    known = _known(file, rows, columns, read) if columns and "entries" in file else None
+    entries = _entries(file, rows, columns, read) if columns and "entries" in file else None
     links = file["cluster_links"][()] if "cluster_links" in file else None
     further = [_side(file, _prefix(mode), read) for mode in range(2, len(summary["shape"]))]
     return Fitted(
-        model, options, rows, columns, numbers, history, summary, known, links, further=further
+        family=family,
+        rows=rows,
+        columns=columns,
+        numbers=numbers,
+        history=history,
+        summary=summary,
+        entries=entries,
+        links=links,
+        further=further,
     )
 
 

@@ -6,9 +6,9 @@ import pytest
 from support import after, launch, power_law
 
 from gridfactor import Stopped
+from gridfactor.families import configure
 from gridfactor.grid import alarm
 from gridfactor.jobs.fit import Watchers, fit
-from gridfactor.jobs.options import resolve
 
 
 @pytest.fixture(autouse=True)
@@ -20,7 +20,7 @@ def in_the_foreground():
 
 def fit_until_ctrl_c(**given):
     watchers = Watchers([lambda *_: signal.raise_signal(signal.SIGINT)])
-    fit("als", power_law(47, 31), resolve("als", {"k": 3} | given), None, watchers=watchers)
+    fit(configure("als", {"k": 3} | given), power_law(47, 31), None, watchers=watchers)
 
 
 def test_ctrl_c_writes_the_checkpoint(tmp_path):

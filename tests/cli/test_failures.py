@@ -27,7 +27,7 @@ from support import (
 )
 
 from gridfactor import ImplicitALS, load
-from gridfactor.jobs.options import declared, resolve
+from gridfactor.families import configure
 
 NOTE_PID = "import os; open(f'pids/{os.getpid()}', 'w').close()"
 FIT = "als", "x.npz", "-k", 3, "-o", "m.h5", "--tol", 0
@@ -64,8 +64,9 @@ def start(tmp_path):
 
 
 def flags_of(model):
-    options, known = resolve(model._model(), model._given()), declared(*model._variants)
-    for name, value in options.items():
+    family = configure(model._command(), model._given())
+    known = family.declared()
+    for name, value in family.values().items():
         if isinstance(value, bool):
             yield known[name].flag if value else f"--no-{known[name].flag[2:]}"
         elif value is not None:
@@ -79,7 +80,7 @@ def test_a_fit_killed_at_any_moment_resumes_on_another_grid(
     rng = np.random.default_rng(trial)
     model = clone(MODELS[5 * trial % len(MODELS)])
     model.set_params(
-        n_components=30 if model._model() == "hiernmf" else 4, dtype="float64", max_iter=40, tol=0
+        n_components=30 if model._command() == "hiernmf" else 4, dtype="float64", max_iter=40, tol=0
     )
     x, inputs = input_for(model, (400, 300)), []
     for name, part in (("x", x), ("graph", graph_for(model, x))):
@@ -89,7 +90,7 @@ def test_a_fit_killed_at_any_moment_resumes_on_another_grid(
             inputs.append(name)
     truth = clone(model).fit(*inputs)
     (tmp_path / "m.h5").write_text("an earlier model")
-    command = model._model(), *inputs, "-o", "m.h5", *flags_of(model)
+    command = model._command(), *inputs, "-o", "m.h5", *flags_of(model)
     command += "--checkpoint", "c", "--checkpoint-every", 0, "--grid"
     first = rng.integers(len(GRIDS) - 1)
     (r, c), (rows, columns) = GRIDS[first], rng.choice(np.delete(GRIDS, first, axis=0))

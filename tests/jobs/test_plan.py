@@ -13,7 +13,7 @@ import scipy.sparse
 from support import gridfactor, launch, power_law, summary
 
 from gridfactor.errors import InputError
-from gridfactor.jobs.options import resolve
+from gridfactor.families import configure
 from gridfactor.jobs.plan import Cluster, plan
 
 CASES = [
@@ -29,10 +29,10 @@ FITS = """
 import json, sys
 from mpi4py import MPI
 from gridfactor.jobs.fit import fit
-from gridfactor.jobs.options import resolve
+from gridfactor.families import configure
 usual = {"k": 8, "max_iter": 1}
-cases = [(model, resolve(model, usual | given)) for model, given in json.loads(sys.argv[1])]
-done = [fit(model, "x.npz", options, MPI.COMM_WORLD).summary for model, options in cases]
+cases = [configure(model, usual | given) for model, given in json.loads(sys.argv[1])]
+done = [fit(family, "x.npz", MPI.COMM_WORLD).summary for family in cases]
 if MPI.COMM_WORLD.rank == 0:
     print(json.dumps(done))
 """
@@ -44,7 +44,7 @@ def here(tmp_path, monkeypatch):
 
 
 def projected(model, matrix, ranks=None, memory=256e9, **given):
-    return plan(model, matrix, resolve(model, given), Cluster(64, memory, ranks=ranks))
+    return plan(configure(model, given), matrix, Cluster(64, memory, ranks=ranks))
 
 
 @pytest.mark.slow
@@ -145,9 +145,9 @@ def test_plan_foresees_locality_between_hosts(model):
     x[np.arange(2400), (np.arange(2400) + 1) % 2400] = 1
     order = np.random.default_rng(0).permutation(2400)
     scipy.sparse.save_npz("x.npz", (x + x.T).tocsr()[order][:, order])
-    options = resolve(model, {"k": 16, "grid": "4x1"})
+    options = configure(model, {"k": 16, "grid": "4x1"})
     local, dealt = (
-        plan(model, "x.npz", options, Cluster(4, 64e9, ranks_per_node=each)) for each in (1, 4)
+        plan(options, "x.npz", Cluster(4, 64e9, ranks_per_node=each)) for each in (1, 4)
     )
     assert (local["partitioned"], dealt["partitioned"]) == (True, False)
     assert local["bytes_per_iteration"] < 0.2 * dealt["bytes_per_iteration"]

@@ -18,7 +18,9 @@ NEW = pd.DataFrame(
     {"user": [0, 0, 5, 5, 5, 8], "item": [0, 7, 2, 4, 7, 7], "value": [1.0, 2, 3, 4, 5, 1]}
 )
 NAMES = list(OLD)
-MODELS = [ImplicitALS(3, alpha=2, reg=0.5), ExplicitALS(3, reg=0.5), NMF(3, columns=NAMES, reg=0.1)]
+IMPLICIT = ImplicitALS(3, alpha=2, reg=0.5)
+EXPLICIT = ExplicitALS(3, reg=0.5)
+MODELS = [IMPLICIT, EXPLICIT, NMF(3, columns=NAMES, reg=0.1)]
 
 
 def precise(model, **more):
@@ -48,7 +50,7 @@ def test_an_update_changes_only_touched_users_and_new_items(model, tmp_path):
 
 
 def test_touched_users_solve_their_whole_history_and_have_seen_it():
-    model = precise(MODELS[0]).fit(OLD).partial_fit(NEW)
+    model = precise(IMPLICIT).fit(OLD).partial_fit(NEW)
     r = np.nan_to_num(table(model, pd.concat([OLD, NEW]), "sum"))
     truth = reference.weighted_least_squares(
         reference.confidence(r, 2), r > 0, model.col_factors_, [0.5] * len(r)
@@ -65,10 +67,10 @@ def test_touched_users_solve_their_whole_history_and_have_seen_it():
 def test_a_new_rating_replaces_the_old_and_sweeps_lower_the_objective():
     objectives = []
     for sweeps in (0, 5):
-        model = precise(MODELS[1]).fit(OLD).partial_fit(NEW, sweeps=sweeps)
+        model = precise(EXPLICIT).fit(OLD).partial_fit(NEW, sweeps=sweeps)
         r = table(model, pd.concat([OLD, NEW]), "last")
         objectives.append(reference.explicit_objective(np.nan_to_num(r), r == r, model, 0.5, 0.5))
-        assert model._fitted.known.block.values.sum() == np.nansum(r)
+        assert model._fitted.entries.block.values.sum() == np.nansum(r)
     assert objectives[1] < objectives[0]
 
 
@@ -81,7 +83,7 @@ def test_an_item_that_had_no_entries_is_solved_once_it_has():
 
 
 def test_new_text_ids_join_integer_ones():
-    model = precise(MODELS[0]).fit(OLD)
+    model = precise(IMPLICIT).fit(OLD)
     before = model.recommend(4)
     model.partial_fit(pd.DataFrame({"user": ["zed"], "item": ["2"]}))
     assert model.row_ids_.tolist() == sorted(model.row_ids_)
@@ -141,7 +143,7 @@ def test_a_warm_start_matches_rows_by_id(model, tmp_path):
 
 
 def test_a_warm_start_carries_on_as_if_unbroken():
-    first = precise(MODELS[1], max_iter=2, tol=0, cg_steps=3).fit(OLD)
+    first = precise(EXPLICIT, max_iter=2, tol=0, cg_steps=3).fit(OLD)
     resumed, unbroken = (
         clone(first).set_params(init=first).fit(OLD),
         clone(first).set_params(max_iter=4).fit(OLD),

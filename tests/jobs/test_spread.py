@@ -11,18 +11,18 @@ from support import on_root, power_law
 
 from gridfactor import ImplicitALS, load
 from gridfactor.analysis.recommend import recommend
+from gridfactor.families import configure
 from gridfactor.io.store import model_file
 from gridfactor.jobs.fit import Watchers, fit_to_file
 from gridfactor.jobs.open_model import OpenModel
-from gridfactor.jobs.options import resolve
 from gridfactor.jobs.update import update
 
 pytestmark = pytest.mark.mpi
 
 
 def fit_file(comm, folder, **options):
-    options = resolve("als", {"k": 4, "max_iter": 2, "threads": 1} | options)
-    fit_to_file("als", folder / "old.csv", folder / "m.h5", options, comm, Watchers())
+    options = configure("als", {"k": 4, "max_iter": 2, "threads": 1} | options)
+    fit_to_file(options, folder / "old.csv", folder / "m.h5", comm, Watchers())
 
 
 def update_file(comm, folder):
