@@ -34,6 +34,7 @@ def _default(option: Option) -> str:
 
 def default_text(name: str, families: Sequence[type[Family]]) -> str:
     """The default of one option, for each of the families where they differ."""
+    families = sorted(families, key=lambda family: (family.command, family.selected_by is not None))
     shown = {f.name: _default(f.declared()[name]) for f in families if name in f.declared()}
     selects = any(family.selected_by and family.selected_by[0] == name for family in families)
     if selects and len(families) < len(FAMILIES):

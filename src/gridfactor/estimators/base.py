@@ -37,7 +37,7 @@ def as_parameter(option: Option) -> str:
     return option.parameter
 
 
-class Estimator(BaseEstimator):
+class Estimator(BaseEstimator):  # type: ignore[misc]
     """A model whose parameters are the options of its `_families`, less the `_fixed`.
 
     With `comm`, `fit`, `gather` and `save` are collective. Until `gather`, the fitted arrays hold
@@ -154,7 +154,7 @@ class Estimator(BaseEstimator):
     def __setattr__(self, name: str, value: object) -> None:
         """Factors and biases that are assigned become the model's. The rest cannot be changed."""
         if name not in self._adopted:
-            return super().__setattr__(name, value)
+            return object.__setattr__(self, name, value)
         if isinstance(value, np.ndarray) and value is getattr(self, name):  # as after `*=`
             self._files = self._files.after_changing()
             return None

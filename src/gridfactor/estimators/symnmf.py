@@ -10,7 +10,7 @@ from gridfactor.families.symnmf import HypergraphSymNmf, SymNmf
 from gridfactor.kernels.arrays import Array
 
 
-class SymNMF(ClusterMixin, ChoosingK):
+class SymNMF(ClusterMixin, ChoosingK):  # type: ignore[misc]
     """Symmetric nonnegative matrix factorisation of a graph or a similarity matrix.
 
     Minimises ‖A − HHᵀ‖² over H ≥ 0, for A made symmetric and normalised. `reg` weighs ‖W − H‖² in

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Inspectable):
+class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Inspectable):  # type: ignore[misc]
     """A ≈ WHᵀ, where new rows can be given a W. A data frame is a table unless `columns` is set."""
 
     components_: Array

@@ -13,7 +13,7 @@ from gridfactor.kernels.arrays import Array
 from gridfactor.options.kinds import converted, integer
 
 
-class HierNMF(ClusterMixin, Clustering):
+class HierNMF(ClusterMixin, Clustering):  # type: ignore[misc]
     """Hierarchical clustering of the rows by rank-2 NMF, the best split first, to k leaves.
 
     Lowers ‖A − WHᵀ‖², where a row of W has weight only for its leaf. A data frame is a table,

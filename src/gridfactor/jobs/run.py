@@ -2,13 +2,15 @@
 
 import copy
 import statistics
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from gridfactor.families import Family
+from gridfactor.grid.axis import Axis
 from gridfactor.jobs.checkpoints import Checkpoints
+from gridfactor.kernels.arrays import Array
 from gridfactor.matrix.operator import Operator
 from gridfactor.models.loop import Callback, History, Model, Numbers, Solution, iterate
 from gridfactor.models.start import WarmStart
@@ -49,7 +51,10 @@ class Run:
         return [sides, solution.numbers, state_of(solution.links)]
 
     def _solution(
-        self, sides: list[State], numbers: Numbers, links: list[list[float]] | None
+        self,
+        sides: list[dict[str, Callable[[Axis], Array]]],
+        numbers: Numbers,
+        links: list[list[float]] | None,
     ) -> Solution:
         rows, columns = (
             {name: read(axis) for name, read in side.items()}

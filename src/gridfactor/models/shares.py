@@ -36,7 +36,7 @@ class Shares:
 
             lower = np.linalg.cholesky(a)
             free = nnls(lower.T, np.linalg.solve(lower, pulls.sum(axis=0)))[0] > 0
-        shares = np.zeros_like(pulls)
+        shares: Array = np.zeros_like(pulls)
         shares[:, free] = np.linalg.solve(a[np.ix_(free, free)], pulls[:, free].T).T
         return shares
 

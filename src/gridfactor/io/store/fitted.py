@@ -71,14 +71,14 @@ class Side:
 
     def pick(self, name: str, rows: Array) -> Array:
         """These rows of one of a whole model's arrays, with zeros for row −1."""
-        picked = self.arrays[name][rows]
+        picked: Array = self.arrays[name][rows]
         picked[rows < 0] = 0
         return picked
 
     def is_unlearnt(self, rows: Array, ratings: bool) -> Array:
         """Of which of these rows a whole model knows nothing. Row −1 is an unknown one."""
         if ratings:  # a fit to ratings may rightly be zeros
-            return self.pick("counts", rows) == 0
+            return np.asarray(self.pick("counts", rows) == 0)
         blank = self.factors[rows, 0] == 0  # this spares most rows a look at the rest
         blank[blank] = ~self.factors[rows[blank]].any(axis=1)
         return blank | (rows < 0)
