@@ -112,7 +112,8 @@ def from_rows(name: str, array: Array, request: Request, kind: str) -> Table:
         _check_real(name, array.shape, array.dtype, request.tensor)
     if world.size == 1:
         return as_table(name, array, request, kind)
-    starts, rest = offsets(world.counts(len(array))), world.share(array.shape[1:])
+    starts = offsets(world.counts(len(array)))
+    rest = world.share(array.shape[1:])
     if rest.count(rest[0]) < world.size:
         raise InputError(f"the ranks' rows differ in length: {rest}")
     unfolding = Unfolding.of((int(starts[-1]), *array.shape[1:]))

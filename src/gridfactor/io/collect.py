@@ -133,7 +133,8 @@ class Collector:
 
     def _labels(self, name: str, side: int, may_be_integers: bool) -> Array | Words:
         """This rank's labels of one side, in the type that all ranks' have. Collective."""
-        world, known = self._request.world, self._request.known[side]
+        world = self._request.world
+        known = self._request.known[side]
         integers, words = self._sides[side].take_labels()
         if not world.any(words.size):
             return integers
@@ -158,7 +159,8 @@ class Collector:
 
         `read_as` has at least the `format`, and the names of the `columns` that were read.
         """
-        request, batches = self._request, self._batches
+        request = self._request
+        batches = self._batches
         labels = [self._labels(name, side, integers[side]) for side in (0, 1)]
         if request.graph:
             row_ids, both = number_ids(request.world, _joined(*labels))

@@ -81,7 +81,8 @@ class _Recoded(io.RawIOBase):
     """Text as UTF-8 bytes, which can be read forwards only."""
 
     def __init__(self, text: IO[str]) -> None:
-        self._text, self._left = text, b""
+        self._text = text
+        self._left = b""
 
     def readable(self) -> bool:
         return True
@@ -89,7 +90,8 @@ class _Recoded(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         self._left = self._left or self._text.read(1 << 16).encode()
         count = min(len(buffer), len(self._left))
-        buffer[:count], self._left = self._left[:count], self._left[count:]
+        buffer[:count] = self._left[:count]
+        self._left = self._left[count:]
         return count
 
     def close(self) -> None:

@@ -150,7 +150,8 @@ def frame_table(
     if len(columns) > 1 and all(one.name == UNNAMED and one.dtype.is_integer() for one in levels):
         top = [as_text(value) for value in columns[0].head(SAMPLE) if value is not None]
         if starts_with_row_names([column.name for column in columns], top, request):
-            levels, columns = columns[:1], columns[1:]
+            levels = columns[:1]
+            columns = columns[1:]
     with request.world.agree():
         labels = [column.to_list() for column in levels]
         rows = None if index.numbers is None else np.array(index.numbers, np.int64)

@@ -68,7 +68,8 @@ class Planted:
     def frame(self, lo: int, hi: int) -> pl.DataFrame:
         """The edges or ratings of rows lo to hi."""
         indptr = self.indptr[lo : hi + 1] - self.indptr[lo]
-        i, j = np.repeat(np.arange(lo, hi), np.diff(indptr)), np.empty(indptr[-1], np.int32)
+        i = np.repeat(np.arange(lo, hi), np.diff(indptr))
+        j = np.empty(indptr[-1], np.int32)
         shape = self.groups, float(self.focus), not self.graph, np.full(self.columns, -1, np.int32)
         random.draw_neighbours(random.key(self.seed, 1), lo, indptr, *shape, j)
         if self.graph:
@@ -102,7 +103,8 @@ def _write_runs(
 
 
 def _as_text(path: PathLike, frame: pl.DataFrame, header: bool) -> bytes:
-    name, text = str(path).lower(), io.BytesIO()
+    name = str(path).lower()
+    text = io.BytesIO()
     separator = "," if name.removesuffix(".gz").endswith(".csv") else "\t"
     frame.write_csv(text, include_header=header, separator=separator)
     return gzip.compress(text.getvalue(), 1, mtime=0) if name.endswith(".gz") else text.getvalue()
@@ -129,11 +131,13 @@ def write_low_rank(
     seed: int,
 ) -> None:
     """Write WHᵀ for half-zero W, H ≥ 0, each cell times |1 + noise·N(0, 1)|. Collective."""
-    (m, n), step = shape, max(1, 4 * _RUN // shape[1])
+    m, n = shape
+    step = max(1, 4 * _RUN // shape[1])
     h = np.random.default_rng([seed, 0]).normal(size=(k, n)).clip(0)
 
     def make(lo: int, hi: int) -> bytes:
-        rng, out = np.random.default_rng([seed, 1, lo]), io.BytesIO()
+        rng = np.random.default_rng([seed, 1, lo])
+        out = io.BytesIO()
         if lo == 0:
             np.lib.format.write_array_header_1_0(
                 out, {"descr": "<f4", "fortran_order": False, "shape": shape}

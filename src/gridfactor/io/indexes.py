@@ -55,7 +55,8 @@ class NotedIndex:
     def of(cls, metadata: str | bytes | None) -> NotedIndex:
         """From what pandas puts in a schema."""
         noted: dict[str, Any] = json.loads(metadata or "{}")
-        columns, numbers = [], None
+        columns = []
+        numbers = None
         for level in noted.get("index_columns", ()):
             if isinstance(level, str):
                 columns.append(level)

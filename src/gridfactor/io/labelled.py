@@ -30,19 +30,22 @@ def _without_margins(
     request: Request, cells: Array, ids: list[Array | None]
 ) -> tuple[Array, list[str]]:
     """Take a last column and a last row of totals off `cells` and `ids`, and name them."""
-    world, dropped = request.world, []
+    world = request.world
+    dropped = []
     rows, columns = ids
     if columns is not None and _is_named_as_margin(columns, request.known[1]):
         rest = cells[:, :-1]
         if not world.any(not _sums_up(cells[:, -1], np.nansum(rest, 1), np.sum(rest == rest, 1))):
-            cells, ids[1] = rest, columns[:-1]
+            cells = rest
+            ids[1] = columns[:-1]
             dropped.append(f"column {columns[-1]!r}")
     if rows is not None and _is_named_as_margin(rows, request.known[0]):
         has_last = world.max(world.rank if len(cells) else -1) == world.rank
         rest = cells[:-1] if has_last else cells
         totals = world.allreduce([np.nansum(rest, 0), np.sum(rest == rest, 0)], np.float64)
         if world.any(has_last and _sums_up(cells[-1], *totals)):
-            cells, ids[0] = rest, rows[:-1]
+            cells = rest
+            ids[0] = rows[:-1]
             dropped.append(f"row {rows[-1]!r}")
     return cells, dropped
 

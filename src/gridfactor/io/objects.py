@@ -64,7 +64,8 @@ def _as_polars(column: Any) -> Any:
 def _frame_entries(frame: Any, request: Request) -> Entries:
     from gridfactor.io.frames import FrameEntries, sample_of
 
-    world, from_pandas = request.world, is_pandas(frame)
+    world = request.world
+    from_pandas = is_pandas(frame)
     series = [column for _, column in frame.items()] if from_pandas else frame.get_columns()
     if from_pandas:
         levels = [name for name in frame.index.names if is_entry_name(str(name))]

@@ -75,7 +75,8 @@ class _Parquet:
     """Collects frames on disk, and joins them into one file on closing."""
 
     def __init__(self, path: Path) -> None:
-        self._path, self._parts = path, list[Path]()
+        self._path = path
+        self._parts = list[Path]()
         self._folder = tempfile.TemporaryDirectory(".part", ".", path.parent)
 
     def append(self, frame: pl.DataFrame) -> None:
@@ -83,7 +84,8 @@ class _Parquet:
         self._parts[-1].write_bytes(pack(frame))
 
     def close(self) -> None:
-        parts, self._parts = self._parts, []
+        parts = self._parts
+        self._parts = []
         with self._folder:
             if parts:
                 pl.scan_ipc(parts, glob=False).sink_parquet(self._path)
@@ -99,7 +101,8 @@ def table_format(path: PathLike) -> str:
 
 def write_table(world: Group, table: Table, path: PathLike) -> int:
     """Replace `path` by the table, and return its number of rows. Collective."""
-    suffix, count = table_format(path), 0
+    suffix = table_format(path)
+    count = 0
     require_polars("writing a table")
     opener: Any = _Parquet if suffix == ".parquet" else lambda name: name.open("wb")
     with written_by_root(world, path, opener) as write:

@@ -93,7 +93,8 @@ class Tally(list[Batch]):
     def transposed(self) -> Tally:
         """The same counts, with rows and columns swapped."""
         other = Tally()
-        other.entries, other._counts = self.entries, self._counts[::-1]
+        other.entries = self.entries
+        other._counts = self._counts[::-1]
         return other
 
     def lengths(self, both_ways: bool) -> tuple[Array, Array]:
@@ -171,7 +172,8 @@ class Source:
                 raise InputError(
                     f"{self.name}, cell {self.unfolding.cell(row, column)}: {fault[1]}"
                 )
-            row, column = self.labels(0)[row], self.labels(1)[column]
+            row = self.labels(0)[row]
+            column = self.labels(1)[column]
             raise InputError(f"{self.name}, row {row}, column {column}: {fault[1]}")
 
 
@@ -224,7 +226,8 @@ class Entries(Source):
         """Take other ids, among which row i is rows[i] and column j is columns[j]."""
         for number, (i, j, values) in enumerate(self.batches):
             self.batches[number] = Batch(rows[i], columns[j], values)
-        self.ids, self.shape = ids, (len(ids[0]), len(ids[1]))
+        self.ids = ids
+        self.shape = len(ids[0]), len(ids[1])
 
     def join_sides(self) -> None:
         """Give the rows and the columns one list of ids, as a graph has."""
@@ -235,4 +238,5 @@ class Entries(Source):
         """Make `ids` the columns. Column j becomes places[j], or is dropped if that is −1."""
         renamed = (batch._replace(columns=places[batch.columns]) for batch in self.batches)
         self.batches = [batch.where(batch.columns >= 0) for batch in renamed]
-        self.ids, self.shape = (self.ids[0], ids), (self.shape[0], len(ids))
+        self.ids = self.ids[0], ids
+        self.shape = self.shape[0], len(ids)

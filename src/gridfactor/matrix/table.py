@@ -32,7 +32,8 @@ class Table(Source):
         self, pool: ThreadPool, rows: Array, columns: Array, out: Array | None = None
     ) -> Array:
         """Check and copy the cells in these rising rows and columns, unless `array` will serve."""
-        array, shape = self.array, (len(rows), len(columns))
+        array = self.array
+        shape = len(rows), len(columns)
         usable = type(array) is np.ndarray and array.dtype == self.rule.dtype
         if out is None and usable and array.flags.c_contiguous and shape == array.shape:
             out = array
@@ -133,7 +134,9 @@ class StackedTable(Table):
         return Table(**fields)
 
     def block(self, rows: Axis, columns: Axis, transposed: bool = False) -> Array:
-        world, pool, wanted = rows.grid.world, rows.grid.pool, []
+        world = rows.grid.world
+        pool = rows.grid.pool
+        wanted = []
         for rank in range(world.size):
             bands = [_band(axis, rank) for axis in (rows, columns)]
             these, those = bands[::-1] if transposed else bands

@@ -127,7 +127,8 @@ class Vocabulary:
         self._data = _with_room(self._data, used, used + len(words.content) + PADDING)
         self._offsets = _with_room(self._offsets, self.size + 1, most + 1)
         if 3 * most > 2 * len(self._slots):
-            old, self._slots = self._slots, np.zeros(min(3 * most, 2**32), np.uint64)
+            old = self._slots
+            self._slots = np.zeros(min(3 * most, 2**32), np.uint64)
             kernels.rehash(old, self._slots)
         hashes = np.empty(words.size, np.uint64)
         codes = np.empty(words.size, np.int32)

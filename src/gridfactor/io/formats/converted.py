@@ -28,7 +28,8 @@ def _spread(world: Group, ids: Array) -> SpreadIds:
 
 def read(found: Found, request: Request) -> Entries | Table:
     """Check the file, and read this rank's part."""
-    name, path = found.name, found.parts[0]
+    name = found.name
+    path = found.parts[0]
     stored = StoredFile(path, "matrix", "restore it from a copy, or convert it again")
     with (
         stored.open(request.world),
@@ -70,7 +71,8 @@ def read(found: Found, request: Request) -> Entries | Table:
                     entries.times.append(file["times"][lo:hi])
             if is_spread:
                 rows, columns = (_spread(request.world, entries.labels(side)) for side in (0, 1))
-                entries.ids, entries.spread_ids = (None, None), (rows, columns)
+                entries.ids = None, None
+                entries.spread_ids = rows, columns
     if request.graph and entries.listed:
         entries.join_sides()
     return entries

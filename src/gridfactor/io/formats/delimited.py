@@ -57,7 +57,8 @@ def recognises(found: Found) -> bool:
 
 def read(found: Found, request: Request) -> Entries:
     """Each rank parses its own chunks of each part."""
-    name, world = found.name, request.world
+    name = found.name
+    world = request.world
     with request.reading(name):
         request.allow("delimited text", "columns", "header", "encoding")
         paths = found.text_files()
@@ -78,7 +79,8 @@ def read(found: Found, request: Request) -> Entries:
         return earliest(request.rule.first_fault(fields.numbers), *faults)
 
     def collect(dialect: Dialect, readers: list[Records]) -> Entries:
-        collector, count = Collector(request, from_text=True), 0
+        collector = Collector(request, from_text=True)
+        count = 0
         for path in paths:
             with request.reading(path):
                 own = dialect if path is first else _for_part(path, dialect, sample)

@@ -98,7 +98,8 @@ def recognises(found: Found) -> bool:
 
 def read(found: Found, request: Request) -> Entries:
     """Each rank parses its own blocks. The targets are passed over."""
-    name, world = found.name, request.world
+    name = found.name
+    world = request.world
     if request.layout is None and _could_be_a_list(_sample(found)):
         if request.columns or request.usual_columns:
             return delimited.read(found, request)

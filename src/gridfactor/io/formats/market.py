@@ -78,7 +78,8 @@ def recognises(found: Found) -> bool:
 
 def read(found: Found, request: Request) -> Entries:
     """Each rank parses its own chunks."""
-    world, rule = request.world, request.rule
+    world = request.world
+    rule = request.rule
     with request.reading(found.name):
         request.allow("a Matrix Market file", "encoding")
         path = found.text_file("a Matrix Market file")
@@ -101,13 +102,15 @@ def read(found: Found, request: Request) -> Entries:
             rule.first_fault(-values) if header.has_values and mirror < 0 else None,
         )
 
-    count, sides = 0, np.zeros(2, np.int64)
+    count = 0
+    sides = np.zeros(2, np.int64)
     records = Records(path, header.dialect, numbers=range(header.dialect.fields), check=check)
     for _, numbers in records.read(world, request.pool):
         starts = offsets(world.counts(len(numbers))) + count
         count = int(starts[-1])
         if header.has_coordinates:
-            rows, columns = numbers[:, 0] - 1, numbers[:, 1] - 1
+            rows = numbers[:, 0] - 1
+            columns = numbers[:, 1] - 1
         else:
             mine = np.arange(starts[world.rank], starts[world.rank + 1])
             rows, columns = _array_cells(mine, header.shape[0], mirror)

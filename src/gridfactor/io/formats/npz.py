@@ -56,7 +56,8 @@ def _sparse(
     request.allow("a sparse .npz file")
     name = str(path)
     turn = request.world.rank, request.world.size
-    form, data = arrays["format"].astype(str).item(), member("data")
+    form = arrays["format"].astype(str).item()
+    data = member("data")
     entries = no_entries(name, arrays["shape"], data.dtype, request, "npz")
     request.reserve(name, len(data))
     if form in ("csr", "csc"):

@@ -93,7 +93,9 @@ def _is_dense_text(path: Path, shape: tuple[int, int] | None) -> bool:
 
 
 def _sparse(name: str, blocks: list[tuple[Path, range, range]], request: Request) -> Entries:
-    world, rule, shape = request.world, request.rule, request.shape
+    world = request.world
+    rule = request.rule
+    shape = request.shape
     batches = [] if shape is None else request.batches()
     for path, rows, columns in blocks:
 
@@ -123,7 +125,8 @@ def recognises(found: Found) -> bool:
 
 def read(found: Found, request: Request) -> Entries | Table:
     """Read column-major float64, or text: `row column value` from 0, dense, or Matrix Market."""
-    name, shape = found.name, request.shape
+    name = found.name
+    shape = request.shape
     with request.reading(name):
         if request.tensor:
             return _tensor(name, request)

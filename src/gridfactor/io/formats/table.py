@@ -26,7 +26,8 @@ def _layout(path: TextFile, request: Request) -> tuple[Dialect, list[str] | None
     """The dialect, the columns' names if there are any, and which fields hold numbers."""
     dialect, rows = sniff_table(path)
     header = request.header
-    (_, first), body = rows[0], [row for _, row in rows[1:]] or [rows[0][1]]
+    _, first = rows[0]
+    body = [row for _, row in rows[1:]] or [rows[0][1]]
     if header is None:
         unnamed_corner = first[0] == "" and all(row[0] for row in body)
         header = len(first) < dialect.fields or unnamed_corner or any(map(is_word, first[1:]))
@@ -61,7 +62,10 @@ def _as_ids(texts: Array, known: Index | None) -> Array:
 def _rows_in_order(request: Request, records: Records) -> tuple[Array, Array]:
     """This rank's range of the rows, and any names of those. Collective."""
     world = request.world
-    chunks, numbers, names, m = [], [], [], 0
+    chunks = []
+    numbers = []
+    names = []
+    m = 0
     for labels, cells in records.read(world, request.pool):
         starts = offsets(world.counts(len(cells))) + m
         m = int(starts[-1])
@@ -70,7 +74,8 @@ def _rows_in_order(request: Request, records: Records) -> tuple[Array, Array]:
         for column in labels:
             texts = column.texts() if isinstance(column, Words) else map(str, column.tolist())
             names += allgather_ids(world, text_array(texts)).tolist()
-    cells, places = np.concatenate(chunks), np.concatenate(numbers)
+    cells = np.concatenate(chunks)
+    places = np.concatenate(numbers)
     cuts = m * np.arange(world.size + 1) // world.size
     if world.size > 1:
         counts = np.diff(np.searchsorted(places, cuts))

@@ -20,7 +20,9 @@ def recognises(found: Found) -> bool:
 
 def read(found: Found, request: Request) -> Entries:
     """Documents as rows. Each rank parses its own chunks."""
-    name, world, rule = found.name, request.world, request.rule
+    name = found.name
+    world = request.world
+    rule = request.rule
     m, n, promised = map(int, found.lines[:3])
     with request.reading(name):
         request.allow("a UCI bag of words", "encoding")

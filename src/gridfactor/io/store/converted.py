@@ -14,7 +14,8 @@ from gridfactor.kernels.arrays import Array
 from gridfactor.matrix.source import Entries
 from gridfactor.matrix.table import Table
 
-MARK, VERSION = "gridfactor_matrix_version", 2
+MARK = "gridfactor_matrix_version"
+VERSION = 2
 
 
 def _narrowest(grid: Grid, parts: list[Array]) -> type:
@@ -28,14 +29,13 @@ def write(grid: Grid, source: Entries | Table, path: PathLike) -> int:
 
     `grid` has one column. Returns the number of values.
     """
-    world, runs = grid.world, dict[str, list[Array]]()
+    world = grid.world
+    runs = dict[str, list[Array]]()
     if isinstance(source, Table):
         rows, columns = (Axis(grid, side, cut(source.shape[side], grid)) for side in (0, 1))
         block = source.block(rows, columns)
-        kind, parts = (
-            _narrowest(grid, [block]),
-            1 + source.shape[0] * source.shape[1] // (world.size << 22),
-        )
+        kind = _narrowest(grid, [block])
+        parts = 1 + source.shape[0] * source.shape[1] // (world.size << 22)
         runs["matrix"] = [
             part if rank == world.rank else part[:0]
             for rank in range(world.size)
@@ -60,7 +60,8 @@ def write(grid: Grid, source: Entries | Table, path: PathLike) -> int:
             if ids is not None:
                 write(put, name, len(ids), 0, ids)
         for name, arrays in runs.items():
-            length, first = world.count(sum(map(len, arrays))), 0
+            length = world.count(sum(map(len, arrays)))
+            first = 0
             for array in arrays:
                 part = world.gather(array.astype(kind) if name in ("values", "matrix") else array)
                 write(put, name, length, first, part)

@@ -133,7 +133,8 @@ def _is_named_as_id(name: str) -> bool:
 
 def names_the_rows(names: Sequence[str], column: Sequence[str]) -> bool:
     """Whether a table's first column holds ids, given the columns' names and its first fields."""
-    corner, numbers = names[0], [as_number(field) for field in column]
+    corner = names[0]
+    numbers = [as_number(field) for field in column]
     if 2 * sum(map(is_word, column)) > len(column):
         return True
     if INDEX.fullmatch(corner) or _is_named_as_id(corner):
@@ -192,7 +193,8 @@ class _Guess:
 
     def _check_not_a_table(self) -> None:
         """A table's rows have distinct names, and its columns' names say nothing of entries."""
-        names, sample = self.names, self.sample
+        names = self.names
+        sample = self.sample
         if not names:
             is_counted = len(sample) > 2 and self._numbers(0) == list(range(len(sample)))
             if (
@@ -211,12 +213,14 @@ class _Guess:
 
     def ids(self) -> list[int]:
         """The columns of the row's id and of the column's."""
-        others, free = self.others, self.free
+        others = self.others
+        free = self.free
         self._check_not_a_table()
         if self.count == 2 and (values := self._named(_VALUE)):
             why = f"{self._label(values[0])} is named as a value, which leaves one column of ids"
             raise self._refusal(why)
-        rows, columns = self._named(_ROW), self._named(_COLUMN)
+        rows = self._named(_ROW)
+        columns = self._named(_COLUMN)
         if len(rows) == len(columns) == 1:
             ids = rows + columns
         elif len(free) < 2:

@@ -101,13 +101,15 @@ class Dialect:
             lines = [line.replace("::", delimiter) for line in lines]
         elif delimiter == " ":
             lines = [line.replace("\t", " ").strip() + "\n" for line in lines]
-        at_start, first = True, 0
+        at_start = True
+        first = 0
 
         def feed() -> Iterator[str]:
             nonlocal at_start, first
             for number, line in enumerate(lines):
                 if at_start:
-                    first, at_start = number, False
+                    first = number
+                    at_start = False
                     line = "#" if COMMENT.match(line) else line  # its quotes mean nothing
                 yield line
 
@@ -117,7 +119,8 @@ class Dialect:
         )
         try:
             for raw in reader:
-                at_start, row = True, [field.strip() for field in raw]
+                at_start = True
+                row = [field.strip() for field in raw]
                 if not any(row) or row == self.header:
                     continue
                 if comments or not is_comment(lines[first], row, self.fields):

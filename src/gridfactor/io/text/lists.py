@@ -127,7 +127,8 @@ def _pairs(
         and index.find([rows[0][column], unguarded(str(rows[0][column]))]).max() < 0
         and not re.search(r"\d$", str(rows[0][column]))
     ):
-        header, rows = rows[0], rows[1:]
+        header = rows[0]
+        rows = rows[1:]
         if any(
             _TEXT_COLUMN[what].fullmatch(str(word)) or is_column_name(str(word)) for word in header
         ):
@@ -189,7 +190,8 @@ def read_texts(given: Any, fitted: Fitted, side: int, what: str = "names") -> tu
     They come by id from a mapping, a frame or a file of records; or in the ids' order from a
     sequence, a .npy file or a file of lines.
     """
-    index, other = fitted.side(side).index, fitted.side(1 - side).index
+    index = fitted.side(side).index
+    other = fitted.side(1 - side).index
     name, keys, texts = _given(given, index, what)
     places = np.arange(len(texts)) if keys is None else index.find(keys)
     if len(texts) == len(other.ids) != len(index.ids) and (

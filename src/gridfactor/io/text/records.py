@@ -94,7 +94,8 @@ class Records:
 
     def fault(self, offset: int, lines_on: int, problem: str) -> InputError:
         """The error for a line that is `lines_on` below the one at byte `offset`."""
-        line, last = 1 + lines_on, b""
+        line = 1 + lines_on
+        last = b""
         with open_bytes(self.path) as file:
             for done in range(0, offset, CHUNK):
                 text = file.read(min(CHUNK, offset - done))
@@ -117,7 +118,10 @@ class Records:
 
     def _chunks(self, world: Group) -> Iterator[_Chunk]:
         """This rank's whole records for each round."""
-        path, position, carried, reached = self.path, self.dialect.start, b"", 0
+        path = self.path
+        position = self.dialect.start
+        carried = b""
+        reached = 0
         with contextlib.ExitStack() as stack:
             with world.agree(), reading(path):
                 file = stack.enter_context(open_bytes(path))
@@ -127,7 +131,8 @@ class Records:
                 offset = position + world.rank * size
                 with world.agree(), reading(path):
                     skip(file, offset - reached)
-                    raw, reached = file.read(size), offset + size
+                    raw = file.read(size)
+                    reached = offset + size
                 ended = len(raw) < size
                 if ended:
                     raw += b"\n"
@@ -135,7 +140,8 @@ class Records:
                 # first tails are a guess, which each pass makes right for at least one more rank.
                 tails = world.allgather_bytes(raw[_last_line_end(raw) :])
                 while True:
-                    before, guessed = [carried, *tails][world.rank], tails
+                    before = [carried, *tails][world.rank]
+                    guessed = tails
                     tails = world.allgather_bytes(self._tail(before, raw))
                     if tails[:-1] == guessed[:-1]:
                         break
@@ -152,7 +158,8 @@ class Records:
                 )
                 if world.any(ended):
                     return
-                position, carried = position + world.size * size, tails[-1]
+                position = position + world.size * size
+                carried = tails[-1]
 
     def _parse_quickly(self, chunk: _Chunk) -> Fields | None:
         """The fields, if the chunk is regular and has no fault."""

@@ -13,7 +13,8 @@ from gridfactor.io.text.dialect import COMMENT, DOUBTFUL, SEPARATORS, Dialect, H
 def _best_split(path: PathLike, lines: list[str]) -> Dialect:
     """The separator that gives the most lines one number of fields."""
     lines = [line.lstrip("#%") for line in lines if not COMMENT.match(line)]
-    best, most = None, 0
+    best = None
+    most = 0
     for separator in SEPARATORS:
         if not any(separator in line for line in lines) and separator != " ":
             continue
@@ -114,11 +115,14 @@ def sniff(path: PathLike, header: bool | None) -> tuple[Dialect, list[list[str]]
         raise InputError(f"{path}, line {records[0][0] + 1}: an id is missing")
     while header is not False and len(whole) > 2 and _is_over_names(whole[0][1], whole[1][1]):
         del whole[0]
-    (top, first), rest = whole[0], [row for _, row in whole[1:]]
+    top, first = whole[0]
+    rest = [row for _, row in whole[1:]]
     above = [row for number, row in records if number < top]
     names = None
     if header is not False and _omits_row_names(above, first, rest):
-        names, rest, begin = ["", *above[-1]], [first, *rest], top
+        names = ["", *above[-1]]
+        rest = [first, *rest]
+        begin = top
     elif header is None and (header := _is_header(first, rest)) is None:
         raise InputError(
             f"{path}, line {top + 1}: cannot tell whether {dialect.separator.join(first)[:200]!r} "
@@ -128,7 +132,8 @@ def sniff(path: PathLike, header: bool | None) -> tuple[Dialect, list[list[str]]
         below = [number for number, _ in dialect.records(lines, comments=True) if number > top]
         if not any(number > top for number, _ in dialect.records(lines)):
             raise InputError(f"{path} is empty: it has a header and no entries")
-        names, begin = first, below[0]
+        names = first
+        begin = below[0]
         rest = [row for row in rest if row != names] or [["1"] * len(first)]
     else:
         titled = (
@@ -137,7 +142,8 @@ def sniff(path: PathLike, header: bool | None) -> tuple[Dialect, list[list[str]]
             and as_number(above[0][0]) is None
             and records[0][0] + 1 < top
         )
-        rest, begin = [first, *rest], top if titled else records[0][0]
+        rest = [first, *rest]
+        begin = top if titled else records[0][0]
         check_leading_comments(path, dialect, lines[:begin], rest)
     return replace(dialect, start=head.start_of(begin), header=names), rest
 
