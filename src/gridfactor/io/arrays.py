@@ -1,6 +1,7 @@
 """Matrices that are already arrays, dense or compressed, in memory or in a file."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,9 @@ from gridfactor.matrix.block import Block
 from gridfactor.matrix.source import Entries
 from gridfactor.matrix.table import StackedTable, Table
 from gridfactor.matrix.tensor import Unfolding, unfolded
+
+type Runs = Callable[[int], list[tuple[int, int]]]
+"""The ranges to take of so many entries: `runs_of` for all, or `Request.runs` for a rank's."""
 
 
 def _check_real(name: str, shape: tuple[int, ...], dtype: np.dtype, tensor: bool = False) -> None:
@@ -53,26 +57,27 @@ def no_entries(name: str, shape: Any, dtype: np.dtype, request: Request, kind: s
     )
 
 
-def add_coordinates(entries: Entries, rows: Any, columns: Any, data: Any, *turn: int) -> None:
-    """Append entries from arrays that can be sliced: all, or those of (rank, ranks) in turn."""
+def add_coordinates(entries: Entries, rows: Any, columns: Any, data: Any, runs: Runs) -> None:
+    """Append the entries in `runs`, from arrays that can be sliced."""
     if not len(rows) == len(columns) == len(data):
         raise InputError(f"{entries.name} is damaged: its arrays differ in length")
-    for lo, hi in runs_of(len(data), *turn):
+    for lo, hi in runs(len(data)):
         entries.add(rows[lo:hi], columns[lo:hi], data[lo:hi])
 
 
 def add_compressed(
-    entries: Entries, form: str, indptr: Array, indices: Any, data: Any, *turn: int
+    entries: Entries, form: str, indptr: Array, indices: Any, data: Any, runs: Runs
 ) -> None:
     """`add_coordinates`, for rows ("csr") or columns ("csc") that are compressed."""
     indptr = indptr.astype(np.int64)
-    if not Block(indptr, indices, data).has_rows(entries.shape[form == "csc"]):
+    if not Block(indptr, indices, data).has_rows(entries.shape[0 if form == "csr" else 1]):
         raise InputError(f"{entries.name} is damaged: its index pointers do not fit its entries")
-    for lo, hi in runs_of(int(indptr[-1]), *turn):
+    for lo, hi in runs(int(indptr[-1])):
         first, last = np.searchsorted(indptr, [lo, hi - 1], side="right") - 1
         counts = np.diff(indptr[first : last + 2].clip(lo, hi))
         pair = np.repeat(np.arange(first, last + 1, dtype=np.int32), counts), indices[lo:hi]
-        entries.add(pair[form == "csc"], pair[form == "csr"], data[lo:hi])
+        rows, columns = pair if form == "csr" else pair[::-1]
+        entries.add(rows, columns, data[lo:hi])
 
 
 def from_sparse(matrix: Any, request: Request) -> Entries:
@@ -84,10 +89,12 @@ def from_sparse(matrix: Any, request: Request) -> Entries:
             raise InputError(f"each rank's share must have the whole shape, but they have {shapes}")
         entries = no_entries("the matrix", matrix.shape, matrix.dtype, request, "sparse")
         if matrix.format in ("csr", "csc"):
-            add_compressed(entries, matrix.format, matrix.indptr, matrix.indices, matrix.data, 0, 1)
+            add_compressed(
+                entries, matrix.format, matrix.indptr, matrix.indices, matrix.data, runs_of
+            )
         else:
             matrix = matrix.tocoo()
-            add_coordinates(entries, matrix.row, matrix.col, matrix.data, 0, 1)
+            add_coordinates(entries, matrix.row, matrix.col, matrix.data, runs_of)
     return entries
 
 

@@ -177,7 +177,7 @@ def scanning(name: str, request: Request) -> Iterator[None]:
             raise InputError(f"cannot read {name}: {str(error).splitlines()[0]}") from None
 
 
-def scanned_table(
+def _scanned_table(
     name: str, scans: Sequence[pl.LazyFrame], request: Request, kind: str, index: NotedIndex
 ) -> Table:
     """The files' rows as one table, of which each rank reads a range. Collective."""
@@ -192,7 +192,7 @@ def scanned_table(
     return frame_table(name, frame, request, kind, replace(index, numbers=numbers))
 
 
-def scanned_entries(
+def _scanned_entries(
     name: str, scans: dict[str, pl.LazyFrame], request: Request, kind: str
 ) -> Entries:
     """The rows of the named files as entries, which the ranks take in runs, in turn. Collective."""
@@ -212,3 +212,12 @@ def scanned_entries(
             rows = scans[part].select(pl.selectors.by_name(needed)).slice(lo, step).collect()
             taker.add([rows[column] for column in needed], part, lo)
     return taker.entries(format=kind, parts=len(scans))
+
+
+def scanned(
+    name: str, scans: dict[str, pl.LazyFrame], request: Request, kind: str, index: NotedIndex
+) -> Entries | Table:
+    """The named files as entries, unless a table is asked for or they are a pivot. Collective."""
+    if request.layout == "table" or (index.is_pivot and not request.columns):
+        return _scanned_table(name, list(scans.values()), request, kind, index)
+    return _scanned_entries(name, scans, request, kind)

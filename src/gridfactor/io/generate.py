@@ -24,7 +24,7 @@ def _degrees(rng: np.random.Generator, rows: int, total: int, most: int, weights
     """Row lengths from 1 to `most` that follow `weights` and add up to `total`."""
     degrees = np.ones(rows, np.int64)
     while (left := total - degrees.sum()) > 0:
-        room = weights * (degrees < most)
+        room = np.where(degrees < most, weights, 0)
         degrees = np.minimum(degrees + rng.multinomial(left, room / room.sum()), most)
     return degrees
 

@@ -63,4 +63,6 @@ class NotedIndex:
             elif level["name"] is not None or (level["start"], level["step"]) != (0, 1):
                 numbers = range(level["start"], level["stop"], level["step"])
         is_named = any(level.get("name") for level in noted.get("column_indexes", ()))
-        return cls(tuple(columns), numbers, is_named and bool(columns or numbers))
+        return cls(
+            columns=tuple(columns), numbers=numbers, is_pivot=is_named and bool(columns or numbers)
+        )

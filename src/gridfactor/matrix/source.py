@@ -218,7 +218,7 @@ class Entries(Source):
             self,
             shape=self.shape[::-1],
             ids=self.ids[::-1],
-            spread_ids=self.spread_ids and self.spread_ids[::-1],
+            spread_ids=None if self.spread_ids is None else self.spread_ids[::-1],
             batches=batches,
         )
 

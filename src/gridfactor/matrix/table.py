@@ -101,9 +101,9 @@ class Table(Source):
         step = max(1, BATCH // self.shape[1])
         for top in range(lo, hi, step):
             part = np.asarray(self.array[top : min(top + step, hi)])
-            kept = ((part != 0) | keep_zeros) & (
-                part != self.missing if self.missing is not None else True
-            )
+            kept = np.ones_like(part, bool) if keep_zeros else part != 0
+            if self.missing is not None:
+                kept &= part != self.missing
             rows, columns = np.nonzero(kept & (part == part) if skip_nan else kept)
             out.add(rows + (self.first + top), columns, part[rows, columns])
         return out

@@ -63,6 +63,4 @@ def read(found: Found, request: Request) -> Entries | Table:
                 for key, value in partition_of(part, found.name).items()
             )
         index = NotedIndex.of(_pandas_metadata(found.parts[0]))
-    if request.layout == "table" or (index.is_pivot and not request.columns):
-        return frames.scanned_table(found.name, list(scans.values()), request, "arrow", index)
-    return frames.scanned_entries(found.name, scans, request, "arrow")
+    return frames.scanned(found.name, scans, request, "arrow", index)

@@ -37,12 +37,12 @@ def _check_first_line(entries: Entries, first: list[str], count: int) -> None:
     largest = [entries.labels_of(side, np.array([entries.shape[side] - 1]))[0] for side in (0, 1)]
     if isinstance(largest[0], str) or isinstance(largest[1], str):
         return
-    if len(first) == 3 and largest == [int(first[0]), int(first[1])]:
+    m, n = map(int, first[:2])
+    # In a graph, both sides have one list of ids.
+    if len(first) == 3 and largest in ([m, n], [max(m, n)] * 2):
         what = "rows, columns and entries"
-    elif len(first) == 2 and largest[0] == int(first[0]) and largest[1] <= max(map(int, first)):
+    elif len(first) == 2 and largest[0] == m and largest[1] <= max(m, n):
         what = "vertices and edges"
-    elif len(first) == 3 and largest[0] == largest[1] == max(int(first[0]), int(first[1])):
-        what = "rows, columns and entries"  # in a graph, both sides have one list of ids
     else:
         return
     raise InputError(
@@ -84,7 +84,7 @@ def read(found: Found, request: Request) -> Entries:
         for path in paths:
             with request.reading(path):
                 own = dialect if path is first else _for_part(path, dialect, sample)
-            readers.append(Records(path, own, labels, chosen[2:], check))
+            readers.append(Records(path, own, labels=labels, numbers=chosen[2:], check=check))
             for (rows, columns, *times), numbers in readers[-1].read(world, request.pool):
                 values = numbers[:, 0] if chosen[2:] else None
                 collector.add(rows, columns, values, *map(as_times, times))

@@ -1,7 +1,6 @@
 """What is known of an input's files before their format is."""
 
 import functools
-import os
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,11 +20,6 @@ class Found:
     name: str
     layout: str | None = None
     encoding: str | None = None
-
-    @property
-    def is_folder(self) -> bool:
-        """Whether the name is a folder's."""
-        return os.path.isdir(self.name)
 
     @functools.cached_property
     def parts(self) -> list[Path]:

@@ -76,8 +76,9 @@ def _compressed(name: str, node: h5py.Group, request: Request) -> Entries:
     ]
     if len(forms) != 1:
         raise InputError(f"{name}: {node.name} needs an attribute 'format', csr or csc")
-    turn = request.world.rank, request.world.size
-    add_compressed(entries, forms[0], node["indptr"][()], node["indices"], node["data"], *turn)
+    add_compressed(
+        entries, forms[0], node["indptr"][()], node["indices"], node["data"], request.runs
+    )
     return entries
 
 

@@ -53,17 +53,12 @@ def read(found: Found, request: Request) -> Entries | Table:
 
     from gridfactor.io import frames
 
-    is_table = request.layout == "table"
     with frames.scanning(found.name, request):
         scans = {
-            str(part): _scan(part, is_table).with_columns(
+            str(part): _scan(part, is_table=request.layout == "table").with_columns(
                 pl.lit(value, pl.String).alias(key)
                 for key, value in partition_of(part, found.name).items()
             )
             for part in filter(_start, found.parts)
         }
-    if is_table:
-        return frames.scanned_table(
-            found.name, list(scans.values()), request, "json-lines", NotedIndex()
-        )
-    return frames.scanned_entries(found.name, scans, request, "json-lines")
+    return frames.scanned(found.name, scans, request, "json-lines", NotedIndex())

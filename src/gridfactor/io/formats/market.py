@@ -58,15 +58,22 @@ def _header(path: PathLike) -> _Header:
     has_values = is_real or any(len(lines[number].split()) == 3 for number in body[1:2])
     fields = (3 if has_values else 2) if has_coordinates else 1
     count = declared[0] if declared else m * (m + mirror) // 2 if mirror else m * n
-    dialect = Dialect(" ", fields, head.start_of(body[0] + 1))
-    return _Header((m, n), count, has_coordinates, has_values, mirror, dialect)
+    dialect = Dialect(" ", fields=fields, start=head.start_of(body[0] + 1))
+    return _Header(
+        shape=(m, n),
+        count=count,
+        has_coordinates=has_coordinates,
+        has_values=has_values,
+        mirror=mirror,
+        dialect=dialect,
+    )
 
 
 def _array_cells(numbers: Array, m: int, mirror: int) -> tuple[Array, Array]:
     """The cells of an array file's values, which go down each column or its lower part."""
     if not mirror:
         return numbers % m, numbers // m
-    skip = int(mirror < 0)
+    skip = 1 if mirror < 0 else 0  # a skew-symmetric file leaves out the diagonal
     starts = offsets(np.arange(m - skip, 0, -1))
     columns = np.searchsorted(starts, numbers, side="right") - 1
     return numbers - starts[columns] + columns + skip, columns
@@ -103,7 +110,7 @@ def read(found: Found, request: Request) -> Entries:
         )
 
     count = 0
-    sides = np.zeros(2, np.int64)
+    sides = np.zeros(2, np.bool_)  # whether there are entries above the diagonal, and below
     records = Records(path, header.dialect, numbers=range(header.dialect.fields), check=check)
     for _, numbers in records.read(world, request.pool):
         starts = offsets(world.counts(len(numbers))) + count
@@ -117,7 +124,7 @@ def read(found: Found, request: Request) -> Entries:
         values = numbers[:, -1] if header.has_values else np.ones(len(rows))
         batch = Batch.of(rows, columns, values, rule.dtype)
         if mirror:
-            sides += (rows < columns).any(), (rows > columns).any()
+            sides |= (rows < columns).any(), (rows > columns).any()
             image = batch.where(rows != columns)
             image = Batch(image.columns, image.rows, mirror * image.values)
             batch = Batch(*map(np.concatenate, zip(batch, image, strict=True)))

@@ -116,7 +116,9 @@ def read(found: Found, request: Request) -> Entries | Table:
         path = found.binary_file("a MATLAB file")
         if len(found.start) < _VERSION.stop:
             raise InputError(f"cannot read {name}: it is cut short")
-        wanted = request.dataset and request.dataset.replace(".", "/").removeprefix("/")
+        wanted = (
+            None if request.dataset is None else request.dataset.replace(".", "/").removeprefix("/")
+        )
         if found.start[_VERSION] in _VERSION_7_3:
             variables = dict(_variables_7(name, stack.enter_context(left_open(path))))
         else:
@@ -126,6 +128,5 @@ def read(found: Found, request: Request) -> Entries | Table:
             return as_table(name, matrix, request, "matlab")
         request.reserve(name, len(matrix.data))
         entries = no_entries(name, matrix.shape, matrix.data.dtype, request, "matlab")
-        turn = request.world.rank, request.world.size
-        add_compressed(entries, "csc", matrix.indptr[:], matrix.indices, matrix.data, *turn)
+        add_compressed(entries, "csc", matrix.indptr[:], matrix.indices, matrix.data, request.runs)
     return entries

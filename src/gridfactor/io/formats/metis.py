@@ -125,8 +125,7 @@ def _read_graph(name: str, path: TextFile, header: _Header, request: Request) ->
         )
     values = np.asarray(weights) if header.step == 2 else np.ones(len(neighbours), np.int8)
     indptr = offsets(np.asarray(degrees)[:size])
-    turn = request.world.rank, request.world.size
-    add_compressed(entries, "csr", indptr, np.asarray(neighbours) - 1, values, *turn)
+    add_compressed(entries, "csr", indptr, np.asarray(neighbours) - 1, values, request.runs)
     return entries
 
 

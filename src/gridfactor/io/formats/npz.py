@@ -55,20 +55,19 @@ def _sparse(
 ) -> Entries:
     request.allow("a sparse .npz file")
     name = str(path)
-    turn = request.world.rank, request.world.size
     form = arrays["format"].astype(str).item()
     data = member("data")
     entries = no_entries(name, arrays["shape"], data.dtype, request, "npz")
     request.reserve(name, len(data))
     if form in ("csr", "csc"):
-        add_compressed(entries, form, arrays["indptr"], member("indices"), data, *turn)
+        add_compressed(entries, form, arrays["indptr"], member("indices"), data, request.runs)
     elif "row" in arrays:
-        add_coordinates(entries, member("row"), member("col"), data, *turn)
+        add_coordinates(entries, member("row"), member("col"), data, request.runs)
     else:  # the rare forms cannot be sliced
         import scipy.sparse
 
         whole = scipy.sparse.load_npz(path).tocoo()
-        add_coordinates(entries, whole.row, whole.col, whole.data, *turn)
+        add_coordinates(entries, whole.row, whole.col, whole.data, request.runs)
     return entries
 
 

@@ -33,6 +33,4 @@ def read(found: Found, request: Request) -> Entries | Table:
         }
         with open(found.parts[0], "rb") as file:
             index = NotedIndex.of(pl.read_parquet_metadata(file).get("pandas"))
-    if request.layout == "table" or (index.is_pivot and not request.columns):
-        return frames.scanned_table(found.name, list(scans.values()), request, "parquet", index)
-    return frames.scanned_entries(found.name, scans, request, "parquet")
+    return frames.scanned(found.name, scans, request, "parquet", index)

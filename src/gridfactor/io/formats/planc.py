@@ -37,7 +37,9 @@ def _blocks(prefix: str, shape: tuple[int, int] | None) -> list[tuple[Path, rang
         raise InputError("PLANC's block files do not state the matrix's size: give --shape MxN")
     counts = [max(place[side] for place in places) + 1 for side in (0, 1)]
     rows, columns = (
-        offsets([size // count + (part < size % count) for part in range(count)])
+        offsets(
+            [size // count + 1 if part < size % count else size // count for part in range(count)]
+        )
         for size, count in zip(shape, counts, strict=True)
     )
     return [
@@ -104,11 +106,13 @@ def _sparse(name: str, blocks: list[tuple[Path, range, range]], request: Request
         ) -> Fault | None:
             fault = position_fault(fields.numbers, sizes, 0)
             return earliest(
-                fault and (fault[0], f"{fault[1]}. If the text is dense, give --layout table"),
+                None
+                if fault is None
+                else (fault[0], f"{fault[1]}. If the text is dense, give --layout table"),
                 rule.first_fault(fields.numbers[:, 2]),
             )
 
-        records = Records(path, Dialect(" ", 3), numbers=range(3), check=check)
+        records = Records(path, Dialect(" ", fields=3), numbers=range(3), check=check)
         for _, numbers in records.read(world, request.pool):
             i, j, values = numbers.T
             batches.append(Batch.of(i + rows.start, j + columns.start, values, rule.dtype))

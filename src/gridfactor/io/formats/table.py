@@ -45,12 +45,12 @@ def _layout(path: TextFile, request: Request) -> tuple[Dialect, list[str] | None
     if header and len(rows) < 2:
         raise InputError(f"{path} is empty: it has a header and no entries")
     names = [""] * (dialect.fields - len(first)) + first if header else None
-    skip = int(request.takes_as_row_names(names or ["0", "1"], [row[0] for row in body]))
-    end = dialect.fields - all(
-        row[-1] == "" for row in [first, *body]
-    )  # a separator ends each line
+    skip = 1 if request.takes_as_row_names(names or ["0", "1"], [row[0] for row in body]) else 0
+    ends_in_separator = all(row[-1] == "" for row in [first, *body])
+    end = dialect.fields - 1 if ends_in_separator else dialect.fields
     dialect = with_decimal_mark(dialect, [field for row in body[:50] for field in row[skip:]])
-    return replace(dialect, start=rows[header][0]), names and names[skip:end], range(skip, end)
+    dialect = replace(dialect, start=rows[1][0] if header else rows[0][0])
+    return dialect, None if names is None else names[skip:end], range(skip, end)
 
 
 def _as_ids(texts: Array, known: Index | None) -> Array:
@@ -96,7 +96,9 @@ def read(found: Found, request: Request) -> Table:
         dialect, names, fields = _layout(path, request)
 
     def parse(dialect: Dialect, readers: list[Records]) -> tuple[Array, Array]:
-        readers.append(Records(path, dialect, range(fields.start), fields, gaps=True))
+        readers.append(
+            Records(path, dialect, labels=range(fields.start), numbers=fields, gaps=True)
+        )
         return _rows_in_order(request, readers[-1])
 
     cells, rows = with_either_quoting(request.world, dialect, parse)

@@ -82,8 +82,7 @@ def _read_hdf5(found: Found, request: Request) -> Entries:
         data = group["data"]
         request.reserve(name, len(data))
         entries = no_entries(name, group["shape"][()][::-1], data.dtype, request, "10x")
-        turn = request.world.rank, request.world.size
-        add_compressed(entries, "csr", group["indptr"][()], group["indices"], data, *turn)
+        add_compressed(entries, "csr", group["indptr"][()], group["indices"], data, request.runs)
         tally = entries.batches
         names = group["features/name" if "features" in group else "gene_names"][()]
         kinds = [_GENES] * len(names)

@@ -35,7 +35,7 @@ def read(found: Found, request: Request) -> Entries:
         numbers = fields.numbers
         return earliest(position_fault(numbers, (m, n), 1), rule.first_fault(numbers[:, 2]))
 
-    dialect = Dialect(" ", 3, head.start_of(len(head.lines) - 1))
+    dialect = Dialect(" ", fields=3, start=head.start_of(len(head.lines) - 1))
     count = 0
     for _, numbers in Records(path, dialect, numbers=range(3), check=check).read(
         world, request.pool

@@ -66,4 +66,4 @@ def write(grid: Grid, source: Entries | Table, path: PathLike) -> int:
                 part = world.gather(array.astype(kind) if name in ("values", "matrix") else array)
                 write(put, name, length, first, part)
                 first += len(part)
-    return length * (source.shape[1] if isinstance(source, Table) else 1)
+    return length * source.shape[1] if isinstance(source, Table) else length

@@ -158,7 +158,7 @@ class StoredFile:
                     file = stack.enter_context(h5py.File(self._raw, "r"))
                     checksums = Checksums.of(file)
                     self._check(world, checksums, whole)
-            firsts = world.share(checksums and checksums.values[:1].tolist())
+            firsts = world.share(None if checksums is None else checksums.values[:1].tolist())
             if firsts.count(firsts[0]) < world.size:
                 raise InputError(f"{self.path} is not the same file on all ranks")
             yield file

@@ -140,7 +140,8 @@ class Head:
     def of(cls, path: PathLike, count: int = _SAMPLE) -> Head:
         """Read until `count` lines are not comments, or fewer if they are very long."""
         lines: list[str] = []
-        records = size = 0
+        records = 0
+        size = 0
         with (
             open_bytes(path) as raw,
             io.TextIOWrapper(raw, "utf-8", "surrogateescape", newline="") as file,

@@ -61,7 +61,7 @@ def _split(lines: list[str], separator: str) -> Rows:
             records = [row for _, row in dialect.records(lines)]
         rows = [] if None in records else list(filter(None, records))
     widths = Counter(len(row) for row in reversed(rows) if len(row) > 1).most_common(1)
-    usual = [row for row in rows if widths and len(row) >= widths[0][0] and sum(map(bool, row)) > 0]
+    usual = [row for row in rows if widths and len(row) >= widths[0][0] and any(row)]
     return usual if 2 * len(usual) >= len(rows) else []
 
 
@@ -73,7 +73,8 @@ def _id_column(rows: Rows, index: Index, share: float = 0.5) -> int | None:
     """The column with the most of the ids, if it has enough. A frame's index is not one."""
     merits = [
         len(np.setdiff1d(index.find([unguarded(str(row[j])) for row in rows]), [-1]))
-        * (not INDEX.fullmatch(str(name)) or len(rows[0]) == 2)
+        if not INDEX.fullmatch(str(name)) or len(rows[0]) == 2
+        else 0
         for j, name in enumerate(rows[0] if rows else ())
     ]
     enough = merits and max(merits) >= max(1, share * min(len(rows), len(index.ids)))
@@ -160,11 +161,8 @@ def _given(given: Any, index: Index, what: str) -> tuple[str, list[Any] | None, 
             return name, _unguarded(keys, index), texts
         if len(lines) > 2 and all(map(_NUMBER_FIRST.match, lines[1:])):
             raise InputError(f"{name} has a column of numbers, but they are not the model's ids")
-        return (
-            name,
-            None,
-            [line.split("\t")[0].strip() for line in lines[len(lines) == len(index.ids) + 1 :]],
-        )
+        body = lines[1:] if len(lines) == len(index.ids) + 1 else lines  # less a header
+        return name, None, [line.split("\t")[0].strip() for line in body]
     if is_pandas(given) and has_row_names(given) and given.index.name not in given:
         name_of_ids = given.index.name or "_id"
         given = given.set_axis(given.index.to_flat_index()).reset_index(names=name_of_ids)
@@ -197,7 +195,9 @@ def read_texts(given: Any, fitted: Fitted, side: int, what: str = "names") -> tu
     if len(texts) == len(other.ids) != len(index.ids) and (
         keys is None or (other.find(keys) >= 0).all()
     ):
-        raise InputError(f"{name} fits the model's {('columns', 'rows')[side]}: choose that side")
+        raise InputError(
+            f"{name} fits the model's {'columns' if side == 0 else 'rows'}: choose that side"
+        )
     if keys is None and len(texts) != len(index.ids):
         raise InputError(
             f"{name} has neither a column of the model's ids, nor one entry for each of the "

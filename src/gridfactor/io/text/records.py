@@ -158,7 +158,7 @@ class Records:
                 )
                 if world.any(ended):
                     return
-                position = position + world.size * size
+                position += world.size * size
                 carried = tails[-1]
 
     def _parse_quickly(self, chunk: _Chunk) -> Fields | None:

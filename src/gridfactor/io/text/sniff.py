@@ -54,7 +54,7 @@ def _is_header(first: list[str], rest: list[list[str]]) -> bool | None:
     ):
         return False
     recurs = any(field and field in column for field, column in zip(first, columns, strict=False))
-    if sum(map(is_column_name, first)) > recurs:
+    if sum(map(is_column_name, first)) > (1 if recurs else 0):
         return True
 
     def shape(field: str) -> str:
