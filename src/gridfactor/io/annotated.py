@@ -1,7 +1,7 @@
 """AnnData: which names go with which matrix, and objects in memory. It is never imported."""
 
-from collections.abc import Callable, Collection
-from typing import Any
+from collections.abc import Callable, Collection, Iterable
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import xxhash
@@ -14,6 +14,10 @@ from gridfactor.kernels.arrays import Array, offsets
 from gridfactor.matrix.ids import as_text, text_array
 from gridfactor.matrix.source import Entries
 from gridfactor.matrix.table import Table
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from scipy.sparse import sparray
 
 NO_NAME = "nan"  # for a name that is missing, as pandas prints it
 
@@ -46,18 +50,20 @@ def _axes(key: str) -> tuple[str, str | None]:
     return _AXES.get(key) or _AXES[key.partition("/")[0]]
 
 
-def names_of(key: str, index_of: Callable[[str], Any], own: Any) -> tuple[Array, Array | None]:
+def names_of(
+    key: str, index_of: Callable[[str], Iterable[object]], own: Iterable[object] | None
+) -> tuple[Array, Array | None]:
     """The names of a matrix's rows and columns, as text. A data frame has its `own` columns."""
     rows, columns = _axes(key)
     labels = own if columns is None else index_of(columns)
     return _as_texts(index_of(rows)), None if labels is None else _as_texts(labels)
 
 
-def _as_texts(labels: Any) -> Array:
+def _as_texts(labels: Iterable[object]) -> Array:
     return text_array(map(as_text, labels))
 
 
-def _matrix_and_names(data: Any, request: Request) -> tuple[Any, Array, Array | None]:
+def _matrix_and_names(data: Any, request: Request) -> tuple[Array | sparray, Array, Array | None]:
     """The matrix that is asked for, in memory, and the names of this rank's rows and columns."""
     owners = {"X": data, "raw/X": data.raw}
     matrices = {
@@ -74,7 +80,7 @@ def _matrix_and_names(data: Any, request: Request) -> tuple[Any, Array, Array | 
     kind, _, member = key.partition("/")
     matrix = matrices[key] if key in matrices else getattr(data, kind)[member]
 
-    def index_of(frame: str) -> Any:
+    def index_of(frame: str) -> pd.Index:
         index = data.raw.var_names if frame == "raw/var" else getattr(data, f"{frame}_names")
         return index.astype(object).fillna(NO_NAME)
 
@@ -86,7 +92,7 @@ def _matrix_and_names(data: Any, request: Request) -> tuple[Any, Array, Array | 
     return matrix, rows, columns
 
 
-def _stacked(matrix: Any, request: Request) -> Entries:
+def _stacked(matrix: sparray, request: Request) -> Entries:
     """The ranks' sparse matrices, one under another. Collective."""
     world = request.world
     starts = offsets(world.counts(matrix.shape[0]))
@@ -99,7 +105,7 @@ def _stacked(matrix: Any, request: Request) -> Entries:
     return entries
 
 
-def take(data: Any, request: Request) -> Entries | Table:
+def take(data: object, request: Request) -> Entries | Table:
     """Take each rank's object as the next rows. Collective."""
     world = request.world
     with request.reading(_OBJECT):

@@ -1,8 +1,8 @@
 """Matrices that are already arrays, dense or compressed, in memory or in a file."""
 
 import math
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any, Literal, Protocol, SupportsInt
 
 import numpy as np
 
@@ -11,11 +11,29 @@ from gridfactor.io.request import Request, runs_of
 from gridfactor.kernels.arrays import Array, offsets
 from gridfactor.matrix.block import Block
 from gridfactor.matrix.source import Entries
-from gridfactor.matrix.table import StackedTable, Table
+from gridfactor.matrix.table import Sliceable, StackedTable, Table
 from gridfactor.matrix.tensor import Unfolding, unfolded
+
+if TYPE_CHECKING:
+    from scipy.sparse import sparray
 
 type Runs = Callable[[int], list[tuple[int, int]]]
 """The ranges to take of so many entries: `runs_of` for all, or `Request.runs` for a rank's."""
+
+
+class LazyArray(Sliceable, Protocol):
+    """A matrix or a tensor in a file, which is read as it is sliced."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype
+
+
+class _Vector(Protocol):
+    """A flat array, in memory or in a file."""
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, part: slice, /) -> Array: ...
 
 
 def _check_real(name: str, shape: tuple[int, ...], dtype: np.dtype, tensor: bool = False) -> None:
@@ -30,34 +48,38 @@ def _check_real(name: str, shape: tuple[int, ...], dtype: np.dtype, tensor: bool
         raise InputError(f"{name} holds {dtype}; only real numbers can be factorised")
 
 
-def as_table(name: str, array: Any, request: Request, kind: str) -> Table:
+def as_table(name: str, array: Array | LazyArray, request: Request, kind: str) -> Table:
     """A matrix, or if one is asked for a tensor, that every rank can slice."""
     _check_real(name, array.shape or (), array.dtype, request.tensor)
-    array, unfolding = unfolded(array) if request.tensor else (array, None)
+    matrix, unfolding = unfolded(array) if request.tensor else (array, None)
     return Table(
         name=name,
-        shape=unfolding.matrix if unfolding else array.shape,
+        shape=unfolding.matrix if unfolding else (array.shape[0], array.shape[1]),
         rule=request.rule,
         read_as={"format": kind},
-        array=array,
+        array=matrix,
         unfolding=unfolding,
     )
 
 
-def no_entries(name: str, shape: Any, dtype: np.dtype, request: Request, kind: str) -> Entries:
+def no_entries(
+    name: str, shape: Iterable[SupportsInt], dtype: np.dtype, request: Request, kind: str
+) -> Entries:
     """A sparse matrix that is yet to be filled."""
-    shape = tuple(int(size) for size in shape)
-    _check_real(name, shape, dtype)
+    sizes = tuple(map(int, shape))
+    _check_real(name, sizes, dtype)
     return Entries(
         name=name,
-        shape=shape,
+        shape=(sizes[0], sizes[1]),
         rule=request.rule,
         read_as={"format": kind},
         batches=request.batches(),
     )
 
 
-def add_coordinates(entries: Entries, rows: Any, columns: Any, data: Any, runs: Runs) -> None:
+def add_coordinates(
+    entries: Entries, rows: _Vector, columns: _Vector, data: _Vector, runs: Runs
+) -> None:
     """Append the entries in `runs`, from arrays that can be sliced."""
     if not len(rows) == len(columns) == len(data):
         raise InputError(f"{entries.name} is damaged: its arrays differ in length")
@@ -66,7 +88,12 @@ def add_coordinates(entries: Entries, rows: Any, columns: Any, data: Any, runs: 
 
 
 def add_compressed(
-    entries: Entries, form: str, indptr: Array, indices: Any, data: Any, runs: Runs
+    entries: Entries,
+    form: Literal["csr", "csc"],
+    indptr: Array,
+    indices: Any,
+    data: Any,
+    runs: Runs,
 ) -> None:
     """`add_coordinates`, for rows ("csr") or columns ("csc") that are compressed."""
     indptr = indptr.astype(np.int64)
@@ -80,7 +107,7 @@ def add_compressed(
         entries.add(rows, columns, data[lo:hi])
 
 
-def from_sparse(matrix: Any, request: Request) -> Entries:
+def from_sparse(matrix: sparray, request: Request) -> Entries:
     """Take each rank's share of the entries, as a SciPy matrix of the whole shape. Collective."""
     world = request.world
     shapes = world.share([int(size) for size in matrix.shape])

@@ -1,6 +1,6 @@
 """Turning columns of ids, values and times into entries, whatever file they came from."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple, Unpack
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from gridfactor.kernels.arrays import Array
 from gridfactor.kernels.sparse import mark
 from gridfactor.matrix.block import look_up
 from gridfactor.matrix.ids import Index, text_array
-from gridfactor.matrix.source import Batch, Entries, Tally
+from gridfactor.matrix.source import Batch, Entries, ReadAs, Tally
 from gridfactor.matrix.words import Vocabulary, Words
 
 _DIRECT = 1 << 25  # integer ids under this are their own codes
@@ -153,7 +153,7 @@ class Collector:
         return _joined(integers, words) if len(integers) else words
 
     def entries(
-        self, name: str, integers: tuple[bool, bool] = (True, True), **read_as: Any
+        self, name: str, integers: tuple[bool, bool] = (True, True), **read_as: Unpack[ReadAs]
     ) -> Entries:
         """All that was added. Text becomes integers on the sides where it may. Collective.
 

@@ -9,10 +9,10 @@ import re
 import stat
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Buffer, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 from urllib.parse import unquote
 
 from gridfactor.errors import GridfactorError, InputError
@@ -61,7 +61,7 @@ class TextFile:
     __str__ = __fspath__
 
 
-def as_text_files(encoding: str | None, *inputs: Any) -> list[Any]:
+def as_text_files[T](encoding: str | None, *inputs: T) -> list[T | TextFile]:
     """The inputs, of which those that are paths will be read in this encoding."""
     if encoding is None:
         return list(inputs)
@@ -87,10 +87,10 @@ class _Recoded(io.RawIOBase):
     def readable(self) -> bool:
         return True
 
-    def readinto(self, buffer: Any) -> int:
+    def readinto(self, buffer: Buffer) -> int:
         self._left = self._left or self._text.read(1 << 16).encode()
-        count = min(len(buffer), len(self._left))
-        buffer[:count] = self._left[:count]
+        count = min(memoryview(buffer).nbytes, len(self._left))
+        memoryview(buffer)[:count] = self._left[:count]
         self._left = self._left[count:]
         return count
 

@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Unpack
 
 import numpy as np
 import polars as pl
@@ -18,9 +18,12 @@ from gridfactor.io.request import Request
 from gridfactor.io.times import as_times, time_fault
 from gridfactor.kernels.arrays import Array
 from gridfactor.matrix.ids import as_ids, as_text, text_array
-from gridfactor.matrix.source import BATCH, Entries
+from gridfactor.matrix.source import BATCH, Entries, ReadAs
 from gridfactor.matrix.table import Table
 from gridfactor.matrix.words import Words
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 SAMPLE = 100  # rows by which the columns are chosen
 
@@ -29,7 +32,7 @@ class _RowError(ValueError):
     """The number of a row, and what is wrong with it."""
 
 
-def _factorised(column: pl.Series) -> tuple[list[Any], Array]:
+def _factorised(column: pl.Series) -> tuple[list[object], Array]:
     """The distinct values, and each element's place among them."""
     if column.dtype in (pl.String, pl.Categorical, pl.Enum):
         categories = pl.Categories.random()
@@ -38,7 +41,7 @@ def _factorised(column: pl.Series) -> tuple[list[Any], Array]:
     if column.dtype.is_numeric():
         distinct, codes = np.unique(column.to_numpy(), return_inverse=True)
         return distinct.tolist(), codes
-    places: dict[Any, int] = {}
+    places: dict[object, int] = {}
     codes = np.array([places.setdefault(value, len(places)) for value in column.to_list()], int)
     return list(places), codes
 
@@ -78,17 +81,17 @@ def _numbers(name: str, column: pl.Series) -> Array:
 def _times(column: pl.Series) -> Array:
     if column.dtype.is_temporal():
         column = column.cast(pl.Datetime("us")).to_physical().cast(pl.Float64) / 1e6
-    times: Array | Words
-    if column.dtype.is_numeric():
-        times = column.cast(pl.Float64).to_numpy()
-    else:
-        times = Words.of_texts(list(map(as_text, column.to_list())))
+    times = (
+        column.cast(pl.Float64).to_numpy()
+        if column.dtype.is_numeric()
+        else Words.of_texts(map(as_text, column.to_list()))
+    )
     if fault := time_fault(times):
         raise _RowError(*fault)
     return as_times(times)
 
 
-def sample_of(columns: Sequence[Any]) -> list[list[str]]:
+def sample_of(columns: Sequence[pd.Series | pl.Series]) -> list[list[str]]:
     """The first rows of some pandas or polars columns, as text."""
     heads = (column.head(SAMPLE) for column in columns)
     return [
@@ -131,10 +134,12 @@ class FrameEntries:
             raise InputError(f"{part}, row {first + error.args[0]}: {error.args[1]}") from None
         self._collector.add(rows, others, values, times)
 
-    def entries(self, integers: tuple[bool, bool] = (True, True), **read_as: Any) -> Entries:
+    def entries(
+        self, integers: tuple[bool, bool] = (True, True), **read_as: Unpack[ReadAs]
+    ) -> Entries:
         """All that was added. Collective."""
-        columns = [self._names[j] for j in self._chosen]
-        return self._collector.entries(self._name, integers, **read_as, columns=columns)
+        read_as["columns"] = [self._names[j] for j in self._chosen]
+        return self._collector.entries(self._name, integers, **read_as)
 
 
 def frame_table(

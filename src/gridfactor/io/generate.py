@@ -142,7 +142,7 @@ def write_low_rank(
             np.lib.format.write_array_header_1_0(
                 out, {"descr": "<f4", "fortran_order": False, "shape": shape}
             )
-        rows = rng.normal(size=(hi - lo, k)).clip(0) @ h
+        rows: Array = rng.normal(size=(hi - lo, k)).clip(0) @ h
         rows *= np.abs(1 + noise * rng.standard_normal(rows.shape, np.float32))
         return out.getvalue() + rows.astype("<f4").tobytes()
 

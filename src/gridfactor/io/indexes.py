@@ -3,32 +3,35 @@
 import json
 import sys
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, TypeGuard
 
 from gridfactor.kernels.arrays import Array
 from gridfactor.matrix.ids import Index, are_positions, as_ids
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 UNNAMED = "__index_level_0__"  # the column in which an index without a name is stored
 
 
-def is_pandas(data: object) -> bool:
+def is_pandas(data: object) -> TypeGuard[pd.DataFrame]:
     """Whether `data` is a pandas frame."""
     pandas = sys.modules.get("pandas")
     return pandas is not None and isinstance(data, pandas.DataFrame)
 
 
-def is_series(data: object) -> bool:
+def is_series(data: object) -> TypeGuard[pd.Series]:
     """Whether `data` is a pandas Series."""
     pandas = sys.modules.get("pandas")
     return pandas is not None and isinstance(data, pandas.Series)
 
 
-def has_row_names(frame: Any) -> bool:
+def has_row_names(frame: pd.DataFrame | pd.Series) -> bool:
     """Whether the index is more than what is left of the rows' numbers."""
     return frame.index.name is not None or (frame.index.dtype.kind not in "iu" and len(frame) > 0)
 
 
-def axis_ids(axis: Any, known: Index | None) -> Array | None:
+def axis_ids(axis: pd.Index, known: Index | None) -> Array | None:
     """The ids of an index, or None if it only counts from 0.
 
     Pandas makes such an index of any labels that come out as 0, 1, 2, …, so it does hold labels if
@@ -54,7 +57,7 @@ class NotedIndex:
     @classmethod
     def of(cls, metadata: str | bytes | None) -> NotedIndex:
         """From what pandas puts in a schema."""
-        noted: dict[str, Any] = json.loads(metadata or "{}")
+        noted = json.loads(metadata or "{}")
         columns = []
         numbers = None
         for level in noted.get("index_columns", ()):

@@ -1,6 +1,6 @@
 """Inputs that are already in memory. Under MPI each rank gives a share."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,6 +13,10 @@ from gridfactor.io.text.columns import FEW_COLUMNS, are_named_as_entries, is_ent
 from gridfactor.matrix.ids import as_ids, as_text
 from gridfactor.matrix.source import BATCH, Entries
 from gridfactor.matrix.table import Table
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import polars as pl
 
 UNUSABLE = "an object of type "
 _FRAME = "the data frame"
@@ -43,7 +47,7 @@ def form_of(data: Any) -> str:
     return UNUSABLE + type(data).__name__
 
 
-def _as_polars(column: Any) -> Any:
+def _as_polars(column: pd.Series) -> pl.Series:
     """A pandas column as a polars one, without the need for pyarrow."""
     import polars as pl
 
@@ -61,13 +65,12 @@ def _as_polars(column: Any) -> Any:
     return pl.Series(name, [*kinds.to_list(), None], kinds.dtype).gather(codes % (len(kinds) + 1))
 
 
-def _frame_entries(frame: Any, request: Request) -> Entries:
+def _frame_entries(frame: pd.DataFrame | pl.DataFrame, request: Request) -> Entries:
     from gridfactor.io.frames import FrameEntries, sample_of
 
     world = request.world
-    from_pandas = is_pandas(frame)
-    series = [column for _, column in frame.items()] if from_pandas else frame.get_columns()
-    if from_pandas:
+    series = [column for _, column in frame.items()] if is_pandas(frame) else frame.get_columns()
+    if is_pandas(frame):
         levels = [name for name in frame.index.names if is_entry_name(str(name))]
         ids = [frame.index.get_level_values(n).to_series() for n in levels if n not in frame]
         series = series + ids if request.columns or request.usual_columns else ids + series
@@ -77,13 +80,13 @@ def _frame_entries(frame: Any, request: Request) -> Entries:
     with world.agree():
         request.allow("a data frame", "columns")
         is_told = request.columns or request.usual_columns or any(map(is_entry_name, names))
-        if from_pandas and has_row_names(frame) and not is_told:
+        if is_pandas(frame) and has_row_names(frame) and not is_told:
             raise InputError(
                 f"{_FRAME} names its rows, so it may be a table. Give layout='table', or if it "
                 "lists entries, columns=(ROW, COLUMN[, VALUE])"
             )
         taker = FrameEntries(_FRAME, names, sample, request)
-        columns = [_as_polars(series[j]) if from_pandas else series[j] for j in taker.needed]
+        columns = [_as_polars(series[j]) if is_pandas(frame) else series[j] for j in taker.needed]
         # With several ranks a share stays one batch, so that the order of the entries is by rank.
         step = BATCH if world.size == 1 else max(1, len(frame))
         for lo in range(0, len(frame), step):
@@ -92,7 +95,7 @@ def _frame_entries(frame: Any, request: Request) -> Entries:
     return taker.entries((rows, others), format="frame")
 
 
-def _is_pivot(frame: Any) -> bool:
+def _is_pivot(frame: pd.DataFrame) -> bool:
     """Whether a pandas frame's columns stand for things, as those of a pivot or a crosstab do."""
     columns = frame.columns
     if columns.names[-1] is not None and frame.index.names[-1] is not None:
@@ -104,7 +107,7 @@ def _is_pivot(frame: Any) -> bool:
     return len(columns) > FEW_COLUMNS or has_row_names(frame) or not starts_with_ids
 
 
-def _pandas_table(frame: Any, request: Request) -> Entries | Table:
+def _pandas_table(frame: pd.DataFrame, request: Request) -> Entries | Table:
     import pandas as pd
 
     if not request.world.any(has_row_names(frame)) and frame.shape[1] > 1:
@@ -159,7 +162,7 @@ def _frame(frame: Any, request: Request) -> Entries | Table:
     return frame_table(_FRAME, frame, request, "frame", index)
 
 
-def take(data: Any, request: Request) -> Entries | Table:
+def take(data: object, request: Request) -> Entries | Table:
     """This rank's share of a matrix, a frame or an AnnData object. Collective."""
     if is_anndata(data):
         return annotated.take(data, request)

@@ -1,10 +1,11 @@
 """The one way in for every kind of input."""
 
 import os
-from typing import Any
+from typing import TypeGuard
 
 from gridfactor.errors import InputError
 from gridfactor.io import objects
+from gridfactor.io.files import PathLike
 from gridfactor.io.formats import FORMATS
 from gridfactor.io.formats.found import Found
 from gridfactor.io.request import Request
@@ -12,7 +13,7 @@ from gridfactor.matrix.source import Entries
 from gridfactor.matrix.table import Table
 
 
-def is_path(data: Any) -> bool:
+def is_path(data: object) -> TypeGuard[PathLike]:
     """Whether `data` names a file."""
     return isinstance(data, str | os.PathLike)
 
@@ -24,7 +25,7 @@ def _read_files(name: str, request: Request) -> Entries | Table:
     return reader.read(found, request)
 
 
-def read(data: Any, request: Request) -> Entries | Table:
+def read(data: object, request: Request) -> Entries | Table:
     """Read a path, or take this rank's share of a matrix or frame. Collective."""
     forms = request.world.share(os.fspath(data) if is_path(data) else objects.form_of(data))
     if forms.count(forms[0]) < len(forms):

@@ -5,7 +5,7 @@ import math
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Protocol
 
 import numpy as np
 
@@ -22,6 +22,10 @@ Write = Callable[..., None]
 """write(action, *arguments) runs action(file, *arguments) on rank 0. Collective."""
 
 Writer = Callable[[IO[bytes]], object]
+
+
+class _Closable(Protocol):
+    def close(self) -> None: ...
 
 
 def check_output(world: Group, output: PathLike, *inputs: object) -> None:
@@ -46,11 +50,13 @@ def claimed(world: Group, output: PathLike, *inputs: object) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def written_by_root(world: Group, path: PathLike, opener: Callable[[Path], Any]) -> Iterator[Write]:
+def written_by_root(
+    world: Group, path: PathLike, opener: Callable[[Path], _Closable]
+) -> Iterator[Write]:
     """Replace `path` by what is written in this block. Every rank hears of a failure."""
     file = None
 
-    def write(action: Callable[..., object], *arguments: Any) -> None:
+    def write(action: Callable[..., object], *arguments: object) -> None:
         with world.agree(), writing(path):
             if world.rank == 0:
                 action(file, *arguments)
@@ -69,7 +75,7 @@ def written_by_root(world: Group, path: PathLike, opener: Callable[[Path], Any])
         write(lambda _: stack.close())
 
 
-def write_file(world: Group, path: PathLike, action: Callable[..., object], *more: Any) -> None:
+def write_file(world: Group, path: PathLike, action: Callable[..., object], *more: object) -> None:
     """Replace `path` by what action(file, *more) writes to a binary file on rank 0. Collective."""
     with written_by_root(world, path, lambda name: name.open("wb")) as write:
         write(action, *more)

@@ -5,7 +5,7 @@ import io
 import tempfile
 from collections.abc import Iterable
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 import polars as pl
 
@@ -104,8 +104,9 @@ def write_table(world: Group, table: Table, path: PathLike) -> int:
     suffix = table_format(path)
     count = 0
     require_polars("writing a table")
-    opener: Any = _Parquet if suffix == ".parquet" else lambda name: name.open("wb")
-    with written_by_root(world, path, opener) as write:
+    with written_by_root(
+        world, path, _Parquet if suffix == ".parquet" else lambda name: name.open("wb")
+    ) as write:
         for number, frame in enumerate(table):
             if suffix == ".parquet":
                 write(_Parquet.append, frame)

@@ -6,7 +6,6 @@ import re
 import uuid
 from collections import Counter
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 
@@ -58,7 +57,7 @@ def text_array(texts: Iterable[str]) -> Array:
     return np.fromiter(texts, object)
 
 
-def as_ids(labels: Any) -> Array:
+def as_ids(labels: Iterable[object]) -> Array:
     """Labels as int64 if they are all whole numbers, and otherwise as text."""
     if isinstance(labels, np.ndarray) and labels.dtype.kind == "i":
         return labels.astype(np.int64, copy=False)
@@ -68,7 +67,7 @@ def as_ids(labels: Any) -> Array:
     return text_array(map(as_text, labels))
 
 
-def like(known: Array, labels: Any) -> Array:
+def like(known: Array, labels: Iterable[object]) -> Array:
     """`labels` as int64, if they and the known ids all are integers, and otherwise as text."""
     if known.dtype != object:
         if isinstance(labels, np.ndarray) and labels.dtype.kind == "i":
@@ -150,7 +149,7 @@ class Index:
         at = found if places is None else places[found]
         return np.where(ordered[found] == wanted, at, -1).astype(np.int32)
 
-    def find(self, labels: Any) -> Array:
+    def find(self, labels: Iterable[object]) -> Array:
         """The place of each label, or −1. Failing the text `7`, `7.0` will do, and so on."""
         labels = labels if isinstance(labels, np.ndarray) else list(labels)
         wanted = like(self.ids, labels)

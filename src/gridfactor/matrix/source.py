@@ -1,10 +1,11 @@
 """A matrix as it is read, before it is laid out on a grid."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypedDict
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from gridfactor.errors import InputError
 from gridfactor.grid.group import Group
@@ -54,7 +55,7 @@ class Batch(NamedTuple):
     values: Array
 
     @classmethod
-    def of(cls, rows: Any, columns: Any, values: Any, dtype: np.dtype) -> Batch:
+    def of(cls, rows: ArrayLike, columns: ArrayLike, values: ArrayLike, dtype: np.dtype) -> Batch:
         """The entries in the types that the kernels take. Copies only to convert."""
         rows, columns = (np.require(index, np.int32, ["C", "W"]) for index in (rows, columns))
         return cls(rows, columns, np.require(values, dtype, ["C", "W"]))
@@ -106,6 +107,22 @@ class Tally(list[Batch]):
         return np.bincount(rows.clip(max=_LONGEST)), np.bincount(columns.clip(max=_LONGEST))
 
 
+class ReadAs(TypedDict, total=False):
+    """How an input was read. Summaries and converted files store it as JSON."""
+
+    format: str
+    separator: str  # by name, such as "comma"
+    header: bool
+    row_names: bool  # whether a table's first column has ids
+    columns: list[str | int]  # of a list's two ids and any value, by name or position
+    parts: int  # files
+    comments: int  # lines passed over among the entries
+    repeated: int  # labels that were given a suffix
+    other_features: int  # 10x features of other types, which were left out
+    totals: str  # the margins that were taken off a table
+    gaps: bool  # whether the entries are the known cells of a table
+
+
 @dataclass(kw_only=True)
 class Source:
     """`ids` are the labels of the rows and of the columns, or None for a side that has none.
@@ -121,7 +138,7 @@ class Source:
     ids: tuple[Array | None, Array | None] = (None, None)
     spread_ids: tuple[SpreadIds, SpreadIds] | None = None
     listed: bool = False
-    read_as: dict[str, Any] = field(default_factory=dict)
+    read_as: ReadAs = field(default_factory=ReadAs)
     unfolding: Unfolding | None = None  # of the tensor that this matrix is
 
     def __post_init__(self) -> None:
@@ -152,7 +169,9 @@ class Source:
             self.ids = row_ids, row_ids if columns is rows else columns.whole()
             self.spread_ids = None
 
-    def name_sides(self, rows: Any, columns: Any) -> None:
+    def name_sides(
+        self, rows: Collection[object] | None, columns: Collection[object] | None
+    ) -> None:
         """Take labels of any kind, in the matrix's order, as its ids. A side may have None."""
         found: list[Array | None] = [None, None]
         for side, (labels, size) in enumerate(zip((rows, columns), self.shape, strict=True)):
@@ -164,7 +183,7 @@ class Source:
                     self.read_as["repeated"] = self.read_as.get("repeated", 0) + repeats
         self.ids = found[0], found[1]
 
-    def check(self, values: Array, place: Any) -> None:
+    def check(self, values: Array, place: Callable[[int], tuple[int, int]]) -> None:
         """Refuse values that break the rule. `place` turns a flat position into (row, column)."""
         if fault := self.rule.first_fault(values):
             row, column = place(fault[0])

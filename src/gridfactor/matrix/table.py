@@ -1,7 +1,7 @@
 """A dense matrix as it is read, before it is laid out on a grid."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Protocol
 
 import numpy as np
 
@@ -12,11 +12,17 @@ from gridfactor.kernels.arrays import Array, offsets
 from gridfactor.matrix.source import BATCH, Entries, Source
 
 
+class Sliceable(Protocol):
+    """Stands for a matrix that is read a block at a time."""
+
+    def __getitem__(self, part: tuple[slice, slice], /) -> Array: ...
+
+
 @dataclass(kw_only=True)
 class Table(Source):
     """A dense matrix that every rank can slice: an array, a mapped file or an HDF5 dataset."""
 
-    array: Any
+    array: Array | Sliceable
     first: int = 0  # the number of `array`'s first row
     gaps: bool = False  # whether NaN stands for a cell that was left empty
     missing: float | None = None  # a value that stands for that too
@@ -34,8 +40,13 @@ class Table(Source):
         """Check and copy the cells in these rising rows and columns, unless `array` will serve."""
         array = self.array
         shape = len(rows), len(columns)
-        usable = type(array) is np.ndarray and array.dtype == self.rule.dtype
-        if out is None and usable and array.flags.c_contiguous and shape == array.shape:
+        if (
+            out is None
+            and type(array) is np.ndarray
+            and array.dtype == self.rule.dtype
+            and array.flags.c_contiguous
+            and array.shape == shape
+        ):
             out = array
         block = np.empty(shape, self.rule.dtype) if out is None else out
 
@@ -66,7 +77,9 @@ class Table(Source):
 
     def has_gaps(self, world: Group) -> bool:
         """Whether some cell is known to be missing. Collective."""
-        return self.missing is not None or (self.gaps and world.any(np.isnan(self.array).any()))
+        return self.missing is not None or (
+            self.gaps and world.any(np.isnan(self.array[:, :]).any())
+        )
 
     def transposed(self) -> Table:
         """The same cells, with rows and columns swapped."""
@@ -100,7 +113,7 @@ class Table(Source):
         lo, hi = self.own_rows(world)
         step = max(1, BATCH // self.shape[1])
         for top in range(lo, hi, step):
-            part = np.asarray(self.array[top : min(top + step, hi)])
+            part = np.asarray(self.array[top : min(top + step, hi), :])
             kept = np.ones_like(part, bool) if keep_zeros else part != 0
             if self.missing is not None:
                 kept &= part != self.missing
@@ -125,17 +138,17 @@ def _runs(band: Array) -> list[tuple[int, Array]]:
 class StackedTable(Table):
     """A dense matrix of which `array` is only this rank's rows."""
 
+    array: Array
+
     def own_rows(self, world: Group) -> tuple[int, int]:
         return 0, len(self.array)
 
     def whole(self, world: Group) -> Table:
         array = world.allgather(self.array.astype(np.float64) if world.size > 1 else self.array)
-        fields: dict[str, Any] = vars(self) | {"array": array, "first": 0}
-        return Table(**fields)
+        return replace(Table(**vars(self)), array=array, first=0)
 
     def block(self, rows: Axis, columns: Axis, transposed: bool = False) -> Array:
         world = rows.grid.world
-        pool = rows.grid.pool
         wanted = []
         for rank in range(world.size):
             bands = [_band(axis, rank) for axis in (rows, columns)]
@@ -149,7 +162,7 @@ class StackedTable(Table):
         sent = np.empty(sizes.sum(), self.rule.dtype)
         with world.agree():
             for (these, those), part in zip(wanted, np.split(sent, sizes.cumsum()), strict=False):
-                self._read(pool, these, those, part.reshape(len(these), len(those)))
+                self._read(rows.grid.pool, these, those, part.reshape(len(these), len(those)))
         flat = world.alltoall(sent, sizes)
         return flat.reshape(shape[::-1]).T.copy() if transposed else flat.reshape(shape)
 

@@ -30,7 +30,7 @@ class Block(NamedTuple):
             text = self.text.decode()
         except UnicodeDecodeError as error:
             raise self.fault(self.text.count(b"\n", 0, error.start), NOT_UTF8) from None
-        lines = pl.Series("line", [text]).str.split("\n")[0].str.strip_chars_end()
+        lines: pl.Series = pl.Series("line", [text]).str.split("\n")[0].str.strip_chars_end()
         return lines.to_frame("line").lazy().with_row_index("number")
 
     def fault(self, lines_on: int, problem: str) -> InputError:

@@ -12,7 +12,7 @@ from gridfactor.io.store.converted import MARK, VERSION
 from gridfactor.io.store.hdf5 import StoredFile, left_open, read_ids
 from gridfactor.io.store.stored_ids import stored_ids
 from gridfactor.kernels.arrays import Array
-from gridfactor.matrix.source import Entries
+from gridfactor.matrix.source import Entries, ReadAs
 from gridfactor.matrix.spread_ids import SpreadIds, packed
 from gridfactor.matrix.table import Table
 
@@ -40,9 +40,11 @@ def read(found: Found, request: Request) -> Entries | Table:
         if (version := file.attrs[MARK]) > VERSION:
             raise InputError(f"{name} has format version {version}: it needs a newer gridfactor")
         request.allow("a converted file", "missing", timed="times" in file)
-        read_as = json.loads(file.attrs["read_as"])
-        read_as = {key: read_as[key] for key in ("columns", "gaps") if key in read_as}
-        read_as = {"format": "converted"} | read_as
+        original = json.loads(file.attrs["read_as"])
+        read_as = ReadAs(format="converted")
+        for key in ("columns", "gaps"):
+            if key in original:
+                read_as[key] = original[key]
         is_spread = request.leaves_ids_spread and "columns" in read_as and not request.graph
         ids_in = stored_ids if is_spread else read_ids
         row_ids, column_ids = (

@@ -1,6 +1,6 @@
 """AnnData's .h5ad, in the layouts of all its versions."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import h5py
 import numpy as np
@@ -17,18 +17,21 @@ from gridfactor.matrix.ids import as_text
 from gridfactor.matrix.source import Entries
 from gridfactor.matrix.table import Table
 
+if TYPE_CHECKING:
+    from h5py._hl.dataset import FieldsWrapper
 
-def _encoding(node: Any) -> tuple[str, str]:
+
+def _encoding(node: h5py.HLObject) -> tuple[str, str]:
     kind, version = (node.attrs.get(f"encoding-{key}", "") for key in ("type", "version"))
     return as_text(kind), as_text(version)
 
 
-def _numbered(group: h5py.Group, names: str, prefix: str) -> list[tuple[str, Any]]:
+def _numbered(group: h5py.Group, names: str, prefix: str) -> list[tuple[str, h5py.HLObject]]:
     """The members of a group that numbers them and lists their names, as compat="0.14" does."""
     return [(name, group[f"{prefix}_{j}"]) for j, name in enumerate(group[names].asstr()[()])]
 
 
-def _members(node: Any) -> dict[str, Any]:
+def _members(node: h5py.HLObject) -> dict[str, h5py.HLObject | FieldsWrapper]:
     """What a mapping such as `layers` holds."""
     if isinstance(node, h5py.Dataset):  # before anndata 0.7, a compound
         return {name: node.fields(name) for name in node.dtype.names or ()}
@@ -37,13 +40,13 @@ def _members(node: Any) -> dict[str, Any]:
     return dict(node)
 
 
-def _values(node: Any, missing: Any) -> Array:
+def _values(node: h5py.HLObject, missing: str | float) -> Array:
     """A column of a data frame, with `missing` in its gaps."""
     if isinstance(node, h5py.Dataset):
         if "categories" not in node.attrs:
             values: Array = node[()]
             return values
-        codes = node[()]  # anndata 0.7 refers to the categories
+        codes: Array = node[()]  # anndata 0.7 refers to the categories
         categories = node.parent[node.attrs["categories"]]
     elif "codes" in node:
         codes = node["codes"][()]
@@ -54,7 +57,7 @@ def _values(node: Any, missing: Any) -> Array:
     return np.append(_values(categories, missing).astype(object), missing)[codes]
 
 
-def _frame(group: h5py.Group) -> tuple[Any, list[tuple[str, Any]]]:
+def _frame(group: h5py.Group) -> tuple[h5py.HLObject, list[tuple[str, h5py.HLObject]]]:
     """A data frame's index, and its columns with their names."""
     if "df:index" in group.attrs:
         columns = _numbered(group, "columns", "column")
@@ -64,7 +67,7 @@ def _frame(group: h5py.Group) -> tuple[Any, list[tuple[str, Any]]]:
     return group[group.attrs.get("_index", "_index")], [(name, group[name]) for name in names]
 
 
-def _node(file: h5py.File, path: str) -> Any:
+def _node(file: h5py.File, path: str) -> h5py.HLObject | None:
     """What is at a path, or None. Before anndata 0.7, raw/X was raw.X."""
     return file.get(path, file.get(path.replace("/", ".")))
 
@@ -79,7 +82,7 @@ def _index(name: str, file: h5py.File, path: str) -> Array:
     return index
 
 
-def _matrices(file: h5py.File) -> dict[str, Any]:
+def _matrices(file: h5py.File) -> dict[str, h5py.HLObject | FieldsWrapper]:
     nodes = {key: _node(file, key) for key in ("X", "raw/X")}
     found = {
         key: node
@@ -92,7 +95,9 @@ def _matrices(file: h5py.File) -> dict[str, Any]:
     return found
 
 
-def _read_matrix(name: str, node: Any, request: Request) -> tuple[Entries | Table, Any]:
+def _read_matrix(
+    name: str, node: h5py.HLObject | FieldsWrapper, request: Request
+) -> tuple[Entries | Table, list[str] | None]:
     """A matrix, and if it is a data frame, the names of its columns."""
     if not isinstance(node, h5py.Group | h5py.Dataset):  # a field of a compound
         return as_table(name, node[()], request, "anndata"), None

@@ -1,8 +1,9 @@
 """A matrix in any HDF5 file: a dataset, or a group of compressed rows or columns."""
 
-from typing import Any
+from typing import Literal
 
 import h5py
+import numpy as np
 
 from gridfactor.errors import InputError
 from gridfactor.io.arrays import add_compressed, as_table, no_entries
@@ -10,11 +11,14 @@ from gridfactor.io.files import reading
 from gridfactor.io.formats.found import Found
 from gridfactor.io.request import Request
 from gridfactor.io.store.hdf5 import left_open
+from gridfactor.kernels.arrays import Array
 from gridfactor.matrix.source import Entries
 from gridfactor.matrix.table import Table
 
+_FORMS: tuple[Literal["csr", "csc"], ...] = "csr", "csc"
 
-class _Dataset:
+
+class LazyDataset:
     """An HDF5 dataset whose damaged chunks are reported as bad input."""
 
     def __init__(self, name: str, dataset: h5py.Dataset) -> None:
@@ -23,16 +27,18 @@ class _Dataset:
         self.shape = dataset.shape
         self.dtype = dataset.dtype
 
-    def __getitem__(self, part: Any) -> Any:
+    def __getitem__(self, part: tuple[slice, ...]) -> Array:
         with reading(self._name):
-            return self._dataset[part]
+            return np.asarray(self._dataset[part])
 
 
-def _is_compressed(node: Any) -> bool:
+def _is_compressed(node: h5py.HLObject) -> bool:
     return isinstance(node, h5py.Group) and {"data", "indices", "indptr"} <= set(node)
 
 
-def find_matrix(name: str, file: h5py.File, wanted: str | None, tensor: bool) -> Any:
+def find_matrix(
+    name: str, file: h5py.File, wanted: str | None, tensor: bool
+) -> h5py.Dataset | h5py.Group:
     """The dataset or group that is wanted, or else the only one that could be."""
     if (
         wanted
@@ -60,7 +66,7 @@ def dense_table(name: str, dataset: h5py.Dataset, request: Request) -> Table:
         raise InputError(
             f"{name}: {dataset.name} is virtual, so a moved source would read as zeros"
         )
-    return as_table(name, _Dataset(name, dataset), request, "hdf5")
+    return as_table(name, LazyDataset(name, dataset), request, "hdf5")
 
 
 def _compressed(name: str, node: h5py.Group, request: Request) -> Entries:
@@ -71,8 +77,8 @@ def _compressed(name: str, node: h5py.Group, request: Request) -> Entries:
         raise InputError(f"{name}: {node.name} has no shape, as a dataset or as an attribute")
     entries = no_entries(name, shape, node["data"].dtype, request, "hdf5")
     stated = str([node.attrs.get(key) for key in ("format", "encoding-type", "h5sparse_format")])
-    forms = [f for f in ("csr", "csc") if f in stated] or [
-        f for f, size in zip(("csr", "csc"), shape, strict=True) if len(node["indptr"]) == size + 1
+    forms = [f for f in _FORMS if f in stated] or [
+        f for f, size in zip(_FORMS, shape, strict=True) if len(node["indptr"]) == size + 1
     ]
     if len(forms) != 1:
         raise InputError(f"{name}: {node.name} needs an attribute 'format', csr or csc")
@@ -82,7 +88,7 @@ def _compressed(name: str, node: h5py.Group, request: Request) -> Entries:
     return entries
 
 
-def read_node(name: str, node: Any, request: Request) -> Entries | Table:
+def read_node(name: str, node: h5py.Dataset | h5py.Group, request: Request) -> Entries | Table:
     """Open a dataset, or read this rank's part of a group. Not collective."""
     if isinstance(node, h5py.Dataset):
         return dense_table(name, node, request)

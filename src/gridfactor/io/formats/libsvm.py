@@ -7,7 +7,7 @@ that count alike then line up, whichever columns each happens to use.
 import io
 import itertools
 import re
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -20,6 +20,9 @@ from gridfactor.io.request import Request
 from gridfactor.kernels.arrays import offsets
 from gridfactor.matrix.ids import are_positions
 from gridfactor.matrix.source import Entries
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_matrix
 
 _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 _TARGETS = re.compile(rf"{_NUMBER}(?:,{_NUMBER})*")
@@ -45,14 +48,14 @@ def _could_be_a_list(rows: list[list[str]]) -> bool:
     )
 
 
-def _load(text: bytes) -> Any:
+def _load(text: bytes) -> csr_matrix:
     from sklearn.datasets import load_svmlight_file
 
     return load_svmlight_file(io.BytesIO(text), zero_based=True, multilabel=True)[0]
 
 
-def _parse(block: Block) -> Any:
-    """The block's rows, as a SciPy matrix."""
+def _parse(block: Block) -> csr_matrix:
+    """The block's rows."""
     try:
         return _load(block.text)
     except ValueError, OverflowError:

@@ -5,20 +5,24 @@ import math
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import h5py
 import numpy as np
 
 from gridfactor.errors import InputError
 from gridfactor.io.arrays import add_compressed, as_table, no_entries
-from gridfactor.io.files import reading
 from gridfactor.io.formats.found import Found
+from gridfactor.io.formats.hdf5 import LazyDataset
 from gridfactor.io.request import Request
 from gridfactor.io.store.hdf5 import left_open
+from gridfactor.kernels.arrays import Array
 from gridfactor.matrix.ids import as_text
 from gridfactor.matrix.source import Entries
 from gridfactor.matrix.table import Table
+
+if TYPE_CHECKING:
+    from scipy.sparse import csc_array
 
 _NUMERIC = re.compile(r"double|single|logical|u?int(8|16|32|64)")
 _VERSION = slice(124, 128)  # the end of the header, which also gives the byte order
@@ -26,19 +30,16 @@ _VERSION_5 = b"\0\1IM", b"\1\0MI"
 _VERSION_7_3 = b"\0\2IM", b"\2\0MI"
 
 
-class _Dense:
+class _Dense(LazyDataset):
     """An array of version 7.3, which HDF5 holds with its axes reversed."""
 
     def __init__(self, name: str, dataset: h5py.Dataset) -> None:
-        self._name = name
-        self._dataset = dataset
+        super().__init__(name, dataset)
         self.shape = dataset.shape[::-1]
-        self.dtype = dataset.dtype
 
-    def __getitem__(self, part: slice | tuple[slice, ...]) -> Any:
-        slices = part if isinstance(part, tuple) else (part,)
-        with reading(self._name):
-            return self._dataset[..., *slices[::-1]].T
+    def __getitem__(self, part: tuple[slice, ...]) -> Array:
+        """`part` has a slice for every axis."""
+        return super().__getitem__(part[::-1]).T
 
 
 class _Sparse:
@@ -52,7 +53,10 @@ class _Sparse:
         self.shape = int(group.attrs["MATLAB_sparse"]), len(self.indptr) - 1
 
 
-def _variables_7(name: str, group: h5py.Group) -> Iterator[tuple[str, Any]]:
+type _Variable = Array | csc_array | _Dense | _Sparse
+
+
+def _variables_7(name: str, group: h5py.Group) -> Iterator[tuple[str, _Variable]]:
     for node in group.values():
         kind = as_text(node.attrs.get("MATLAB_class", ""))
         if kind == "struct" and isinstance(node, h5py.Group):
@@ -62,7 +66,7 @@ def _variables_7(name: str, group: h5py.Group) -> Iterator[tuple[str, Any]]:
             yield node.name[1:], _Sparse(node) if is_sparse else _Dense(name, node)
 
 
-def _numeric_parts(key: str, value: Any) -> Iterator[tuple[str, Any]]:
+def _numeric_parts(key: str, value: object) -> Iterator[tuple[str, _Variable]]:
     """A variable that SciPy has loaded if it is numeric, or such fields of a struct."""
     if hasattr(value, "tocsc"):
         yield key, value.tocsc()
@@ -73,7 +77,7 @@ def _numeric_parts(key: str, value: Any) -> Iterator[tuple[str, Any]]:
             yield from _numeric_parts(f"{key}/{field}", value[field].item())
 
 
-def _variables_5(path: Path, wanted: str | None) -> Iterator[tuple[str, Any]]:
+def _variables_5(path: Path, wanted: str | None) -> Iterator[tuple[str, _Variable]]:
     import scipy.io
 
     try:
@@ -87,7 +91,9 @@ def _variables_5(path: Path, wanted: str | None) -> Iterator[tuple[str, Any]]:
         yield from _numeric_parts(key, loaded[key])
 
 
-def _choose(name: str, variables: dict[str, Any], wanted: str | None, tensor: bool) -> Any:
+def _choose(
+    name: str, variables: dict[str, _Variable], wanted: str | None, tensor: bool
+) -> _Variable:
     if wanted in variables:
         return variables[wanted]
     arrays = [key for key, value in variables.items() if math.prod(value.shape) > 1]
@@ -124,7 +130,7 @@ def read(found: Found, request: Request) -> Entries | Table:
         else:
             variables = dict(_variables_5(path, wanted))
         matrix = _choose(name, variables, wanted, request.tensor)
-        if not hasattr(matrix, "indptr"):
+        if isinstance(matrix, np.ndarray | _Dense):
             return as_table(name, matrix, request, "matlab")
         request.reserve(name, len(matrix.data))
         entries = no_entries(name, matrix.shape, matrix.data.dtype, request, "matlab")

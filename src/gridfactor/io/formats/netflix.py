@@ -103,5 +103,5 @@ def read(found: Found, request: Request) -> Entries:
                 frame["rating"].to_numpy() if has_values else None,
                 frame["date"].to_numpy() if is_timed else None,
             )
-    columns = ["user", "movie", "rating"] if has_values else ["user", "movie"]
+    columns: list[str | int] = ["user", "movie", "rating"] if has_values else ["user", "movie"]
     return collector.entries(found.name, format="netflix", columns=columns, parts=len(paths))

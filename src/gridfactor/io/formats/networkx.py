@@ -81,5 +81,5 @@ def read(found: Found, request: Request) -> Entries:
             sources, targets, weights = pl.concat(_parse(block, request.rule) for block in blocks)
             has_weights |= weights.count() > 0
             collector.add(_labels(sources), _labels(targets), weights.fill_null(1).to_numpy())
-    columns = [0, 1, "weight"] if request.world.any(has_weights) else [0, 1]
+    columns: list[str | int] = [0, 1, "weight"] if request.world.any(has_weights) else [0, 1]
     return collector.entries(found.name, format="networkx", columns=columns, parts=len(found.parts))

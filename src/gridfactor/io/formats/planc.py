@@ -25,7 +25,8 @@ from gridfactor.matrix.table import Table
 def _blocks(prefix: str, shape: tuple[int, int] | None) -> list[tuple[Path, range, range]]:
     """Each file with its rows and columns: the one file, or the blocks `<prefix><i>_<j>`."""
     if os.path.isfile(prefix):
-        return [(Path(prefix), *(range(size) for size in shape or (MOST_ROWS, MOST_ROWS)))]  # type: ignore[list-item]
+        m, n = shape or (MOST_ROWS, MOST_ROWS)
+        return [(Path(prefix), range(m), range(n))]
     matches = (
         re.fullmatch(r"(\d+)_(\d+)", name[len(prefix) :])
         for name in glob.glob(glob.escape(prefix) + "*_*")
@@ -95,7 +96,6 @@ def _is_dense_text(path: Path, shape: tuple[int, int] | None) -> bool:
 
 
 def _sparse(name: str, blocks: list[tuple[Path, range, range]], request: Request) -> Entries:
-    world = request.world
     rule = request.rule
     shape = request.shape
     batches = [] if shape is None else request.batches()
@@ -113,14 +113,13 @@ def _sparse(name: str, blocks: list[tuple[Path, range, range]], request: Request
             )
 
         records = Records(path, Dialect(" ", fields=3), numbers=range(3), check=check)
-        for _, numbers in records.read(world, request.pool):
+        for _, numbers in records.read(request.world, request.pool):
             i, j, values = numbers.T
             batches.append(Batch.of(i + rows.start, j + columns.start, values, rule.dtype))
     m, n = shape or (
-        1 + int(world.max(max(b[side].max(initial=-1) for b in batches))) for side in (0, 1)
+        1 + int(request.world.max(max(b[side].max(initial=-1) for b in batches))) for side in (0, 1)
     )
-    read_as = {"format": "planc"}
-    return Entries(name=name, shape=(m, n), rule=rule, read_as=read_as, batches=batches)
+    return Entries(name=name, shape=(m, n), rule=rule, read_as={"format": "planc"}, batches=batches)
 
 
 def recognises(found: Found) -> bool:

@@ -6,7 +6,6 @@ import re
 from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import h5py
 import numpy as np
@@ -42,7 +41,11 @@ def _choose(name: str, samples: Collection[str], wanted: str | None) -> tuple[st
 
 
 def _label(
-    entries: Entries, barcodes: Any, names: Any, kinds: list[str], wanted: str | None
+    entries: Entries,
+    barcodes: Collection[object],
+    names: Collection[object],
+    kinds: list[str],
+    wanted: str | None,
 ) -> None:
     """Name the cells and the features, and keep one type of those: by default the genes."""
     if len(names) != entries.shape[1] or len(kinds) != len(names):

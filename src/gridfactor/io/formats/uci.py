@@ -21,8 +21,6 @@ def recognises(found: Found) -> bool:
 def read(found: Found, request: Request) -> Entries:
     """Documents as rows. Each rank parses its own chunks."""
     name = found.name
-    world = request.world
-    rule = request.rule
     m, n, promised = map(int, found.lines[:3])
     with request.reading(name):
         request.allow("a UCI bag of words", "encoding")
@@ -33,16 +31,19 @@ def read(found: Found, request: Request) -> Entries:
 
     def check(fields: Fields) -> Fault | None:
         numbers = fields.numbers
-        return earliest(position_fault(numbers, (m, n), 1), rule.first_fault(numbers[:, 2]))
+        return earliest(position_fault(numbers, (m, n), 1), request.rule.first_fault(numbers[:, 2]))
 
-    dialect = Dialect(" ", fields=3, start=head.start_of(len(head.lines) - 1))
+    records = Records(
+        path,
+        Dialect(" ", fields=3, start=head.start_of(len(head.lines) - 1)),
+        numbers=range(3),
+        check=check,
+    )
     count = 0
-    for _, numbers in Records(path, dialect, numbers=range(3), check=check).read(
-        world, request.pool
-    ):
+    for _, numbers in records.read(request.world, request.pool):
         rows, columns, values = numbers.T
-        entries.batches.append(Batch.of(rows - 1, columns - 1, values, rule.dtype))
+        entries.batches.append(Batch.of(rows - 1, columns - 1, values, request.rule.dtype))
         count += len(numbers)
-    if (count := world.count(count)) != promised:
+    if (count := request.world.count(count)) != promised:
         raise InputError(f"{name} has {count} entries, where its UCI header promises {promised}")
     return entries

@@ -30,17 +30,18 @@ def write(grid: Grid, source: Entries | Table, path: PathLike) -> int:
     `grid` has one column. Returns the number of values.
     """
     world = grid.world
-    runs = dict[str, list[Array]]()
     if isinstance(source, Table):
         rows, columns = (Axis(grid, side, cut(source.shape[side], grid)) for side in (0, 1))
         block = source.block(rows, columns)
         kind = _narrowest(grid, [block])
         parts = 1 + source.shape[0] * source.shape[1] // (world.size << 22)
-        runs["matrix"] = [
-            part if rank == world.rank else part[:0]
-            for rank in range(world.size)
-            for part in np.array_split(block, parts)
-        ]
+        runs = {
+            "matrix": [
+                part if rank == world.rank else part[:0]
+                for rank in range(world.size)
+                for part in np.array_split(block, parts)
+            ]
+        }
     else:
         source.pad_batches(world)
         runs = dict(

@@ -3,9 +3,8 @@
 import contextlib
 import io
 import os
-from collections.abc import Iterator
+from collections.abc import Buffer, Iterator
 from pathlib import Path
-from typing import Any
 
 import h5py
 import numpy as np
@@ -28,14 +27,14 @@ class _Disk(io.FileIO):
 
     failure: OSError | None = None
 
-    def write(self, data: Any) -> int:
+    def write(self, data: Buffer) -> int:
         left = memoryview(data).cast("B")
         try:
             while left and not self.failure:
                 left = left[super().write(left) :]
         except OSError as error:
             self.failure = error.with_traceback(None)
-        return len(data)
+        return memoryview(data).nbytes
 
     def truncate(self, size: int | None = None) -> int:
         try:
@@ -49,7 +48,7 @@ class _Disk(io.FileIO):
             raise self.failure
 
 
-class NewFile(h5py.File):
+class NewFile(h5py.File):  # type: ignore[misc]  # h5py has no stubs
     """A new file, without the locks that fail on NFS and Lustre, whose datasets can be mapped.
 
     It gets its checksums on closing.
@@ -84,7 +83,7 @@ def put(file: NewFile, name: str, length: int, first: int, rows: Array) -> None:
 
 def read_ids(stored: h5py.Dataset) -> Array:
     """Integers, or text."""
-    return stored.asstr()[()] if stored.dtype.kind in "OS" else stored[()]
+    return np.asarray(stored.asstr()[()] if stored.dtype.kind in "OS" else stored[()])
 
 
 def open_any(path: PathLike) -> h5py.File:
@@ -184,5 +183,5 @@ class StoredFile:
         """A dataset's numbers where they lie: in memory, or on disk until they are used."""
         start = dataset.id.get_offset()
         if start is None or start % dataset.dtype.itemsize or not dataset.size:
-            return dataset[()]
+            return np.asarray(dataset[()])
         return np.ndarray(dataset.shape, dataset.dtype, self._bytes, start)

@@ -178,8 +178,9 @@ class _Guess:
         )
 
     def _label(self, *these: int) -> str:
-        names = self.names
-        return " and ".join(f"column {names[j]!r}" if names else f"column {j}" for j in these)
+        return " and ".join(
+            f"column {self.names[j]!r}" if self.names else f"column {j}" for j in these
+        )
 
     def _numbers(self, j: int) -> list[float]:
         return [x for row in self.sample if (x := as_number(row[j])) is not None]

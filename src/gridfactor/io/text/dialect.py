@@ -5,7 +5,6 @@ import io
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from gridfactor.errors import InputError
 from gridfactor.io.files import PathLike, open_bytes
@@ -113,9 +112,12 @@ class Dialect:
                     line = "#" if COMMENT.match(line) else line  # its quotes mean nothing
                 yield line
 
-        quoting: Any = csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE
         reader = csv.reader(
-            feed(), delimiter=delimiter, quoting=quoting, skipinitialspace=True, strict=True
+            feed(),
+            delimiter=delimiter,
+            quoting=csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE,
+            skipinitialspace=True,
+            strict=True,
         )
         try:
             for raw in reader:

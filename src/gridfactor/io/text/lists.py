@@ -3,9 +3,9 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -22,7 +22,7 @@ from gridfactor.io.text.dialect import SEPARATORS, Dialect, all_lines
 from gridfactor.kernels.arrays import Array
 from gridfactor.matrix.ids import Index, are_positions, is_no_match, no_match, text_array
 
-Rows = list[list[Any]]
+type _What = Literal["names", "labels"]
 
 _TEXT_COLUMN = {
     "names": re.compile(r"(.*[ _-])?(title|name|term|word)", re.IGNORECASE),
@@ -35,7 +35,7 @@ _TEXT_COLUMN = {
 _NUMBER_FIRST = re.compile(r'"?[-+]?\d[-+\d.eE]*"?[,;\t|]')
 
 
-def is_mapping(given: Any) -> bool:
+def is_mapping(given: object) -> bool:
     """Whether `given` has values by id, and is not a list of ids such as a frame's column."""
     if not is_series(given):
         return hasattr(given, "items") and not is_pandas(given)
@@ -48,10 +48,10 @@ def _lines(path: PathLike) -> list[str]:
         return all_lines(path)
 
 
-def _split(lines: list[str], separator: str) -> Rows:
+def _split(lines: list[str], separator: str) -> list[list[str]]:
     """The records of the usual width, or none if most lines are not such records."""
     if separator == " ":  # all after the first blank is one field
-        rows: Rows = [
+        rows = [
             line.strip().split(None, 1) for line in lines if line.strip() and line[0] not in "#%"
         ]
     else:
@@ -69,7 +69,7 @@ def _unguarded(texts: list[str], index: Index) -> list[str]:
     return list(without_guards(Group(), text_array(texts), index))
 
 
-def _id_column(rows: Rows, index: Index, share: float = 0.5) -> int | None:
+def _id_column(rows: Sequence[Sequence[object]], index: Index, share: float = 0.5) -> int | None:
     """The column with the most of the ids, if it has enough. A frame's index is not one."""
     merits = [
         len(np.setdiff1d(index.find([unguarded(str(row[j])) for row in rows]), [-1]))
@@ -81,7 +81,9 @@ def _id_column(rows: Rows, index: Index, share: float = 0.5) -> int | None:
     return merits.index(max(merits)) if enough else None
 
 
-def _keyed(lines: list[str], index: Index, share: float = 0.5) -> tuple[Rows, int] | None:
+def _keyed(
+    lines: list[str], index: Index, share: float = 0.5
+) -> tuple[list[list[str]], int] | None:
     """The lines as records, and their column of ids, if any separator gives that."""
     for separator in SEPARATORS:
         if any(separator in line for line in lines[:50]):
@@ -91,7 +93,7 @@ def _keyed(lines: list[str], index: Index, share: float = 0.5) -> tuple[Rows, in
     return None
 
 
-def read_ids(given: Any, index: Index) -> list[Any]:
+def read_ids(given: Any, index: Index) -> list[object]:
     """A list of ids: as it is, or from a file of one on each line or of a table with a header."""
     if hasattr(given, "columns"):
         given = given[given.columns[0]]
@@ -107,7 +109,7 @@ def read_ids(given: Any, index: Index) -> list[Any]:
         and any(map(is_column_name, re.split(r"[,;\t]|$", lines[0].replace('"', ""))))
     )
     if named and (keyed := _keyed(lines, index, share=0)):
-        return _unguarded([row[keyed[1]] for row in keyed[0][1:]], index)
+        return list(_unguarded([row[keyed[1]] for row in keyed[0][1:]], index))
     firsts = [
         re.split(r"[,;\t]", line)[0].strip('"')
         for line, ok in zip(found, known, strict=True)
@@ -115,12 +117,12 @@ def read_ids(given: Any, index: Index) -> list[Any]:
     ]
     if len(found) < len(lines) or (index.find(firsts) >= 0).any():
         raise InputError(f"{given} must have one id on each line, or be a table with a header")
-    return found[1:] if named or (found[:1] == ["id"] and not known[0]) else found
+    return list(found[1:] if named or (found[:1] == ["id"] and not known[0]) else found)
 
 
-def _pairs(
-    name: str, rows: Rows, column: int, index: Index, what: str
-) -> tuple[list[Any], list[Any]]:
+def _pairs[T](
+    name: str, rows: list[list[T]], column: int, index: Index, what: _What
+) -> tuple[list[T], list[T]]:
     """The ids and the texts of records, less any titles and header."""
     header = None
     while (
@@ -128,11 +130,9 @@ def _pairs(
         and index.find([rows[0][column], unguarded(str(rows[0][column]))]).max() < 0
         and not re.search(r"\d$", str(rows[0][column]))
     ):
-        header = rows[0]
+        header = list(map(str, rows[0]))
         rows = rows[1:]
-        if any(
-            _TEXT_COLUMN[what].fullmatch(str(word)) or is_column_name(str(word)) for word in header
-        ):
+        if any(_TEXT_COLUMN[what].fullmatch(word) or is_column_name(word) for word in header):
             break
     others = [j for j in range(len(rows[0])) if j != column and any(row[j] != "" for row in rows)]
     others = [j for j in others if not (header and INDEX.fullmatch(header[j]))]
@@ -144,7 +144,9 @@ def _pairs(
     return [row[column] for row in rows], [row[choice[0]] for row in rows]
 
 
-def _given(given: Any, index: Index, what: str) -> tuple[str, list[Any] | None, list[Any]]:
+def _given(
+    given: Any, index: Index, what: _What
+) -> tuple[str, Sequence[object] | None, Sequence[object]]:
     """The input's name, its ids unless it goes by order, and its texts."""
     name = str(given) if isinstance(given, str | os.PathLike) else f"the input for the {what}"
     if isinstance(given, str | os.PathLike):
@@ -182,7 +184,9 @@ def _given(given: Any, index: Index, what: str) -> tuple[str, list[Any] | None, 
     return name, None, list(given)
 
 
-def read_texts(given: Any, fitted: Fitted, side: int, what: str = "names") -> tuple[Array, int]:
+def read_texts(
+    given: object, fitted: Fitted, side: int, what: _What = "names"
+) -> tuple[Array, int]:
     """A name or label for each id of a side (None where it has none), and how many were strangers.
 
     They come by id from a mapping, a frame or a file of records; or in the ids' order from a
