@@ -1,6 +1,6 @@
 """Turning columns of ids, values and times into entries, whatever file they came from."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple, Unpack
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from gridfactor.kernels.arrays import Array
 from gridfactor.kernels.sparse import mark
 from gridfactor.matrix.block import look_up
 from gridfactor.matrix.ids import Index, text_array
-from gridfactor.matrix.source import Batch, Entries, Tally
+from gridfactor.matrix.source import Batch, Entries, ReadAs, Tally
 from gridfactor.matrix.words import Vocabulary, Words
 
 _DIRECT = 1 << 25  # integer ids under this are their own codes
@@ -133,7 +133,8 @@ class Collector:
 
     def _labels(self, name: str, side: int, may_be_integers: bool) -> Array | Words:
         """This rank's labels of one side, in the type that all ranks' have. Collective."""
-        world, known = self._request.world, self._request.known[side]
+        world = self._request.world
+        known = self._request.known[side]
         integers, words = self._sides[side].take_labels()
         if not world.any(words.size):
             return integers
@@ -152,13 +153,14 @@ class Collector:
         return _joined(integers, words) if len(integers) else words
 
     def entries(
-        self, name: str, integers: tuple[bool, bool] = (True, True), **read_as: Any
+        self, name: str, integers: tuple[bool, bool] = (True, True), **read_as: Unpack[ReadAs]
     ) -> Entries:
         """All that was added. Text becomes integers on the sides where it may. Collective.
 
         `read_as` has at least the `format`, and the names of the `columns` that were read.
         """
-        request, batches = self._request, self._batches
+        request = self._request
+        batches = self._batches
         labels = [self._labels(name, side, integers[side]) for side in (0, 1)]
         if request.graph:
             row_ids, both = number_ids(request.world, _joined(*labels))

@@ -1,10 +1,11 @@
 """A matrix as it is read, before it is laid out on a grid."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypedDict
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from gridfactor.errors import InputError
 from gridfactor.grid.group import Group
@@ -54,7 +55,7 @@ class Batch(NamedTuple):
     values: Array
 
     @classmethod
-    def of(cls, rows: Any, columns: Any, values: Any, dtype: np.dtype) -> Batch:
+    def of(cls, rows: ArrayLike, columns: ArrayLike, values: ArrayLike, dtype: np.dtype) -> Batch:
         """The entries in the types that the kernels take. Copies only to convert."""
         rows, columns = (np.require(index, np.int32, ["C", "W"]) for index in (rows, columns))
         return cls(rows, columns, np.require(values, dtype, ["C", "W"]))
@@ -93,7 +94,8 @@ class Tally(list[Batch]):
     def transposed(self) -> Tally:
         """The same counts, with rows and columns swapped."""
         other = Tally()
-        other.entries, other._counts = self.entries, self._counts[::-1]
+        other.entries = self.entries
+        other._counts = self._counts[::-1]
         return other
 
     def lengths(self, both_ways: bool) -> tuple[Array, Array]:
@@ -103,6 +105,22 @@ class Tally(list[Batch]):
             size = max(len(rows), len(columns))
             rows = columns = np.add(*(np.pad(c, (0, size - len(c))) for c in self._counts))
         return np.bincount(rows.clip(max=_LONGEST)), np.bincount(columns.clip(max=_LONGEST))
+
+
+class ReadAs(TypedDict, total=False):
+    """How an input was read. Summaries and converted files store it as JSON."""
+
+    format: str
+    separator: str  # by name, such as "comma"
+    header: bool
+    row_names: bool  # whether a table's first column has ids
+    columns: list[str | int]  # of a list's two ids and any value, by name or position
+    parts: int  # files
+    comments: int  # lines passed over among the entries
+    repeated: int  # labels that were given a suffix
+    other_features: int  # 10x features of other types, which were left out
+    totals: str  # the margins that were taken off a table
+    gaps: bool  # whether the entries are the known cells of a table
 
 
 @dataclass(kw_only=True)
@@ -120,7 +138,7 @@ class Source:
     ids: tuple[Array | None, Array | None] = (None, None)
     spread_ids: tuple[SpreadIds, SpreadIds] | None = None
     listed: bool = False
-    read_as: dict[str, Any] = field(default_factory=dict)
+    read_as: ReadAs = field(default_factory=ReadAs)
     unfolding: Unfolding | None = None  # of the tensor that this matrix is
 
     def __post_init__(self) -> None:
@@ -151,7 +169,9 @@ class Source:
             self.ids = row_ids, row_ids if columns is rows else columns.whole()
             self.spread_ids = None
 
-    def name_sides(self, rows: Any, columns: Any) -> None:
+    def name_sides(
+        self, rows: Collection[object] | None, columns: Collection[object] | None
+    ) -> None:
         """Take labels of any kind, in the matrix's order, as its ids. A side may have None."""
         found: list[Array | None] = [None, None]
         for side, (labels, size) in enumerate(zip((rows, columns), self.shape, strict=True)):
@@ -163,7 +183,7 @@ class Source:
                     self.read_as["repeated"] = self.read_as.get("repeated", 0) + repeats
         self.ids = found[0], found[1]
 
-    def check(self, values: Array, place: Any) -> None:
+    def check(self, values: Array, place: Callable[[int], tuple[int, int]]) -> None:
         """Refuse values that break the rule. `place` turns a flat position into (row, column)."""
         if fault := self.rule.first_fault(values):
             row, column = place(fault[0])
@@ -171,7 +191,8 @@ class Source:
                 raise InputError(
                     f"{self.name}, cell {self.unfolding.cell(row, column)}: {fault[1]}"
                 )
-            row, column = self.labels(0)[row], self.labels(1)[column]
+            row = self.labels(0)[row]
+            column = self.labels(1)[column]
             raise InputError(f"{self.name}, row {row}, column {column}: {fault[1]}")
 
 
@@ -216,7 +237,7 @@ class Entries(Source):
             self,
             shape=self.shape[::-1],
             ids=self.ids[::-1],
-            spread_ids=self.spread_ids and self.spread_ids[::-1],
+            spread_ids=None if self.spread_ids is None else self.spread_ids[::-1],
             batches=batches,
         )
 
@@ -224,7 +245,8 @@ class Entries(Source):
         """Take other ids, among which row i is rows[i] and column j is columns[j]."""
         for number, (i, j, values) in enumerate(self.batches):
             self.batches[number] = Batch(rows[i], columns[j], values)
-        self.ids, self.shape = ids, (len(ids[0]), len(ids[1]))
+        self.ids = ids
+        self.shape = len(ids[0]), len(ids[1])
 
     def join_sides(self) -> None:
         """Give the rows and the columns one list of ids, as a graph has."""
@@ -235,4 +257,5 @@ class Entries(Source):
         """Make `ids` the columns. Column j becomes places[j], or is dropped if that is −1."""
         renamed = (batch._replace(columns=places[batch.columns]) for batch in self.batches)
         self.batches = [batch.where(batch.columns >= 0) for batch in renamed]
-        self.ids, self.shape = (self.ids[0], ids), (self.shape[0], len(ids))
+        self.ids = self.ids[0], ids
+        self.shape = self.shape[0], len(ids)

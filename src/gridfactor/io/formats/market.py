@@ -58,15 +58,22 @@ def _header(path: PathLike) -> _Header:
     has_values = is_real or any(len(lines[number].split()) == 3 for number in body[1:2])
     fields = (3 if has_values else 2) if has_coordinates else 1
     count = declared[0] if declared else m * (m + mirror) // 2 if mirror else m * n
-    dialect = Dialect(" ", fields, head.start_of(body[0] + 1))
-    return _Header((m, n), count, has_coordinates, has_values, mirror, dialect)
+    dialect = Dialect(" ", fields=fields, start=head.start_of(body[0] + 1))
+    return _Header(
+        shape=(m, n),
+        count=count,
+        has_coordinates=has_coordinates,
+        has_values=has_values,
+        mirror=mirror,
+        dialect=dialect,
+    )
 
 
 def _array_cells(numbers: Array, m: int, mirror: int) -> tuple[Array, Array]:
     """The cells of an array file's values, which go down each column or its lower part."""
     if not mirror:
         return numbers % m, numbers // m
-    skip = int(mirror < 0)
+    skip = 1 if mirror < 0 else 0  # a skew-symmetric file leaves out the diagonal
     starts = offsets(np.arange(m - skip, 0, -1))
     columns = np.searchsorted(starts, numbers, side="right") - 1
     return numbers - starts[columns] + columns + skip, columns
@@ -78,7 +85,8 @@ def recognises(found: Found) -> bool:
 
 def read(found: Found, request: Request) -> Entries:
     """Each rank parses its own chunks."""
-    world, rule = request.world, request.rule
+    world = request.world
+    rule = request.rule
     with request.reading(found.name):
         request.allow("a Matrix Market file", "encoding")
         path = found.text_file("a Matrix Market file")
@@ -101,20 +109,22 @@ def read(found: Found, request: Request) -> Entries:
             rule.first_fault(-values) if header.has_values and mirror < 0 else None,
         )
 
-    count, sides = 0, np.zeros(2, np.int64)
+    count = 0
+    sides = np.zeros(2, np.bool_)  # whether there are entries above the diagonal, and below
     records = Records(path, header.dialect, numbers=range(header.dialect.fields), check=check)
     for _, numbers in records.read(world, request.pool):
         starts = offsets(world.counts(len(numbers))) + count
         count = int(starts[-1])
         if header.has_coordinates:
-            rows, columns = numbers[:, 0] - 1, numbers[:, 1] - 1
+            rows = numbers[:, 0] - 1
+            columns = numbers[:, 1] - 1
         else:
             mine = np.arange(starts[world.rank], starts[world.rank + 1])
             rows, columns = _array_cells(mine, header.shape[0], mirror)
         values = numbers[:, -1] if header.has_values else np.ones(len(rows))
         batch = Batch.of(rows, columns, values, rule.dtype)
         if mirror:
-            sides += (rows < columns).any(), (rows > columns).any()
+            sides |= (rows < columns).any(), (rows > columns).any()
             image = batch.where(rows != columns)
             image = Batch(image.columns, image.rows, mirror * image.values)
             batch = Batch(*map(np.concatenate, zip(batch, image, strict=True)))

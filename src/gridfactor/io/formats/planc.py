@@ -25,7 +25,8 @@ from gridfactor.matrix.table import Table
 def _blocks(prefix: str, shape: tuple[int, int] | None) -> list[tuple[Path, range, range]]:
     """Each file with its rows and columns: the one file, or the blocks `<prefix><i>_<j>`."""
     if os.path.isfile(prefix):
-        return [(Path(prefix), *(range(size) for size in shape or (MOST_ROWS, MOST_ROWS)))]  # type: ignore[list-item]
+        m, n = shape or (MOST_ROWS, MOST_ROWS)
+        return [(Path(prefix), range(m), range(n))]
     matches = (
         re.fullmatch(r"(\d+)_(\d+)", name[len(prefix) :])
         for name in glob.glob(glob.escape(prefix) + "*_*")
@@ -37,7 +38,9 @@ def _blocks(prefix: str, shape: tuple[int, int] | None) -> list[tuple[Path, rang
         raise InputError("PLANC's block files do not state the matrix's size: give --shape MxN")
     counts = [max(place[side] for place in places) + 1 for side in (0, 1)]
     rows, columns = (
-        offsets([size // count + (part < size % count) for part in range(count)])
+        offsets(
+            [size // count + 1 if part < size % count else size // count for part in range(count)]
+        )
         for size, count in zip(shape, counts, strict=True)
     )
     return [
@@ -93,7 +96,8 @@ def _is_dense_text(path: Path, shape: tuple[int, int] | None) -> bool:
 
 
 def _sparse(name: str, blocks: list[tuple[Path, range, range]], request: Request) -> Entries:
-    world, rule, shape = request.world, request.rule, request.shape
+    rule = request.rule
+    shape = request.shape
     batches = [] if shape is None else request.batches()
     for path, rows, columns in blocks:
 
@@ -102,19 +106,20 @@ def _sparse(name: str, blocks: list[tuple[Path, range, range]], request: Request
         ) -> Fault | None:
             fault = position_fault(fields.numbers, sizes, 0)
             return earliest(
-                fault and (fault[0], f"{fault[1]}. If the text is dense, give --layout table"),
+                None
+                if fault is None
+                else (fault[0], f"{fault[1]}. If the text is dense, give --layout table"),
                 rule.first_fault(fields.numbers[:, 2]),
             )
 
-        records = Records(path, Dialect(" ", 3), numbers=range(3), check=check)
-        for _, numbers in records.read(world, request.pool):
+        records = Records(path, Dialect(" ", fields=3), numbers=range(3), check=check)
+        for _, numbers in records.read(request.world, request.pool):
             i, j, values = numbers.T
             batches.append(Batch.of(i + rows.start, j + columns.start, values, rule.dtype))
     m, n = shape or (
-        1 + int(world.max(max(b[side].max(initial=-1) for b in batches))) for side in (0, 1)
+        1 + int(request.world.max(max(b[side].max(initial=-1) for b in batches))) for side in (0, 1)
     )
-    read_as = {"format": "planc"}
-    return Entries(name=name, shape=(m, n), rule=rule, read_as=read_as, batches=batches)
+    return Entries(name=name, shape=(m, n), rule=rule, read_as={"format": "planc"}, batches=batches)
 
 
 def recognises(found: Found) -> bool:
@@ -123,7 +128,8 @@ def recognises(found: Found) -> bool:
 
 def read(found: Found, request: Request) -> Entries | Table:
     """Read column-major float64, or text: `row column value` from 0, dense, or Matrix Market."""
-    name, shape = found.name, request.shape
+    name = found.name
+    shape = request.shape
     with request.reading(name):
         if request.tensor:
             return _tensor(name, request)

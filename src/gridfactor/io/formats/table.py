@@ -26,7 +26,8 @@ def _layout(path: TextFile, request: Request) -> tuple[Dialect, list[str] | None
     """The dialect, the columns' names if there are any, and which fields hold numbers."""
     dialect, rows = sniff_table(path)
     header = request.header
-    (_, first), body = rows[0], [row for _, row in rows[1:]] or [rows[0][1]]
+    _, first = rows[0]
+    body = [row for _, row in rows[1:]] or [rows[0][1]]
     if header is None:
         unnamed_corner = first[0] == "" and all(row[0] for row in body)
         header = len(first) < dialect.fields or unnamed_corner or any(map(is_word, first[1:]))
@@ -44,12 +45,12 @@ def _layout(path: TextFile, request: Request) -> tuple[Dialect, list[str] | None
     if header and len(rows) < 2:
         raise InputError(f"{path} is empty: it has a header and no entries")
     names = [""] * (dialect.fields - len(first)) + first if header else None
-    skip = int(request.takes_as_row_names(names or ["0", "1"], [row[0] for row in body]))
-    end = dialect.fields - all(
-        row[-1] == "" for row in [first, *body]
-    )  # a separator ends each line
+    skip = 1 if request.takes_as_row_names(names or ["0", "1"], [row[0] for row in body]) else 0
+    ends_in_separator = all(row[-1] == "" for row in [first, *body])
+    end = dialect.fields - 1 if ends_in_separator else dialect.fields
     dialect = with_decimal_mark(dialect, [field for row in body[:50] for field in row[skip:]])
-    return replace(dialect, start=rows[header][0]), names and names[skip:end], range(skip, end)
+    dialect = replace(dialect, start=rows[1][0] if header else rows[0][0])
+    return dialect, None if names is None else names[skip:end], range(skip, end)
 
 
 def _as_ids(texts: Array, known: Index | None) -> Array:
@@ -61,7 +62,10 @@ def _as_ids(texts: Array, known: Index | None) -> Array:
 def _rows_in_order(request: Request, records: Records) -> tuple[Array, Array]:
     """This rank's range of the rows, and any names of those. Collective."""
     world = request.world
-    chunks, numbers, names, m = [], [], [], 0
+    chunks = []
+    numbers = []
+    names = []
+    m = 0
     for labels, cells in records.read(world, request.pool):
         starts = offsets(world.counts(len(cells))) + m
         m = int(starts[-1])
@@ -70,7 +74,8 @@ def _rows_in_order(request: Request, records: Records) -> tuple[Array, Array]:
         for column in labels:
             texts = column.texts() if isinstance(column, Words) else map(str, column.tolist())
             names += allgather_ids(world, text_array(texts)).tolist()
-    cells, places = np.concatenate(chunks), np.concatenate(numbers)
+    cells = np.concatenate(chunks)
+    places = np.concatenate(numbers)
     cuts = m * np.arange(world.size + 1) // world.size
     if world.size > 1:
         counts = np.diff(np.searchsorted(places, cuts))
@@ -91,7 +96,9 @@ def read(found: Found, request: Request) -> Table:
         dialect, names, fields = _layout(path, request)
 
     def parse(dialect: Dialect, readers: list[Records]) -> tuple[Array, Array]:
-        readers.append(Records(path, dialect, range(fields.start), fields, gaps=True))
+        readers.append(
+            Records(path, dialect, labels=range(fields.start), numbers=fields, gaps=True)
+        )
         return _rows_in_order(request, readers[-1])
 
     cells, rows = with_either_quoting(request.world, dialect, parse)

@@ -6,7 +6,6 @@ import re
 from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import h5py
 import numpy as np
@@ -42,7 +41,11 @@ def _choose(name: str, samples: Collection[str], wanted: str | None) -> tuple[st
 
 
 def _label(
-    entries: Entries, barcodes: Any, names: Any, kinds: list[str], wanted: str | None
+    entries: Entries,
+    barcodes: Collection[object],
+    names: Collection[object],
+    kinds: list[str],
+    wanted: str | None,
 ) -> None:
     """Name the cells and the features, and keep one type of those: by default the genes."""
     if len(names) != entries.shape[1] or len(kinds) != len(names):
@@ -82,8 +85,7 @@ def _read_hdf5(found: Found, request: Request) -> Entries:
         data = group["data"]
         request.reserve(name, len(data))
         entries = no_entries(name, group["shape"][()][::-1], data.dtype, request, "10x")
-        turn = request.world.rank, request.world.size
-        add_compressed(entries, "csr", group["indptr"][()], group["indices"], data, *turn)
+        add_compressed(entries, "csr", group["indptr"][()], group["indices"], data, request.runs)
         tally = entries.batches
         names = group["features/name" if "features" in group else "gene_names"][()]
         kinds = [_GENES] * len(names)

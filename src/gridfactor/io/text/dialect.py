@@ -5,7 +5,6 @@ import io
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from gridfactor.errors import InputError
 from gridfactor.io.files import PathLike, open_bytes
@@ -101,23 +100,29 @@ class Dialect:
             lines = [line.replace("::", delimiter) for line in lines]
         elif delimiter == " ":
             lines = [line.replace("\t", " ").strip() + "\n" for line in lines]
-        at_start, first = True, 0
+        at_start = True
+        first = 0
 
         def feed() -> Iterator[str]:
             nonlocal at_start, first
             for number, line in enumerate(lines):
                 if at_start:
-                    first, at_start = number, False
+                    first = number
+                    at_start = False
                     line = "#" if COMMENT.match(line) else line  # its quotes mean nothing
                 yield line
 
-        quoting: Any = csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE
         reader = csv.reader(
-            feed(), delimiter=delimiter, quoting=quoting, skipinitialspace=True, strict=True
+            feed(),
+            delimiter=delimiter,
+            quoting=csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE,
+            skipinitialspace=True,
+            strict=True,
         )
         try:
             for raw in reader:
-                at_start, row = True, [field.strip() for field in raw]
+                at_start = True
+                row = [field.strip() for field in raw]
                 if not any(row) or row == self.header:
                     continue
                 if comments or not is_comment(lines[first], row, self.fields):
@@ -137,7 +142,8 @@ class Head:
     def of(cls, path: PathLike, count: int = _SAMPLE) -> Head:
         """Read until `count` lines are not comments, or fewer if they are very long."""
         lines: list[str] = []
-        records = size = 0
+        records = 0
+        size = 0
         with (
             open_bytes(path) as raw,
             io.TextIOWrapper(raw, "utf-8", "surrogateescape", newline="") as file,
