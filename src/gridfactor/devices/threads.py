@@ -28,7 +28,8 @@ class ThreadPool:
     """
 
     def __init__(self, size: int = 1, memory: float = math.inf) -> None:
-        self.size, self.memory = size, memory
+        self.size = size
+        self.memory = memory
         self._executor = ThreadPoolExecutor(max(1, size - 1))
         self._chore: tuple[int, Callable[[], object]] | None = None
 
@@ -104,7 +105,8 @@ class ThreadPool:
 
         An entry touches `cost` numbers, and a row costs as much as `by_row` entries besides.
         """
-        ends, rows = indptr.data, range(len(indptr))
+        ends = indptr.data
+        rows = range(len(indptr))
 
         def work_before(row: int) -> int:
             return ends[row] + by_row * row

@@ -25,8 +25,11 @@ class Axis:
     """
 
     def __init__(self, grid: Grid, side: int, pieces: Pieces) -> None:
-        self.grid, self.side, self.pieces = grid, side, pieces
-        self.size, self.owned = pieces.size, pieces.owned
+        self.grid = grid
+        self.side = side
+        self.pieces = pieces
+        self.size = pieces.size
+        self.owned = pieces.owned
         self.group = (grid.along_row, grid.along_column)[side]
         self.counts = pieces.sizes[self.peers(grid.world.rank)]
         self._buffer = arrays.zeros(0, 0, np.float32)

@@ -18,7 +18,8 @@ class Clock:
     def _switch(self, phase: str) -> None:
         now = time.perf_counter()
         self.seconds[self._phase] += now - self._since
-        self._phase, self._since = phase, now
+        self._phase = phase
+        self._since = now
 
     @contextlib.contextmanager
     def __call__(self, phase: str) -> Iterator[None]:

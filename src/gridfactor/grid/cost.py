@@ -147,7 +147,8 @@ class Cost:
 
     def from_other_hosts(self, grid: Shape, ranks_on_host: int) -> float:
         """A rank's part of the bytes that come to its host. A halo's row comes there once."""
-        ranks, rows = math.prod(grid), 0.0
+        ranks = math.prod(grid)
+        rows = 0.0
         if ranks <= ranks_on_host:
             return 0
         for side, bands, parts, times in self._trips(grid):
@@ -163,8 +164,11 @@ class Cost:
 
     def memory(self, grid: Shape) -> float:
         """The most bytes in use at once."""
-        ranks, demand, factors = math.prod(grid), self.demand, 0.0
-        panels, packed = self.panels(grid), 0.0
+        ranks = math.prod(grid)
+        demand = self.demand
+        factors = 0.0
+        panels = self.panels(grid)
+        packed = 0.0
         for side, (own, other) in enumerate(self._bands(grid)):
             owned = self.shape[side] * self.row / ranks
             factors += owned * demand.copies / (1 + self.graph)
@@ -199,10 +203,11 @@ class Cost:
 
     def computing(self, grid: Shape, core: Core) -> float:
         """The seconds that one core takes over a rank's iteration, outside its exchanges."""
-        lines, total = self.row / LINE, 0.0
+        lines = self.row / LINE
         rate = core.multiply_adds * 4 / self.itemsize
         near = (1 + lines) / (1 + GATHERED_LINES) / core.entries_in_cache
         far = (4 + lines) / (4 + GATHERED_LINES) / core.entries_in_memory
+        total = 0.0
         for side, (bands, parts) in enumerate(self._bands(grid)):
             demand = self._demand_of(side)
             # Each pass over split rows reads and writes a whole panel on every rank.

@@ -17,7 +17,8 @@ if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
 
 # The most bytes in one call. Libraries refuse counts past 2³¹, and copy what they sum or sort.
-PIECE, GATHERED = 1 << 25, 1 << 30
+PIECE = 1 << 25
+GATHERED = 1 << 30
 _POLLS = 4  # at a time, since each moves a message on by only one step of its protocol
 MESSAGE = 1 << 20  # the same, between two ranks
 
@@ -133,7 +134,9 @@ class Group:
         """The elementwise sum, max or min over the ranks. It overwrites an array of that type."""
         total: Array = np.asarray(array, dtype, order="C")
         if self.size > 1:
-            flat, step, mpi = total.reshape(-1), max(1, PIECE // total.itemsize), _mpi()
+            flat = total.reshape(-1)
+            step = max(1, PIECE // total.itemsize)
+            mpi = _mpi()
             with self._exchanging(2 * total.nbytes * (1 - 1 / self.size)):
                 for lo in range(0, len(flat), step):
                     self.comm.Allreduce(
@@ -228,7 +231,8 @@ class Group:
 
         MPI moves data only within its calls, so the block calls what this yields now and then.
         """
-        mpi, requests = _mpi(), []
+        mpi = _mpi()
+        requests = []
         step = max(1, MESSAGE // _row_bytes(sent))
         with self._exchanging(max(sent.nbytes, received.nbytes)):
             for start, array, counts in (

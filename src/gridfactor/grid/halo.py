@@ -61,7 +61,9 @@ class Halo(Axis):
         del self._touched
 
     def _make_panel(self) -> Array:
-        group, starts, count = self.group, offsets(self.counts), len(self.owned)
+        group = self.group
+        starts = offsets(self.counts)
+        count = len(self.owned)
 
         def owners_of(places: Array) -> Array:
             return np.searchsorted(starts, places, side="right") - 1
@@ -117,7 +119,8 @@ class Halo(Axis):
 
     @contextlib.contextmanager
     def _fetching(self, stage: _Stage, source: Array, panel: Array) -> Iterator[None]:
-        device, packed = self.grid.device, self._room(stage, source)
+        device = self.grid.device
+        packed = self._room(stage, source)
         with self.grid.clock("exchange"):
             if source.ndim == 1:
                 packed[:] = source[stage.sent]
@@ -133,7 +136,8 @@ class Halo(Axis):
 
     @contextlib.contextmanager
     def _summing(self, stage: _Stage, partial: Array, target: Array) -> Iterator[None]:
-        device, packed = self.grid.device, self._room(stage, partial)
+        device = self.grid.device
+        packed = self._room(stage, partial)
         with self._swapping(
             partial[stage.received], stage.received_counts, packed, stage.sent_counts
         ):
@@ -141,7 +145,8 @@ class Halo(Axis):
         with self.grid.clock("exchange"):
             # A rank sends a row once, so one rank's rows can be added in any order.
             for first, end in pairwise(np.unique(offsets(stage.sent_counts)).tolist()):
-                sums, places = packed[first:end], stage.sent[first:end]
+                sums = packed[first:end]
+                places = stage.sent[first:end]
                 if partial.ndim == 1:
                     target[places] += sums
                 else:

@@ -43,7 +43,8 @@ def _mpi() -> Any:
     """mpi4py's module, with the library loaded. That does not start it."""
     import mpi4py
 
-    mpi4py.rc.initialize, mpi4py.rc.finalize = False, True
+    mpi4py.rc.initialize = False
+    mpi4py.rc.finalize = True
     try:
         with warnings.catch_warnings(action="ignore"):  # of a mismatch, which `connect` explains
             from mpi4py import MPI

@@ -18,7 +18,8 @@ def allowance(ranks_on_host: int) -> float:
 def require(needed: float, allowed: float, what: str, gpu: str = "") -> None:
     """Refuse a job whose least need on this rank is more than is allowed."""
     if needed > allowed:
-        where, more = (f" free on its {gpu}", "GPUs") if gpu else ("", "nodes")
+        where = f" free on its {gpu}" if gpu else ""
+        more = "GPUs" if gpu else "nodes"
         raise InputError(
             f"{what} needs at least {needed / 1e9:,.1f} GB in each rank, which has "
             f"{allowed / 1e9:,.1f} GB{where}. Use more {more}, a smaller k, or fewer entries"

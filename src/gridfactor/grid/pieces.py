@@ -53,7 +53,8 @@ def _turns(world: Group, falling: Array) -> Array:
 
 def _to_lightest(degrees: Array, hands: int) -> Array:
     """For each row in turn, the hand that has the fewest entries so far."""
-    loads, chosen = [(0, hand) for hand in range(hands)], []
+    loads = [(0, hand) for hand in range(hands)]
+    chosen = []
     for degree in degrees.tolist():
         load, hand = loads[0]
         heapq.heapreplace(loads, (load + degree + 1, hand))
@@ -69,7 +70,9 @@ def deal(degrees: Array, grid: Grid) -> Pieces:
     round. It runs along the grid's diagonals, so that the heaviest rows fall in different bands on
     both axes.
     """
-    world, (rows, columns), size = grid.world, grid.shape, grid.world.size
+    world = grid.world
+    size = world.size
+    rows, columns = grid.shape
     order = np.argsort(-degrees, kind="stable").astype(np.int32)
     if size == 1:
         return Pieces.of(world, order)

@@ -16,7 +16,8 @@ def _bit(key: int) -> Any:
 @inline
 def _count(word: Any) -> Any:
     """The bits that are set. LLVM knows this sum of ever wider fields as one instruction."""
-    pairs, nibbles = np.uint64(0x5555555555555555), np.uint64(0x3333333333333333)
+    pairs = np.uint64(0x5555555555555555)
+    nibbles = np.uint64(0x3333333333333333)
     word -= (word >> np.uint64(1)) & pairs
     word = (word & nibbles) + ((word >> np.uint64(2)) & nibbles)
     word = (word + (word >> np.uint64(4))) & np.uint64(0x0F0F0F0F0F0F0F0F)

@@ -23,11 +23,13 @@ def _solve_lanes(a: Array, v: Array, d: Array, n: int, tile: Lanes) -> None:
     for i in range(n):
         mine = i * (i + 1) // 2
         for j in range(1, i):
-            theirs, total = j * (j + 1) // 2, load(a, mine + j, 0, tile)
+            theirs = j * (j + 1) // 2
+            total = load(a, mine + j, 0, tile)
             for e in range(j):
                 total -= load(a, mine + e, 0, tile) * load(a, theirs + e, 0, tile)
             store(a, mine + j, 0, total)
-        pivot, z = load(a, mine + i, 0, tile), load(v, i, 0, tile)
+        pivot = load(a, mine + i, 0, tile)
+        z = load(v, i, 0, tile)
         for j in range(i):
             scaled = load(a, mine + j, 0, tile)
             factor = scaled * load(d, j, 0, tile)
@@ -53,11 +55,13 @@ def _pivot(state: Array, passive: Array, x: Array, gradient: Array, slack: float
     wrong = last = 0
     for c in range(len(passive)):
         if (x[c] if passive[c] else gradient[c]) < -slack:
-            wrong, last = wrong + 1, c
+            wrong += 1
+            last = c
     if wrong == 0:
         return False
     if wrong < state[_FEWEST]:
-        state[_FEWEST], state[_CHANCES] = wrong, 4
+        state[_FEWEST] = wrong
+        state[_CHANCES] = 4
     state[_CHANCES] -= 1
     for c in range(0 if state[_CHANCES] >= 0 else last, last + 1):
         if (x[c] if passive[c] else gradient[c]) < -slack:
@@ -74,7 +78,8 @@ def solve(
     `gram` is positive definite, in float64, and has been scaled on both sides by `scale`.
     """
     a, v, d, b, work, passive, members, states = buffers
-    k, waiting = len(scale), 0
+    k = len(scale)
+    waiting = 0
     for t in range(length(tile)):
         states[t, _ROW] = -1
     while True:
@@ -82,9 +87,12 @@ def solve(
         for t in range(length(tile)):
             state = states[t]
             if state[_ROW] < 0 and waiting < len(xs):
-                state[_ROW], state[_FEWEST], state[_PIVOTS] = waiting, k + 1, 0
+                state[_ROW] = waiting
+                state[_FEWEST] = k + 1
+                state[_PIVOTS] = 0
                 for c in range(k):
-                    b[t, c], passive[t, c] = scale[c] * rhs[waiting, c], xs[waiting, c] > 0
+                    b[t, c] = scale[c] * rhs[waiting, c]
+                    passive[t, c] = xs[waiting, c] > 0
                 waiting += 1
             size = 0
             if state[_ROW] >= 0:
@@ -108,10 +116,12 @@ def solve(
                         a[np.uint64(first + j), np.uint64(t)] = cell(gram, c, cell(members, t, j))
         _solve_lanes(a, v, d, n, tile)
         for t in range(length(tile)):
-            state, row = states[t], states[t, _ROW]
+            state = states[t]
+            row = states[t, _ROW]
             if row < 0:
                 continue
-            gradient, largest = -1 * load(b, t, 0, width), 0.0
+            gradient = -1 * load(b, t, 0, width)
+            largest = 0.0
             store(work, 0, 0, full(work, 0, width))
             for i in range(state[_SIZE]):
                 work[0, members[t, i]] = v[i, t]

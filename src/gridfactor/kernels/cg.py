@@ -41,8 +41,12 @@ def _sum_over_entries(term: Any, entries: Any, i: int, panel: Array, x: Any, wid
     If x, y and the sum do not all fit the registers, a batch's inner products are taken first.
     """
     indptr, indices = entries[:2]
-    weights, batch = scratch(panel, _BATCH), 1 if in_registers(3, x) else _BATCH
-    total, loss, first, end = full(panel, 0, width), 0.0, indptr[i], indptr[i + 1]
+    weights = scratch(panel, _BATCH)
+    batch = 1 if in_registers(3, x) else _BATCH
+    total = full(panel, 0, width)
+    loss = 0.0
+    first = indptr[i]
+    end = indptr[i + 1]
     while first < end:
         count = 1 if batch == 1 else min(batch, end - first)
         for t in range(count):
@@ -205,7 +209,8 @@ def begin(diagonal: Any, state: Any, eps: float, lo: int, hi: int, width: Lanes)
     total = 0.0
     for i in range(lo, hi):
         d, inverse = row_diagonal(diagonal, i, width)
-        x, r = load(xs, i, 0, width), load(rs, i, 0, width)
+        x = load(xs, i, 0, width)
+        r = load(rs, i, 0, width)
         r, p, stops[i], quadratic = _begin(x, r, d, inverse, eps)
         store(rs, i, 0, r)
         store(ps, i, 0, p)
@@ -258,7 +263,8 @@ def conclude(
     total = 0.0
     for i in range(lo, hi):
         d, inverse = row_diagonal(diagonal, i, width)
-        r, p = load(rs, i, 0, width), load(ps, i, 0, width)
+        r = load(rs, i, 0, width)
+        p = load(ps, i, 0, width)
         rz = dot(r, inverse * r)
         step = _step_length(rz, curvatures[i] + dot(p, d * p), stops[i], eps)
         moves[i] = relaxation * step

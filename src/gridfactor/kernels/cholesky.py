@@ -26,7 +26,8 @@ def solve_in_place(a: Array, n: int, work: Array, eps: float, tile: Any) -> floa
     An unknown that depends on the earlier ones to within `eps` is given 0, so a singular system
     has a definite answer. `work` has four rows.
     """
-    height, strip = length(tile[0]), tile[1]
+    height = length(tile[0])
+    strip = tile[1]
     step = length(strip)
     end = -(-n // step) * step
     gain = 0.0
@@ -49,13 +50,15 @@ def solve_in_place(a: Array, n: int, work: Array, eps: float, tile: Any) -> floa
                 u *= scale
                 store(a, i, j, u)
                 store(work, 0, j, load(work, 0, j, strip) - z * u)
-            work[2, i], work[3, i] = z, scale
+            work[2, i] = z
+            work[3, i] = scale
             gain += z * z
     for j in range(0, end, step):
         store(work, 1, j, full(work, 0, strip))
     for i in range(n - 1, -1, -1):
         # The latest unknowns are read one by one: a vector would wait for them to be stored.
-        beyond, known = (i // step + 1) * step, full(work, 0, strip)
+        beyond = (i // step + 1) * step
+        known = full(work, 0, strip)
         for j in range(beyond, end, step):
             known += load(a, i, j, strip) * load(work, 1, j, strip)
         rest = work[2, i] - dot(known, full(work, 1, strip))
@@ -160,8 +163,10 @@ def _correct_short(
     `inverse` is that of D. Also returns False if D is so weak beside the entries that the answer
     would be lost in rounding.
     """
-    indptr, (ys, a, work) = entries[0], room
-    n, size = indptr[i + 1] - indptr[i], 0.0
+    indptr = entries[0]
+    ys, a, work = room
+    n = indptr[i + 1] - indptr[i]
+    size = 0.0
     _gather(entries, indptr[i], n, panel, ys, width)
     for e in range(n):
         scaled = inverse * load(ys, e, 0, width)
@@ -196,9 +201,11 @@ def solve(
     strip: Lanes,
 ) -> float:
     """Solve whole rows lo to hi of `xs`, each while it is in the cache, and return their loss."""
-    (matrix, ys, work), total = room, 0.0
+    matrix, ys, work = room
+    total = 0.0
     for i in range(lo, hi):
-        x, (d, _) = load(xs, i, 0, width), row_diagonal(diagonal, i, width)
+        x = load(xs, i, 0, width)
+        d, _ = row_diagonal(diagonal, i, width)
         r, loss = entry_residual(entries, i, panel, x, width)
         r -= d * x
         total += loss + dot(x, d * x)
@@ -235,7 +242,9 @@ def descend(
     """
     gain = 0.0
     for t in range(len(matrices)):
-        a, i, first = matrices[t], lo + t, 0.0
+        a = matrices[t]
+        i = lo + t
+        first = 0.0
         for j in range(n):
             a[j, j] += diagonal[1][i]
             for c in range(j):
@@ -243,7 +252,8 @@ def descend(
         for _ in range(sweeps):
             moved = 0.0
             for c in range(n):
-                r, curvature = cell(rs, i, c), cell(a, c, c)
+                r = cell(rs, i, c)
+                curvature = cell(a, c, c)
                 step = max((r - l1 / 2) / curvature, -xs[i, c]) if curvature > 0 else -xs[i, c]
                 if step != 0:
                     xs[i, c] = max(xs[i, c] + step, 0)

@@ -125,7 +125,8 @@ def add_band(a: Array, i: int, n: int, sign: int, ys: Array, count: int, tile: A
 @kernel
 def _product(a: Array, b: Array, c: Array, n: int, ahead: Any, height: Lanes, width: Lanes) -> None:
     """c[:, :n] = a · b[:, :n]. A few rows of b at a time stay in the cache."""
-    tile, depth = (height, width), max(64, _CACHED // b.itemsize // n)
+    tile = height, width
+    depth = max(64, _CACHED // b.itemsize // n)
     for lo in range(0, max(1, len(b)), depth):
         hi = min(lo + depth, len(b))
         for i in range(0, len(c), length(height)):
@@ -176,7 +177,8 @@ def add_transposed_product(
     a: Array, b: Array, c: Array, first: int, last: int, n: int, height: Lanes, width: Lanes
 ) -> None:
     """c[first:last, :n] += a[:, first:last]ᵀ · b[:, :n]. `first` is a multiple of `height`."""
-    depth, tile = 32, (height, width)
+    depth = 32
+    tile = height, width
     for lo in range(0, len(a), depth):
         hi = min(lo + depth, len(a))
         for i in range(first, last, length(height)):
@@ -234,7 +236,9 @@ def survey(a: Array, down: Array, across: Array, room: Array) -> tuple[float, fl
     """The sum of squares and the largest of a[i, j]·down[i]·across[j]. `room` is a row of zeros."""
     squares = 0.0
     for i in range(len(a)):
-        row, total, by_row = a[i], a.dtype.type(0), down[i]
+        row = a[i]
+        total = a.dtype.type(0)
+        by_row = down[i]
         for j in range(len(row)):
             value = row[j] * across[j] * by_row
             total += value * value

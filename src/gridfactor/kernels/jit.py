@@ -36,7 +36,8 @@ class _Variant:
         """The code, or None if the file is missing or damaged."""
         with contextlib.suppress(OSError):
             stored = self._path.read_bytes()
-            digest, code = stored[:_DIGEST], stored[_DIGEST:]
+            digest = stored[:_DIGEST]
+            code = stored[_DIGEST:]
             if hashlib.sha256(code).digest() == digest:
                 return pickle.loads(code)
         return None

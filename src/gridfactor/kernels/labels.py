@@ -34,11 +34,14 @@ def propagate(
             met[count] = label
             count += at(scores, label) == 0
             scores[label] += at(values, e)
-        own, weight = labels[first + i], weights[first + i]
-        best, most = own, scores[own]
+        own = labels[first + i]
+        weight = weights[first + i]
+        best = own
+        most = scores[own]
         for label in met[:count]:
             if scores[label] > most and loads[label] + crowd * weight <= limit:
-                best, most = label, scores[label]
+                best = label
+                most = scores[label]
             scores[label] = 0
         if best != own:
             labels[first + i] = best

@@ -56,7 +56,8 @@ def draw_neighbours(
     n = len(drawn_by)
     flat = 1 + n / 1000
     for t in range(len(indptr) - 1):
-        row, draws = first + t, 0
+        row = first + t
+        draws = 0
         if not loops:
             drawn_by[row] = row
         for e in range(indptr[t], indptr[t + 1]):
@@ -71,7 +72,8 @@ def draw_neighbours(
                 if j < n and drawn_by[j] != row:
                     break
             draws += 1
-            drawn_by[j], out[e] = row, j
+            drawn_by[j] = row
+            out[e] = j
 
 
 @kernel
@@ -88,10 +90,8 @@ def keep_by_leverage(
     """Keep row t with the chance f[t]·turned[t], up to 1. Returns how many are kept."""
     count = 0
     for t in range(len(f)):
-        kept[count], chances[count] = (
-            t,
-            min(1, dot(load(f, t, 0, width), load(turned, t, 0, width))),
-        )
+        kept[count] = t
+        chances[count] = min(1, dot(load(f, t, 0, width), load(turned, t, 0, width)))
         count += uniform(stream, rows[t], 0) < chances[count]
     return count
 

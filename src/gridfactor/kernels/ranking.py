@@ -22,13 +22,17 @@ def _replace_worst(scores: Array, items: Array, size: int, score: float, item: i
     """Put an item in the place of the root of a heap that has its worst there."""
     place = 0
     while 2 * place + 1 < size:
-        child, right = 2 * place + 1, 2 * place + 2
+        child = 2 * place + 1
+        right = 2 * place + 2
         if right < size and _is_worse(scores[right], items[right], scores[child], items[child]):
             child = right
         if not _is_worse(scores[child], items[child], score, item):
             break
-        scores[place], items[place], place = scores[child], items[child], child
-    scores[place], items[place] = score, item
+        scores[place] = scores[child]
+        items[place] = items[child]
+        place = child
+    scores[place] = score
+    items[place] = item
 
 
 @kernel
@@ -50,15 +54,19 @@ def best(
     and a byte of zeros for each item, whose bits bar it from the tile's queries.
     """
     strips, longest, members = packed
-    (indptr, indices), (items, scores), (tile, marks) = barred, out, room
-    n, k = items.shape[1], strips.shape[1]
+    indptr, indices = barred
+    items, scores = out
+    tile, marks = room
+    n = items.shape[1]
+    k = strips.shape[1]
     for top in range(0, len(queries), length(height)):
         count = min(length(height), len(queries) - top)
         for t in range(count):
             for e in range(indptr[top + t], indptr[top + t + 1]):
                 marks[indices[e]] |= 1 << t
             for place in range(n):
-                scores[top + t, place], items[top + t, place] = -np.inf, NOTHING
+                scores[top + t, place] = -np.inf
+                items[top + t, place] = NOTHING
         for s in range(len(strips)):
             hopeful = False
             for t in range(count):
@@ -72,19 +80,24 @@ def best(
                 for t in range(count):
                     if not any_reaches(load(tile, t, j, width), scores[top + t, 0]):
                         continue
-                    kept, which = scores[top + t], items[top + t]
+                    kept = scores[top + t]
+                    which = items[top + t]
                     for c in range(j, j + length(width)):
-                        item, score = members[s, c], tile[t, c]
+                        item = members[s, c]
+                        score = tile[t, c]
                         better = item != NOTHING and _is_worse(kept[0], which[0], score, item)
                         if better and not marks[item] >> t & 1:
                             _replace_worst(kept, which, n, score, item)
         for e in range(indptr[top], indptr[top + count]):
             marks[indices[e]] = 0
         for t in range(count):
-            kept, which = scores[top + t], items[top + t]
+            kept = scores[top + t]
+            which = items[top + t]
             for last in range(n - 1, 0, -1):
-                score, item = kept[last], which[last]
-                kept[last], which[last] = kept[0], which[0]
+                score = kept[last]
+                item = which[last]
+                kept[last] = kept[0]
+                which[last] = which[0]
                 _replace_worst(kept, which, last, score, item)
 
 
@@ -93,7 +106,9 @@ def pair_products(x: Array, y: Array, rows: Array, columns: Array, out: Array) -
     """Add x[rows[e]] · y[columns[e]] to out[e], wherever neither number is negative."""
     for e in range(len(out)):
         if rows[e] >= 0 and columns[e] >= 0:
-            left, right, total = x[rows[e]], y[columns[e]], 0.0
+            left = x[rows[e]]
+            right = y[columns[e]]
+            total = 0.0
             for c in range(len(left)):
                 total += left[c] * right[c]
             out[e] += total

@@ -34,7 +34,8 @@ class _LanesType(types.Dummy):
 
 class _VectorType(types.Type):
     def __init__(self, dtype: Any, count: int) -> None:
-        self.dtype, self.count = dtype, count
+        self.dtype = dtype
+        self.count = count
         # LLVM would carry a vector whose length is no power of two around a loop lane by lane.
         self.part = min(count & -count, 8 * LINE // dtype.bitwidth)
         super().__init__(f"vector{count}x{dtype}")
@@ -56,7 +57,8 @@ class Lanes:
     """A length that is known at compile time."""
 
     def __init__(self, count: int) -> None:
-        self.count, self._numba_type_ = count, _LanesType(count)
+        self.count = count
+        self._numba_type_ = _LanesType(count)
 
 
 lanes = functools.cache(Lanes)
@@ -158,7 +160,8 @@ def load(_typing: Any, array: Any, i: Any, j: Any, width: Any) -> Any:
     vector = _VectorType(array.dtype, width.count)
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        places, size = _places(context, builder, signature, args, vector), array.dtype.bitwidth // 8
+        places = _places(context, builder, signature, args, vector)
+        size = array.dtype.bitwidth // 8
         return cgutils.pack_array(builder, [builder.load(place, align=size) for place in places])
 
     return vector(array, i, j, width), generate
@@ -212,9 +215,8 @@ def dot(_typing: Any, left: Any, right: Any) -> Any:
 
     def generate(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
         sums: list[Any] = []
-        chains = 1 + left.count // (
-            8 * left.part
-        )  # long rows need more than one chain of additions
+        # Long rows need more than one chain of additions.
+        chains = 1 + left.count // (8 * left.part)
         for a, b in zip(*(cgutils.unpack_tuple(builder, vector) for vector in args), strict=True):
             term = builder.fmul(a, b, flags=["contract"])
             if len(sums) == chains:
@@ -222,7 +224,8 @@ def dot(_typing: Any, left: Any, right: Any) -> Any:
             sums.append(term)
         total = functools.reduce(builder.fadd, sums)
         while (half := total.type.count // 2) > 0:
-            low, high = range(half), range(half, 2 * half)
+            low = range(half)
+            high = range(half, 2 * half)
             total = builder.fadd(_shuffle(builder, total, low), _shuffle(builder, total, high))
         return builder.extract_element(total, _I32(0))
 

@@ -78,7 +78,8 @@ def ratio_product(
     """out[lo:hi] = (block / (rows · panelᵀ))[lo:hi] · panel, keeping those rows' ratios."""
     indptr, indices, values = block
     for i in range(lo, hi):
-        x, total = load(rows, i, 0, width), full(out, 0, width)
+        x = load(rows, i, 0, width)
+        total = full(out, 0, width)
         for e in range(indptr[i], indptr[i + 1]):
             y = gathered(panel, indices, e, width)
             ratio = at(values, e) / (dot(x, y) + values.dtype.type(1e-12) * at(values, e))
@@ -96,12 +97,14 @@ def spread_product(
     for i in range(lo, hi):
         store(out, i, 0, full(out, 0, width))
     for t in range(len(rows)):
-        first, last = indptr[rows[t]], indptr[rows[t] + 1]
+        first = indptr[rows[t]]
+        last = indptr[rows[t] + 1]
         later = rows[min(t + 8, len(rows) - 1)]
         for e in range(indptr[later], min(indptr[later] + 16, indptr[later + 1])):
             if lo <= at(indices, e) < hi:
                 prefetch(out, at(indices, e), 0, width)
-        y, end = load(panel, t, 0, width), last
+        y = load(panel, t, 0, width)
+        end = last
         while first < end:
             middle = (first + end) // 2
             first, end = (middle + 1, end) if at(indices, middle) < lo else (first, middle)
@@ -121,7 +124,8 @@ def squared_overlaps(
     for i in range(lo, hi):
         count = 0
         for e in range(block[0][i], block[0][i + 1]):
-            j, value = block[1][e], np.float64(block[2][e])
+            j = block[1][e]
+            value = np.float64(block[2][e])
             for f in range(other[0][j], other[0][j + 1]):
                 touched[count] = column = other[1][f]
                 count += sums[column] == 0
@@ -181,7 +185,9 @@ def scatter_by(keys: Array, entries: Any, cursors: Array, out: Any) -> None:
     for e in range(len(keys)):
         place = cursors[keys[e]]
         cursors[keys[e]] = place + 1
-        out[0][place], out[1][place], out[2][place] = entries[0][e], entries[1][e], entries[2][e]
+        out[0][place] = entries[0][e]
+        out[1][place] = entries[1][e]
+        out[2][place] = entries[2][e]
 
 
 @kernel
@@ -209,7 +215,8 @@ def compact(block: Any, rule: int, floor: float, keep_zeros: bool) -> tuple[int,
     for i in range(1, len(indptr)):
         end = indptr[i]
         while e < end:
-            column, value = indices[e], values[e]
+            column = indices[e]
+            value = values[e]
             e += 1
             while e < end and indices[e] == column:
                 if rule == SUM:
@@ -223,7 +230,8 @@ def compact(block: Any, rule: int, floor: float, keep_zeros: bool) -> tuple[int,
             elif value == 0 and not keep_zeros:
                 zero += 1
             else:
-                indices[kept], values[kept] = column, value
+                indices[kept] = column
+                values[kept] = value
                 kept += 1
         indptr[i] = kept
     return merged, low, zero
@@ -235,14 +243,16 @@ def take_rows(block: Any, rows: Array, names: Array, out: Any, lo: int, hi: int)
 
     Returns False, having stopped, at a column that has no name.
     """
-    (old_indptr, old_indices, old_values), (indptr, indices, values) = block, out
+    old_indptr, old_indices, old_values = block
+    indptr, indices, values = out
     for t in range(lo, hi):
         shift = old_indptr[rows[t]] - indptr[t]
         for e in range(np.uint64(indptr[t]), np.uint64(indptr[t + 1])):
             column = at(old_indices, np.int64(e) + shift)
             if not 0 <= column < len(names):
                 return False
-            indices[e], values[e] = at(names, column), at(old_values, np.int64(e) + shift)
+            indices[e] = at(names, column)
+            values[e] = at(old_values, np.int64(e) + shift)
     return True
 
 

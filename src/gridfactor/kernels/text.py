@@ -200,19 +200,22 @@ def parse(text: Array, end: int, syntax: Any, plan: Any, gaps: Array, out: Any) 
                     i += 2 if doubled else 1
                 else:
                     return IRREGULAR
-            kind, place = at(kinds, field), at(places, field)
+            kind = at(kinds, field)
+            place = at(places, field)
             # Most fields are bare numbers, and are read in one pass.
             if kind == NUMBER:
                 last, value = _decimal(text, i, mark)
                 if value == value and _ends_field(text, last, syntax):
                     numbers[np.uint64(count), place] = value
-                    i, is_empty = last, False
+                    i = last
+                    is_empty = False
                     continue
             elif kind == INTEGER:
                 last, whole = _digits(text, i, 0)
                 if _is_plain_integer(text, i, last) and _ends_field(text, last, syntax):
                     integers[place, np.uint64(count)] = whole
-                    i, is_empty = last, False
+                    i = last
+                    is_empty = False
                     continue
             first, last, i, quoted, is_plain = _field(text, i, end, syntax)
             if i == IRREGULAR:

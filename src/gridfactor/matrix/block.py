@@ -68,7 +68,8 @@ class Block(NamedTuple):
             raise InputError("the model's training entries are damaged")
         if then:
             end = indptr[len(rows)]
-            out.indices[end:], out.values[end:] = then.indices, then.values
+            out.indices[end:] = then.indices
+            out.values[end:] = then.values
         return out
 
     @classmethod

@@ -27,7 +27,9 @@ class DenseMatrix(StoredMatrix):
         held: Array | None = None,
     ) -> None:
         super().__init__(rows, columns, array.dtype)
-        self.array, self.flipped, self.scales = array, flipped, scales
+        self.array = array
+        self.flipped = flipped
+        self.scales = scales
         self._held = self.grid.device.put(array) if held is None else held
         self._surveyed: tuple[float, float] | None = None
 
@@ -57,12 +59,13 @@ class DenseMatrix(StoredMatrix):
     def _survey(self) -> tuple[float, float]:
         """‖A‖² and the largest value, from one pass. Collective."""
         if self._surveyed is None:
-            a, pool, world = self.array, self.grid.pool, self.grid.world
+            a = self.array
+            world = self.grid.world
             ones = np.ones(len(a), a.dtype), np.ones(a.shape[1], a.dtype)
             down, across = self.scales[:: 1 - 2 * self.flipped] if self.scales else ones
-            parts = pool.map(
+            parts = self.grid.pool.map(
                 lambda lo, hi: dense.survey(a[lo:hi], down[lo:hi], across, np.zeros_like(across)),
-                pool.spans(len(a), a.shape[1] // 4),
+                self.grid.pool.spans(len(a), a.shape[1] // 4),
             )
             squares, largest = np.array([(0.0, 0.0), *parts]).T
             self._surveyed = (world.sum(squares.sum()), world.max(largest.max()))
@@ -90,7 +93,8 @@ class DenseMatrix(StoredMatrix):
 
     def scaled(self, by_row: Array, by_column: Array) -> DenseMatrix:
         if self.scales:
-            by_row, by_column = by_row * self.scales[0], by_column * self.scales[1]
+            by_row = by_row * self.scales[0]
+            by_column = by_column * self.scales[1]
         return DenseMatrix(
             self.rows, self.columns, self.array, self.flipped, (by_row, by_column), self._held
         )

@@ -53,7 +53,8 @@ class _Mentioned:
     """
 
     def __init__(self, grid: Grid, entries: Entries, side: int) -> None:
-        self._grid, self._side = grid, side
+        self._grid = grid
+        self._side = side
         self._keys = keys = [batch[side] for batch in entries.batches]
         self._ranges = Ranges.even(grid.world, size := entries.shape[side])
         is_few = grid.world.size > 1 and 4 * size > sum(map(len, keys))
@@ -81,7 +82,8 @@ class _Mentioned:
     def destinations(self, pieces: Pieces) -> tuple[Array, Array]:
         """For each mentioned row, its band and its place in that band."""
         self._keys = []  # or they could not be freed as they are sent
-        world, members = self._grid.world, bands(self._grid, self._side)
+        world = self._grid.world
+        members = bands(self._grid, self._side)
         band_of, first_of = np.empty((2, world.size), np.int32)
         band_of[members] = np.arange(len(members))[:, None]
         first_of[members] = pieces.sizes[members].cumsum(axis=1) - pieces.sizes[members]
@@ -118,7 +120,8 @@ def distribute(
     Collective; each entry travels once.
     """
     entries.pad_batches(grid.world)
-    batches, pool = entries.batches, grid.pool
+    batches = entries.batches
+    pool = grid.pool
     sides = [_Mentioned(grid, entries, side) for side in (0, 1)]
     of_rows, of_columns = owners or (None, None)
     if of_rows is None or of_columns is None:
@@ -166,7 +169,8 @@ def _route(
 
     def renumber(number: int) -> Array | None:
         i, j, values = batches[number]
-        i, j = sides[0].places(i), sides[1].places(j)
+        i = sides[0].places(i)
+        j = sides[1].places(j)
         batch = Batch(look_up(row_places, i), look_up(column_places, j), values)
         if grid.world.size == 1:
             batches[number] = batch

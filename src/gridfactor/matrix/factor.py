@@ -21,8 +21,10 @@ class Factor:
     """
 
     def __init__(self, axis: Axis, k: int, dtype: DTypeLike, ghosts: bool = False) -> None:
-        self.axis, self.k = axis, k
-        self.device, self.world = axis.grid.device, axis.grid.world
+        self.axis = axis
+        self.k = k
+        self.device = axis.grid.device
+        self.world = axis.grid.world
         self.panel = self.device.zeros(len(axis.panel if ghosts else axis.owned), k, dtype)
         self.owned = self.panel[: len(axis.owned)]
         self._rooms: dict[str, Array] = {}
@@ -65,7 +67,9 @@ class Factor:
 
     def randomise(self, seed: tuple[int, ...], low: float, high: float, k: int = 0) -> Factor:
         """Fill all columns, or the first `k`, with uniform numbers, the same on any grid."""
-        stream, rows, k = random.key(*seed), self.axis.owned, k or self.k
+        stream = random.key(*seed)
+        rows = self.axis.owned
+        k = k or self.k
         pool = self.device.host_pool
         with self.device.on_host(self.owned) as owned:
             runs = [

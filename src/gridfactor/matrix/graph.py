@@ -35,7 +35,8 @@ def as_graph(world: Group, source: Entries | Table) -> Entries | Table:
     if source.shape[0] != source.shape[1]:
         m, n = source.shape
         raise InputError(f"{source.name} is {m} × {n}, but a graph's matrix must be square")
-    ids, columns = _vertex_ids(source), source.ids[1]
+    ids = _vertex_ids(source)
+    columns = source.ids[1]
     if ids is not None and columns is not None and ids is not columns:
         places = Index(ids).find(columns)
         if (places < 0).any():
@@ -65,7 +66,8 @@ class Linked(Entries):
             raise InputError(
                 f"{features.name} has a column, not a row, for each vertex: transpose it"
             )
-        ours, theirs = features.labels(0), graph.labels(0)
+        ours = features.labels(0)
+        theirs = graph.labels(0)
         if m == graph.shape[0] and not has_labels[1]:
             theirs = ours
         elif m == graph.shape[0] and not has_labels[0] and not graph.listed:
@@ -123,7 +125,8 @@ def undirected(
 def _from_edges(
     grid: Grid, edges: Entries, floor: float | None, owners: tuple[Pieces, Pieces] | None
 ) -> tuple[SparseMatrix, dict[str, int]]:
-    batches, loops = [], 0
+    batches = []
+    loops = 0
     while edges.batches:
         batch = edges.batches.pop()
         proper = batch.rows != batch.columns
@@ -151,9 +154,10 @@ def _is_symmetric(a: Operator) -> bool:
     """
     probe = Factor(a.columns, 8, a.dtype).randomise((0,), -1, 1)
     probe.values[:, 0] = 1
-    forward, backward = a.product(probe).to_host(), a.transposed().product(probe).to_host()
+    forward = a.product(probe).to_host()
+    backward = a.transposed().product(probe).to_host()[:, 1:]
     a.known_row_sums = forward[:, 0].astype(np.float64)  # spares a pass over the matrix
-    forward, backward = forward[:, 1:], backward[:, 1:]
+    forward = forward[:, 1:]
     apart = np.abs(forward - backward).max(axis=1) > 5e-5 * np.abs(forward).max(axis=1)
     return not a.grid.world.any(apart.any())
 
@@ -176,7 +180,8 @@ def cluster_links(a: Operator, degrees: Degrees, labels: Array, k: int) -> Array
 
     The last row and column are for the vertices that are in no cluster.
     """
-    members, links = Factor(a.rows, k, a.dtype), np.zeros((k + 1, k + 1))
+    members = Factor(a.rows, k, a.dtype)
+    links = np.zeros((k + 1, k + 1))
     with members.device.on_host(members.values) as values:
         values[np.arange(len(labels)), labels] = (labels >= 0) / degrees.scale
     # Not in the operator's own room, where a model keeps A·H between iterations.

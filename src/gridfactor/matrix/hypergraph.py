@@ -19,13 +19,16 @@ class Hypergraph(Operator):
 
     def __init__(self, c: SparseMatrix) -> None:
         super().__init__(c.rows, c.rows, c.dtype)
-        self.c, self.ct = c, c.transposed()
+        self.c = c
+        self.ct = c.transposed()
 
     @classmethod
     def from_incidence(cls, b: SparseMatrix) -> Hypergraph:
         """From vertices × hyperedges, each entry being its hyperedge's weight. Collective."""
         bt = b.transposed()
-        sizes, totals, squares = bt.row_counts(), row_sums(bt), bt.row_squares()
+        sizes = bt.row_counts()
+        totals = row_sums(bt)
+        squares = bt.row_squares()
         if b.grid.world.any((squares * sizes > totals**2 * (1 + 1e-4)).any()):
             raise InputError(
                 "a weight belongs to a hyperedge, but some hyperedge's pairs differ in it"
@@ -57,13 +60,16 @@ class Hypergraph(Operator):
 
         Each rank takes some whole rows of C or Cᵀ, and all the others' pass by once.
         """
-        world, pool = self.grid.world, self.grid.pool
+        world = self.grid.world
+        pool = self.grid.pool
         terms = [world.sum(np.sum(m.row_counts().astype(float) ** 2)) for m in (self.ct, self.c)]
         c = self.c if terms[0] <= terms[1] else self.ct
         entries = Entries(name="", shape=c.shape, rule=ValueRule(c.dtype), batches=[c.batch()])
         with Grid.open(world, pool, (world.size, 1)) as grid:
             whole, _ = distribute(grid, entries, Merge())
-        mine, count, total = tuple(whole.transposed().block), len(whole.rows.panel), 0.0
+        mine = tuple(whole.transposed().block)
+        count = len(whole.rows.panel)
+        total = 0.0
 
         def overlaps(theirs: Block, lo: int, hi: int) -> float:
             room = np.zeros(count), np.empty(count + 1, np.int32)

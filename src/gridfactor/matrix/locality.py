@@ -75,7 +75,8 @@ class _Graph:
 
     def propagate(self, labels: Array, count: int, limit: float, rivals: int) -> Array:
         """Improve `count` labels, up to a weight of `limit` if `rivals` ranks add to one alike."""
-        world, lengths = self.world, np.diff(self.block.indptr)
+        world = self.world
+        lengths = np.diff(self.block.indptr)
         order = np.argsort(lengths.clip(max=255).astype(np.uint8), kind="stable")
         room = np.zeros(count, np.float32), np.empty(count + 1, np.int32)
         # Neighbours on two ranks that moved at once would swap labels, so they take turns.
@@ -91,7 +92,8 @@ class _Graph:
 
     def clusters(self, limit: float) -> Array:
         """A cluster for each vertex, numbered without gaps."""
-        count, rivals = len(self.weights), min(self.world.size, _RIVALS)
+        count = len(self.weights)
+        rivals = min(self.world.size, _RIVALS)
         labels = self.propagate(np.arange(count, dtype=np.int32), count, limit, rivals)
         sizes = np.bincount(labels, minlength=count)
         if np.count_nonzero(sizes) > count / 2:
@@ -105,7 +107,8 @@ class _Graph:
         firsts = np.append(labels[indices], -1)[np.where(np.diff(indptr), indptr[:-1], -1)]
         neighbour = self.world.allgather(firsts)[alone]
         order = np.argsort(neighbour, kind="stable")
-        alone, neighbour = alone[order], neighbour[order]
+        alone = alone[order]
+        neighbour = neighbour[order]
         lots = self.weights[alone].cumsum() // (limit / 2)
         is_new = (np.diff(neighbour, prepend=-2) != 0) | (np.diff(lots, prepend=-1) != 0)
         labels[alone] = labels[alone[is_new]][is_new.cumsum() - 1]
@@ -114,9 +117,9 @@ class _Graph:
 
 def _grown(graph: _Graph, parts: int, rng: np.random.Generator) -> Array:
     """Parts of a small, whole graph, each grown from a random vertex by what is most tied to it."""
-    weights, block = graph.weights, graph.block
+    weights = graph.weights
     labels = np.full(len(weights), -1, np.int32)
-    rows, _, values = block.batch(np.arange(len(weights)))
+    rows, _, values = graph.block.batch(np.arange(len(weights)))
     ties = np.bincount(rows, values, len(weights)) + 1e-9  # to the vertices that are still free
     for part in range(parts - 1):
         wanted = weights[labels < 0].sum() / (parts - part)
@@ -125,7 +128,7 @@ def _grown(graph: _Graph, parts: int, rng: np.random.Generator) -> Array:
             vertex = int(np.argmax(np.where(is_free, inside / (inside + ties), -1)))
             labels[vertex] = part
             wanted -= weights[vertex]
-            neighbours, strengths = block.row(vertex)
+            neighbours, strengths = graph.block.row(vertex)
             inside[neighbours] += strengths
             ties[neighbours] -= strengths
     labels[labels < 0] = parts - 1
@@ -140,7 +143,8 @@ def _best(world: Group, labels: Array, cut: float) -> Array:
 
 def _parts(graph: _Graph, parts: int, rng: np.random.Generator) -> Array | None:
     """A part for each vertex, or None if the graph cannot be made small."""
-    world, weights = graph.world, graph.weights
+    world = graph.world
+    weights = graph.weights
     limit = _SLACK * weights.sum() / parts
     is_coarsest = len(weights) <= 2 * _COARSEST * parts
     entries = world.count(len(graph.block.indices))
@@ -221,7 +225,8 @@ def _owners(
 
     The parts are for a grid of this `shape`, which need not be the one that does the work.
     """
-    world, m = grid.world, entries.shape[0]
+    world = grid.world
+    m = entries.shape[0]
     by_row, by_column = map(world.allgather, degrees(grid, entries))
     per_row = k / 2  # entries that take as long as the work on a factor's row
     edges = [Batch(i, j, np.ones(len(i), np.float32)) for i, j, _ in entries.batches]

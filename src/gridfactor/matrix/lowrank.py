@@ -9,7 +9,9 @@ class LowRank(Operator):
 
     def __init__(self, u: Factor, v: Factor, rest: Operator | None = None) -> None:
         super().__init__(u.axis, v.axis, u.owned.dtype)
-        self.u, self.v, self.rest = u, v, rest
+        self.u = u
+        self.v = v
+        self.rest = rest
 
     def transposed(self) -> LowRank:
         return LowRank(self.v, self.u, self.rest and self.rest.transposed())

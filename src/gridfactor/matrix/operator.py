@@ -20,7 +20,9 @@ class Operator(ABC):
     """The attributes that change as it is used."""
 
     def __init__(self, rows: Axis, columns: Axis, dtype: np.dtype) -> None:
-        self.rows, self.columns, self.dtype = rows, columns, dtype
+        self.rows = rows
+        self.columns = columns
+        self.dtype = dtype
         self.grid = rows.grid
         self.shape = (rows.size, columns.size)
         self._rhs: Factor | None = None

@@ -24,7 +24,9 @@ class Sampled(Operator):
 
     def __init__(self, a: StoredMatrix, seed: int) -> None:
         super().__init__(a.rows, a.columns, a.dtype)
-        self.a, self.seed, self.calls = a, seed, 0
+        self.a = a
+        self.seed = seed
+        self.calls = 0
 
     def transposed(self) -> Sampled:
         return Sampled(self.a.transposed(), self.seed)
@@ -42,16 +44,15 @@ class Sampled(Operator):
         """The owned rows that are kept, and their chances."""
         self.calls += 1
         size = max(SHARE * self.shape[1], _LEAST * f.k)
-        width, stream = f.owned.shape[1], random.key(self.seed, 7, self.calls)
+        width = f.owned.shape[1]
+        stream = random.key(self.seed, 7, self.calls)
         inverse = arrays.zeros(width, width, self.dtype)
         inverse[: f.k, : f.k] = size / f.k * np.linalg.pinv(f.gram(), rtol=1e-6, hermitian=True)
 
         def run(lo: int, hi: int) -> tuple[Array, Array]:
-            kept, chances, turned = (
-                np.empty(hi - lo, np.int32),
-                np.empty(hi - lo),
-                np.empty_like(f.owned[lo:hi]),
-            )
+            kept = np.empty(hi - lo, np.int32)
+            chances = np.empty(hi - lo)
+            turned = np.empty_like(f.owned[lo:hi])
             dense.multiply(f.owned[lo:hi], inverse, turned, f.k)
             count = random.keep_by_leverage(
                 stream, f.axis.owned[lo:hi], f.owned[lo:hi], turned, kept, chances, lanes(width)
@@ -65,14 +66,17 @@ class Sampled(Operator):
     def normal_equations(self, f: Factor) -> tuple[Array, Factor]:
         """Collective; allgathers only the sampled rows, and reads only their entries."""
         kept, chances = self._draw(f)
-        rows, group, out = f.owned[kept], self.columns.group, self.room_for(f)
+        rows = f.owned[kept]
+        group = self.columns.group
+        out = self.room_for(f)
         weighted = rows * (1 / chances).astype(self.dtype)[:, None]
         gram = self.grid.world.allreduce(dense.cross(weighted, rows, f.k, f.k), np.float64)
         places = group.allgather(kept + np.int32(self.columns.counts[: group.rank].sum()))
-        partial, panel = self.rows.panel_for(out.owned), group.allgather(weighted)
+        partial = self.rows.panel_for(out.owned)
+        panel = group.allgather(weighted)
         places = self.columns.places_of(places)  # a halo lacks the rows that it does not touch
-        places, panel = places[places >= 0], panel[places >= 0]
+        panel = panel[places >= 0]
         with self.grid.clock("product"):
-            self.a.multiply_columns(places, panel, partial)
+            self.a.multiply_columns(places[places >= 0], panel, partial)
         self.rows.reduce_scatter(partial, out.owned)
         return gram, out

@@ -63,9 +63,12 @@ class SparseMatrix(StoredMatrix):
 
         Collective; each entry travels once more.
         """
-        world, side = self.grid.world, int(self.rows.group.size == 1)
+        world = self.grid.world
+        side = int(self.rows.group.size == 1)
         split = self.by_side(side)
-        rows, columns, (indptr, indices, values) = split.rows, split.columns.flipped(), split.block
+        rows = split.rows
+        columns = split.columns.flipped()
+        indptr, indices, values = split.block
         del split
         self._by_columns = None if side else self._by_columns
         counts = np.diff(indptr[arrays.offsets(rows.counts)])
@@ -96,11 +99,14 @@ class SparseMatrix(StoredMatrix):
 
     def multiply(self, f: Factor, out: Factor) -> Factor:
         """out = A·F. Collective; works on the owned rows while the ghosts are on their way."""
-        rows, columns = self.rows, self.columns
+        rows = self.rows
+        columns = self.columns
         if not (rows.is_owned_first and columns.is_owned_first):
             return super().multiply(f, out)
-        panel, partial = columns.panel_for(f.owned), rows.panel_for(out.owned)
-        fetches, sums = columns.group.size > 1, rows.group.size > 1
+        panel = columns.panel_for(f.owned)
+        partial = rows.panel_for(out.owned)
+        fetches = columns.group.size > 1
+        sums = rows.group.size > 1
         with columns.fetching(f.owned, panel):
             if sums:
                 self._multiply_part(Part.GHOSTS, Part.OWNED, f.owned, partial, add=False)
@@ -116,7 +122,9 @@ class SparseMatrix(StoredMatrix):
         return out
 
     def multiply_columns(self, places: Array, rows: Array, out: Array) -> None:
-        block, pool, width = tuple(self.transposed().block), self.grid.pool, rows.shape[1]
+        block = tuple(self.transposed().block)
+        pool = self.grid.pool
+        width = rows.shape[1]
         spans = pool.spans_by_entries(self.block.indptr, width, each=1)
         pool.map(
             lambda *span: sparse.spread_product(block, places, rows, out, *span, lanes(width)),
@@ -124,8 +132,8 @@ class SparseMatrix(StoredMatrix):
         )
 
     def squared_norm(self) -> float:
-        values, pool = self.stored, self.grid.pool
-        runs = [(values[lo:hi],) * 2 for lo, hi in pool.spans(len(values), 1)]
+        pool = self.grid.pool
+        runs = [(self.stored[lo:hi],) * 2 for lo, hi in pool.spans(len(self.stored), 1)]
         return self.grid.world.sum(sum(pool.map(dense.inner, runs)))
 
     def largest(self) -> float:

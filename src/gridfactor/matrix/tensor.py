@@ -22,7 +22,8 @@ class Unfolding:
         """The squarest matrix that has the cells in the order in which they are stored."""
         modes = tuple(range(len(shape)))
         split = min(modes[1:], key=lambda s: math.prod(shape[:s]) + math.prod(shape[s:]))
-        first, second = modes[:split], modes[split:]
+        first = modes[:split]
+        second = modes[split:]
         return cls(shape, (second[::-1], first[::-1]) if column_major else (first, second))
 
     def sizes(self, side: int) -> tuple[int, ...]:

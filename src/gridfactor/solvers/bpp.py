@@ -19,7 +19,8 @@ def block_pivoting(gram: Array, rhs: Factor, start: Factor, out: Factor) -> Upda
     host's work on any device.
     """
     guess = Hals(6)(gram, rhs, start, out)
-    k, sizes = out.k, np.sqrt(gram.diagonal())
+    k = out.k
+    sizes = np.sqrt(gram.diagonal())
     scale = np.divide(1, sizes, out=np.zeros(k), where=sizes > 0)
     scaled = arrays.zeros(k, k, np.float64)
     scaled[:, :k] = np.nan_to_num(scale[:, None] * gram * scale) + np.diag(sizes == 0)

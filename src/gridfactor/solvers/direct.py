@@ -34,9 +34,13 @@ class Direct(ABC):
         """Update some rows, given the first arguments of `cholesky.correct`. Returns the gain."""
 
     def __call__(self, rows: RowProblems) -> float:
-        x, n = rows.x, rows.unknowns
-        width, dtype, kernels = x.owned.shape[1], x.owned.dtype, _kernels(rows)
-        panel, diagonal = rows.systems.panel, rows.systems.diagonal
+        x = rows.x
+        n = rows.unknowns
+        width = x.owned.shape[1]
+        dtype = x.owned.dtype
+        kernels = _kernels(rows)
+        panel = rows.systems.panel
+        diagonal = rows.systems.diagonal
         residuals = x.blank()
         partial = x.axis.panel_for(residuals.owned)  # the same room: a row is read, then written
         loss = kernels.residuals(x.axis.allgather(x.owned), partial, Part.ALL)
@@ -55,19 +59,23 @@ class Direct(ABC):
             return self.correct(panel, (matrices, diagonal, lo, x.owned, residuals.owned, n))
 
         def whole_rows(lo: int, hi: int) -> float:
-            matrices, gain = room(max(1, (1 << 17) // width**2)), 0.0
+            matrices = room(max(1, (1 << 17) // width**2))
+            gain = 0.0
             for top in range(lo, hi, len(matrices)):
                 form(top, matrices[: hi - top])
                 gain += correct(top, matrices[: hi - top])
             return gain
 
-        group, pool = x.axis.group, x.pool
+        group = x.axis.group
+        pool = x.pool
         if group.size == 1:
             return loss - sum(pool.map(whole_rows, kernels.spans(n, by_row=n)))
         # Each round takes a few rows from every owner's piece, so that all have work.
-        sizes, starts = x.axis.counts, arrays.offsets(x.axis.counts)
+        sizes = x.axis.counts
+        starts = arrays.offsets(x.axis.counts)
         step = max(1, _BATCH_BYTES // (width * width * dtype.itemsize * group.size))
-        partial, summed = room(step * group.size), room(step)
+        partial = room(step * group.size)
+        summed = room(step)
         for top in range(0, sizes.max(), step):
             counts = np.clip(sizes - top, 0, step)
             places = arrays.offsets(counts)
@@ -95,8 +103,11 @@ class Cholesky(Direct):
     def __call__(self, rows: RowProblems) -> float:
         if rows.x.axis.group.size > 1:
             return super().__call__(rows)
-        panel, kernels, n = rows.systems.panel, _kernels(rows), rows.unknowns
-        width, dtype = panel.shape[1], panel.dtype
+        panel = rows.systems.panel
+        kernels = _kernels(rows)
+        n = rows.unknowns
+        width = panel.shape[1]
+        dtype = panel.dtype
 
         def run(lo: int, hi: int) -> float:
             matrix, *room = (

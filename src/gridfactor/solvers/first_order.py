@@ -42,17 +42,16 @@ class Multiplicative:
     sweeps: int
 
     def __call__(self, gram: Array, rhs: Factor, start: Factor, out: Factor) -> Update:
-        times, tiny, diagonal = (
-            _multiplier(gram, out),
-            np.finfo(out.owned.dtype).tiny,
-            gram.diagonal(),
-        )
+        times = _multiplier(gram, out)
+        tiny = np.finfo(out.owned.dtype).tiny
+        diagonal = gram.diagonal()
         nudge = _padded(
             np.divide(1e-7, diagonal, out=np.zeros(len(gram)), where=diagonal > tiny), out
         )
 
         def update(b: Array, x: Array) -> Array:
-            up, down = np.maximum(b, 0), np.maximum(-b, tiny)
+            up = np.maximum(b, 0)
+            down = np.maximum(-b, tiny)
             x = np.maximum(x, nudge * up)  # or else a zero would stay one
             for _ in range(self.sweeps):
                 x = x / (times(x) + down) * up
@@ -73,7 +72,8 @@ class Admm:
 
     def __call__(self, gram: Array, rhs: Factor, start: Factor, out: Factor) -> Update:
         diagonal = np.where(gram.diagonal() > np.finfo(out.owned.dtype).tiny, gram.diagonal(), 1)
-        times, rho = _multiplier(gram, out), _padded(diagonal, out)
+        times = _multiplier(gram, out)
+        rho = _padded(diagonal, out)
         solve = _multiplier(np.linalg.inv(np.nan_to_num(gram) + np.diag(diagonal)), out)
 
         def update(b: Array, x: Array) -> Array:

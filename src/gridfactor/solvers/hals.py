@@ -15,7 +15,8 @@ class Hals:
     sweeps: int
 
     def __call__(self, gram: Array, rhs: Factor, start: Factor, out: Factor) -> Update:
-        dtype, diagonal = out.owned.dtype, gram.diagonal()
+        dtype = out.owned.dtype
+        diagonal = gram.diagonal()
         live = diagonal > np.finfo(dtype).tiny
         inverse = np.divide(1, diagonal, out=np.zeros_like(diagonal), where=live)
         coupling = (gram - np.diag(diagonal)) * inverse[:, None]

@@ -47,7 +47,9 @@ class ConjugateGradients:
     steps: int | None = None
 
     def __call__(self, rows: RowProblems) -> float:
-        x, steps, relaxation = rows.x, self.steps or USUAL_STEPS, rows.relaxation
+        x = rows.x
+        steps = self.steps or USUAL_STEPS
+        relaxation = rows.relaxation
         if self.steps is None and rows.is_settled:
             steps = 1
             relaxation = 1.2  # a single step falls short
@@ -61,8 +63,10 @@ def _step_by_step(kernels: RowKernels, x: Factor, steps: int, relaxation: float)
 
     Any ghosts of `x` follow their rows from the directions and the steps' lengths.
     """
-    axis, count = x.axis, len(x.owned)
-    r, p = x.room("residuals"), x.room("directions")
+    axis = x.axis
+    count = len(x.owned)
+    r = x.room("residuals")
+    p = x.room("directions")
     loss = kernels.residuals(x.panel, r, Part.GHOSTS)
     with axis.summing(r, r):
         loss += kernels.residuals(x.panel, r, Part.OWNED)
@@ -70,15 +74,14 @@ def _step_by_step(kernels: RowKernels, x: Factor, steps: int, relaxation: float)
     loss += kernels.begin(state)
     moves = np.empty_like(x.panel, shape=x.panel.shape[:1])
     for step in range(1, steps + 1):
-        if step < steps:
-            measure, sums = kernels.products, x.room("products")
-        else:
-            measure, sums = kernels.curvatures, np.empty_like(moves)
+        is_last = step == steps
+        measure = kernels.curvatures if is_last else kernels.products
+        sums = np.empty_like(moves) if is_last else x.room("products")
         with axis.fetching(p, p):
             measure(p, sums, Part.OWNED)
         measure(p, sums, Part.GHOSTS)
         axis.reduce_scatter(sums, sums[:count])
-        move = kernels.advance if step < steps else kernels.conclude
+        move = kernels.conclude if is_last else kernels.advance
         loss -= move(state, sums, moves, relaxation)
         with axis.fetching(moves, moves):
             pass

@@ -28,14 +28,19 @@ class Subspace:
     kept = "q", "v", "values", "vectors", "inverses"
 
     def __init__(self, a: Operator, width: int, seed: int, symmetric: bool = False) -> None:
-        self.a, self.at, self.symmetric = a, a if symmetric else a.transposed(), symmetric
+        self.a = a
+        self.at = a if symmetric else a.transposed()
+        self.symmetric = symmetric
         self.v = Factor(a.columns, width, a.dtype).randomise((seed, 2), -1, 1)
         self.q = Factor(a.rows, width, a.dtype)
         self.values = self.vectors = self.inverses = np.zeros(0)
 
     def advance(self) -> float:
         """One power iteration: two products, or one if A is symmetric. Returns ‖QᵀA‖²."""
-        q, v, dtype, is_first = self.q, self.v, self.a.dtype, not len(self.values)
+        q = self.q
+        v = self.v
+        dtype = self.a.dtype
+        is_first = not len(self.values)
         # After the first, each factor's columns are near singular vectors. Being so nearly
         # orthogonal, they lose nothing in a Gram matrix of float32, if that can hold their squares.
         is_safe = not (is_first or self.symmetric) and 1e-6 < self.values[0] < 1e15

@@ -91,7 +91,8 @@ class Cpu(Device):
         return sweep
 
     def dense_product(self, a: Array, is_flipped: bool, panel: Array, out: Array, k: int) -> None:
-        pool, width = self.pool, panel.shape[1]
+        pool = self.pool
+        width = panel.shape[1]
         if not is_flipped:
             spans = pool.spans(len(a), a.shape[1] // 4, multiple=dense.HEIGHTS)
             pool.map(dense.multiply, [(a[lo:hi], panel, out[lo:hi], k) for lo, hi in spans])
@@ -101,7 +102,8 @@ class Cpu(Device):
         threads = pool.size if a.size * width > 1 << 22 else 1
         slabs = threads // np.gcd(threads, len(strips)) if 0 < len(strips) < 4 * threads else 1
         cuts = np.linspace(0, len(a), slabs + 1).astype(int)
-        out[:], tile = 0, dense.tile_shape(k, a.dtype)
+        tile = dense.tile_shape(k, a.dtype)
+        out[:] = 0
         sums = [out] + [arrays.zeros(len(out), width, out.dtype) for _ in range(slabs - 1)]
 
         def by_columns(slab: int, first: int, last: int) -> None:

@@ -15,7 +15,9 @@ class CpuCandidates:
     """The longest vectors are scored first, so that a query can stop before the short ones."""
 
     def __init__(self, vectors: Array, allowed: Array, pool: ThreadPool) -> None:
-        self._items, self._count, self._pool = len(vectors), len(allowed), pool
+        self._items = len(vectors)
+        self._count = len(allowed)
+        self._pool = pool
         sizes = lengths(vectors)[allowed]
         order = np.argsort(-sizes, kind="stable")
         members = np.full((-(-len(allowed) // _STRIP), _STRIP), ranking.NOTHING, np.int32)
@@ -27,13 +29,16 @@ class CpuCandidates:
 
     def best(self, queries: Array, barred: Compressed, n: int) -> tuple[Array, Array]:
         indptr, indices, _ = barred
-        dtype, n = self._packed[0].dtype, max(1, min(n, self._count))
+        dtype = self._packed[0].dtype
+        n = max(1, min(n, self._count))
         queries = np.ascontiguousarray(queries, dtype)
-        items, scores = np.empty((len(queries), n), np.int32), np.empty((len(queries), n), dtype)
+        items = np.empty((len(queries), n), np.int32)
+        scores = np.empty((len(queries), n), dtype)
 
         def run(lo: int, hi: int) -> None:
             room = arrays.zeros(8, _STRIP, dtype), np.zeros(self._items, np.uint8)
-            mine, out = (indptr[lo:], indices), (items[lo:hi], scores[lo:hi])
+            mine = indptr[lo:], indices
+            out = items[lo:hi], scores[lo:hi]
             these = queries[lo:hi], lengths(queries[lo:hi])
             ranking.best(*these, self._packed, mine, out, room, *tile_shape(_STRIP, dtype))
 

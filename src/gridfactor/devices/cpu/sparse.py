@@ -38,7 +38,8 @@ class CpuRows(SparseRows):
         transposed: SparseRows | None,
     ) -> None:
         """Of the two panels, the one that is visited at random had better be the smaller."""
-        pool, width = self.pool, panel.shape[1]
+        pool = self.pool
+        width = panel.shape[1]
         written, read = (count * width * panel.itemsize for count in self.shape)
         if transposed and read > max(_CACHED, max(2, pool.size) * written):
             if not add:
@@ -53,7 +54,9 @@ class CpuRows(SparseRows):
         self, transposed: SparseRows, rows: Part, columns: Part, panel: Array, out: Array
     ) -> None:
         """Add the product through the block's columns, with a sum of its own for each thread."""
-        pool, width, written = self.pool, panel.shape[1], self.rows_in(rows)
+        pool = self.pool
+        width = panel.shape[1]
+        written = self.rows_in(rows)
         entries = _entries(transposed, rows)
         shares = pool.shares(
             pool.spans_within(transposed.indptr, transposed.rows_in(columns), width)
@@ -80,15 +83,17 @@ class CpuRowKernels(RowKernels):
     """`entries` is as the kernels take it."""
 
     def __init__(self, block: CpuRows, systems: Systems) -> None:
-        self._block, self._systems, self._pool = block, systems, block.pool
+        self._block = block
+        self._systems = systems
+        self._pool = block.pool
         alpha_or_mean = systems.panel.dtype.type(systems.alpha_or_mean)
         self.entries = block.indptr, block.indices, block.values, systems.is_implicit, alpha_or_mean
         self._width = lanes(systems.panel.shape[1])
 
     def spans(self, passes: int, by_row: int = 8, rows: Part = Part.ALL) -> list[Span]:
         """Runs of rows, for about that many passes over the entries and `by_row` more for a row."""
-        block, cost = self._block, passes * (16 + self._systems.panel.shape[1])
-        return self._pool.spans_within(block.indptr, block.rows_in(rows), cost, by_row)
+        cost = passes * (16 + self._systems.panel.shape[1])
+        return self._pool.spans_within(self._block.indptr, self._block.rows_in(rows), cost, by_row)
 
     def _run(self, kernel: Callable[..., float], spans: list[Span], *arguments: Any) -> float:
         runs = [(*arguments, *span, self._width) for span in spans]

@@ -65,7 +65,8 @@ class Cuda(Device):
     def on_host_threads(
         self, task: Callable[[Array, Array], None], given: Array, out: Array
     ) -> None:
-        fetched, pool = self.get(given), self.host_pool
+        fetched = self.get(given)
+        pool = self.host_pool
         with self.on_host(out) as rows:
             spans = pool.spans(len(rows), 4 * rows.shape[1], multiple=64)
             pool.map(task, [(fetched[lo:hi], rows[lo:hi]) for lo, hi in spans])
@@ -81,7 +82,8 @@ class Cuda(Device):
             cupy.cuda.get_current_stream().synchronize()  # MPI does not wait for kernels
             yield sent, received
         else:
-            outgoing, incoming = _pinned(sent), _pinned(received)
+            outgoing = _pinned(sent)
+            incoming = _pinned(received)
             sent.get(out=outgoing)
             yield outgoing, incoming
             received.set(incoming)
@@ -129,11 +131,13 @@ class Cuda(Device):
     def sweeper(
         self, coupling: Array, inverse: Array, sweeps: int
     ) -> Callable[[Array, Array, Array], None]:
-        k, dtype = len(inverse), inverse.dtype
+        k = len(inverse)
+        dtype = inverse.dtype
         system = arrays.zeros(k + 1, k, dtype)
         system[:k, :k] = coupling
         system[k, :k] = inverse
-        held, kernel = self.put(system), hals.sweeping(dtype, system.shape[1])
+        held = self.put(system)
+        kernel = hals.sweeping(dtype, system.shape[1])
 
         def sweep(rhs: Array, start: Array, out: Array) -> None:
             kernel(_warps(len(out) * arrays.per_line(dtype)), held, k, rhs, start, out, sweeps)
@@ -170,7 +174,8 @@ def _name(number: int) -> str:
 @contextlib.contextmanager
 def opened(gpu: Any, pool: ThreadPool, sharers: int, is_mpi_aware: bool) -> Iterator[Cuda]:
     """Work on a GPU that so many ranks share, and then give back its memory."""
-    allocator, name = cupy.get_default_memory_pool(), _name(gpu.id)
+    allocator = cupy.get_default_memory_pool()
+    name = _name(gpu.id)
     with gpu:
         try:
             yield Cuda(name, pool, gpu.mem_info[0] / sharers + allocator.free_bytes(), is_mpi_aware)

@@ -21,12 +21,15 @@ class CudaCandidates:
         self._places = cupy.asarray(places)
 
     def best(self, queries: Array, barred: Compressed, n: int) -> tuple[Array, Array]:
-        count, dtype = len(self._vectors), self._vectors.dtype
-        n, nothing = max(1, min(n, count)), dtype.type(-np.inf)
+        count = len(self._vectors)
+        dtype = self._vectors.dtype
+        n = max(1, min(n, count))
+        nothing = dtype.type(-np.inf)
         places = cupy.full((len(queries), n), -1, np.int32)
         found = cupy.full((len(queries), n), nothing, dtype)
         held = cupy.asarray(queries, dtype, order="C")
-        indptr, indices = cupy.asarray(barred[0]), cupy.asarray(barred[1])
+        indptr = cupy.asarray(barred[0])
+        indices = cupy.asarray(barred[1])
         step = max(1, _SCORES // (dtype.itemsize * max(count, 1)))
         for lo in range(0, len(queries) if count else 0, step):
             hi = min(lo + step, len(queries))

@@ -49,7 +49,8 @@ class CudaRows(SparseRows):
         if (rows, columns) not in self._segments:
             starts, ends = self.bounds(columns)
             if ends is None:
-                starts, ends = starts[:-1], starts[1:]
+                ends = starts[1:]
+                starts = starts[:-1]
             these = self.rows_in(rows)
             self._segments[rows, columns] = _Segments(these.start, starts[these], ends[these])
         return self._segments[rows, columns]
@@ -68,7 +69,8 @@ class CudaRows(SparseRows):
     ) -> Any:
         """Write a sum over each row's entries to `out`. Returns each segment's loss, if any."""
         self._entries = self._entries or [cupy.asarray(self.indices), cupy.asarray(self.values)]
-        segments, dtype = self._segments_in(rows, columns), panel.dtype
+        segments = self._segments_in(rows, columns)
+        dtype = panel.dtype
         width = 1 if kind is Sum.CURVATURE else panel.shape[1]
         spill = cupy.empty((segments.spilled, width), dtype)
         losses = cupy.empty(segments.count if kind is Sum.RESIDUAL else 0, np.float64)
@@ -127,7 +129,8 @@ class _CudaRowKernels(RowKernels):
 
     def _over_rows(self, kernel: Any, state: State, *more: Any) -> float:
         count, width = state[0].shape
-        parts, systems = cupy.empty(count, np.float64), self._systems
+        parts = cupy.empty(count, np.float64)
+        systems = self._systems
         kernel(count, *systems.diagonal, *state, np.float64(systems.eps), parts, width, *more)
         return float(parts.sum())
 
