@@ -8,7 +8,6 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
@@ -55,12 +54,12 @@ class ThreadPool:
         if self._chore and self._chore[0] == threading.get_ident():
             self._chore[1]()
 
-    def map[T](self, task: Callable[..., T], jobs: Sequence[tuple[Any, ...]]) -> list[T]:
+    def map[T, *Ts](self, task: Callable[[*Ts], T], jobs: Sequence[tuple[*Ts]]) -> list[T]:
         """[task(*job) for job in jobs], each thread taking the next job when it is free.
 
         If several fail, the first job's error is raised, as on one thread.
         """
-        results: list[Any] = [None] * len(jobs)
+        results: dict[int, T] = {}
         failures: dict[int, Exception] = {}
         waiting = iter(range(len(jobs)))
 
@@ -83,7 +82,7 @@ class ThreadPool:
                 helper.result()
         if failures:
             raise failures[min(failures)]
-        return results
+        return [results[number] for number in range(len(jobs))]
 
     def spans(self, rows: int, cost: int, multiple: int = 1) -> list[Span]:
         """Cut `rows` rows of `cost` numbers each into runs whose temporaries fit the cache."""

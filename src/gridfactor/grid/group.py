@@ -4,7 +4,7 @@ import contextlib
 import json
 import math
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any, Literal, SupportsFloat, SupportsInt
+from typing import TYPE_CHECKING, Any, Literal, SupportsFloat, SupportsInt, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -27,30 +27,27 @@ type Comm = Intracomm | None
 
 type Operation = Literal["sum", "max", "min"]
 
-
-def _mpi() -> Any:
-    from mpi4py import MPI
-
-    return MPI
+type _Runs = tuple[Array, tuple[list[int], list[int]]]
+"""A buffer, with the count and displacement of each rank's run, as MPI's vector calls take it."""
 
 
-def _parts(array: Array, counts: Any) -> list[Any]:
+def _parts(array: Array, counts: ArrayLike) -> _Runs:
     """The buffer of `array`, cut into runs of `counts` rows."""
     sizes = np.asarray(counts, np.int64) * int(np.prod(array.shape[1:]))
-    return [array, (sizes.tolist(), offsets(sizes)[:-1].tolist())]
+    return array, (sizes.tolist(), offsets(sizes)[:-1].tolist())
 
 
 def _row_bytes(array: Array) -> int:
     return array.itemsize * math.prod(array.shape[1:])
 
 
-def _windows(array: Array, counts: Any, top: int, step: int) -> list[Array]:
+def _windows(array: Array, counts: Array, top: int, step: int) -> list[Array]:
     """Rows top to top + step of each of the runs of `counts` rows."""
     return [run[top : top + step] for run in np.split(array, offsets(counts)[1:-1].tolist())]
 
 
 @contextlib.contextmanager
-def _filling(windows: list[Array]) -> Iterator[list[Any]]:
+def _filling(windows: list[Array]) -> Iterator[_Runs]:
     """A buffer to receive in, whose runs then go to the windows."""
     counts = [len(window) for window in windows]
     joined = np.empty_like(windows[0], shape=(sum(counts), *windows[0].shape[1:]))
@@ -59,7 +56,7 @@ def _filling(windows: list[Array]) -> Iterator[list[Any]]:
         window[:] = run
 
 
-def _joined(windows: list[Array]) -> list[Any]:
+def _joined(windows: list[Array]) -> _Runs:
     return _parts(np.concatenate(windows), [len(window) for window in windows])
 
 
@@ -88,12 +85,18 @@ class Group:
     two exchanges that fill `out` take a factor's, and the others agree on it with the counts.
     """
 
-    def __init__(self, comm: Any = None, clock: Clock | None = None) -> None:
+    def __init__(self, comm: Comm = None, clock: Clock | None = None) -> None:
         self.comm = comm
-        self.rank: int = 0 if comm is None else comm.Get_rank()
-        self.size: int = 1 if comm is None else comm.Get_size()
+        self.rank = 0 if comm is None else comm.Get_rank()
+        self.size = 1 if comm is None else comm.Get_size()
         self.clock = clock or Clock()
         self._hosts: Array | None = None
+
+    @property
+    def _intracomm(self) -> Intracomm:
+        """The communicator, which a group of several ranks always has."""
+        assert self.comm is not None
+        return self.comm
 
     @contextlib.contextmanager
     def split(self, colour: int | None) -> Iterator[Group]:
@@ -101,13 +104,15 @@ class Group:
         if self.size == 1:
             yield self
             return
+        from mpi4py import MPI
+
         if colour is None:
-            comm = self.comm.Split_type(_mpi().COMM_TYPE_SHARED, self.rank)
+            comm = self._intracomm.Split_type(MPI.COMM_TYPE_SHARED, self.rank)
         else:
-            comm = self.comm.Split(colour, self.rank)
+            comm = self._intracomm.Split(colour, self.rank)
         # Freeing is collective, so it is skipped after a failure that only this rank may have had.
         try:
-            yield Group(comm, self.clock)
+            yield Group(cast("Intracomm", comm), self.clock)
         except errors.GridfactorError:
             comm.Free()
             raise
@@ -134,13 +139,14 @@ class Group:
         """The elementwise sum, max or min over the ranks. It overwrites an array of that type."""
         total: Array = np.asarray(array, dtype, order="C")
         if self.size > 1:
+            from mpi4py import MPI
+
             flat = total.reshape(-1)
             step = max(1, PIECE // total.itemsize)
-            mpi = _mpi()
             with self._exchanging(2 * total.nbytes * (1 - 1 / self.size)):
                 for lo in range(0, len(flat), step):
-                    self.comm.Allreduce(
-                        mpi.IN_PLACE, flat[lo : lo + step], getattr(mpi, op.upper())
+                    self._intracomm.Allreduce(
+                        MPI.IN_PLACE, flat[lo : lo + step], getattr(MPI, op.upper())
                     )
         return total
 
@@ -174,19 +180,19 @@ class Group:
         """Fill `out` with every rank's rows, in rank order. Receives all but its own."""
         with self._exchanging(out.nbytes - part.nbytes):
             if out.nbytes <= GATHERED:
-                return self.comm.Allgatherv(part, _parts(out, counts))
+                return self._intracomm.Allgatherv(part, _parts(out, counts))
             for top in range(0, max(counts), step := self._step(out)):
                 with _filling(_windows(out, counts, top, step)) as room:
-                    self.comm.Allgatherv(part[top : top + step], room)
+                    self._intracomm.Allgatherv(part[top : top + step], room)
 
     def reduce_scatter(self, partial: Array, counts: Array, out: Array) -> None:
         """Sum `partial` over the ranks, each keeping its run of rows. Sends all but its own."""
         with self._exchanging(partial.nbytes - out.nbytes):
             if partial.nbytes <= PIECE:
-                return self.comm.Reduce_scatter(partial, out, _parts(partial, counts)[1][0])
+                return self._intracomm.Reduce_scatter(partial, out, _parts(partial, counts)[1][0])
             for top in range(0, max(counts), step := self._step(partial)):
                 joined, (sizes, _) = _joined(_windows(partial, counts, top, step))
-                self.comm.Reduce_scatter(joined, out[top : top + step], sizes)
+                self._intracomm.Reduce_scatter(joined, out[top : top + step], sizes)
 
     def allgather(self, part: Array) -> Array:
         """Every rank's rows, in rank order."""
@@ -208,7 +214,7 @@ class Group:
         sent[:, 0] = counts
         sent[:, 1] = _type_code(parts)
         with self._exchanging(sent.nbytes):
-            self.comm.Alltoall(sent, received)
+            self._intracomm.Alltoall(sent, received)
         incoming, codes = received.T
         parts = np.ascontiguousarray(parts, _common_type(codes))
         out = np.empty((incoming.sum(), *parts.shape[1:]), parts.dtype)
@@ -216,11 +222,11 @@ class Group:
         largest, longest = self.allreduce([volume, incoming.max()], np.int64, "max")
         with self._exchanging(volume - incoming[self.rank] * _row_bytes(out)):
             if largest <= PIECE:
-                self.comm.Alltoallv(_parts(parts, counts), _parts(out, incoming))
+                self._intracomm.Alltoallv(_parts(parts, counts), _parts(out, incoming))
                 return out
             for top in range(0, longest, step := self._step(out)):
                 with _filling(_windows(out, incoming, top, step)) as room:
-                    self.comm.Alltoallv(_joined(_windows(parts, counts, top, step)), room)
+                    self._intracomm.Alltoallv(_joined(_windows(parts, counts, top, step)), room)
         return out
 
     @contextlib.contextmanager
@@ -231,13 +237,14 @@ class Group:
 
         MPI moves data only within its calls, so the block calls what this yields now and then.
         """
-        mpi = _mpi()
-        requests = []
+        from mpi4py import MPI
+
+        requests: list[MPI.Request] = []
         step = max(1, MESSAGE // _row_bytes(sent))
         with self._exchanging(max(sent.nbytes, received.nbytes)):
             for start, array, counts in (
-                (self.comm.Irecv, received, received_counts),
-                (self.comm.Isend, sent, sent_counts),
+                (self._intracomm.Irecv, received, received_counts),
+                (self._intracomm.Isend, sent, sent_counts),
             ):
                 ends = offsets(counts).tolist()
                 ranks = np.flatnonzero(counts)
@@ -250,11 +257,11 @@ class Group:
 
         def progress() -> None:
             for _ in range(_POLLS):
-                mpi.Request.Testsome(requests)
+                MPI.Request.Testsome(requests)
 
         yield progress
         with self.clock("exchange"):
-            mpi.Request.Waitall(requests)
+            MPI.Request.Waitall(requests)
 
     def in_common_type(self, array: Array) -> Array:
         """The array in the type that holds every rank's."""
@@ -274,8 +281,8 @@ class Group:
         incoming = self.alltoall(sizes, np.ones(self.size, np.int64))
         return _cut(self.alltoall(np.frombuffer(b"".join(parts), np.uint8), sizes), incoming)
 
-    def share(self, value: Any) -> list[Any]:
-        """Every rank's `value`, which is something small that JSON can hold."""
+    def share(self, value: object) -> list[Any]:
+        """Every rank's `value`, which is something small, as JSON gives it back."""
         return [json.loads(part) for part in self.allgather_bytes(json.dumps(value).encode())]
 
     @contextlib.contextmanager

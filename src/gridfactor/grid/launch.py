@@ -9,10 +9,14 @@ import sys
 import time
 import warnings
 from pathlib import Path
-from typing import Any
+from types import ModuleType
+from typing import TYPE_CHECKING
 
 from gridfactor.errors import InputError
 from gridfactor.grid import launchers
+
+if TYPE_CHECKING:  # that module loads NumPy
+    from gridfactor.grid.group import Comm
 
 # Without these, a waiting MPICH rank keeps its core from one that has work, for milliseconds.
 GIVING_WAY = {
@@ -25,12 +29,10 @@ GIVING_WAY = {
 launched = functools.cache(launchers.detect)
 
 
-def _started() -> Any:
+def _started() -> Comm:
     """The communicator of all ranks while MPI runs, else None."""
     mpi = sys.modules.get("mpi4py.MPI")
-    if mpi is not None and mpi.Is_initialized() and not mpi.Is_finalized():
-        return mpi.COMM_WORLD
-    return None
+    return mpi.COMM_WORLD if mpi and mpi.Is_initialized() and not mpi.Is_finalized() else None
 
 
 def rank() -> int:
@@ -39,7 +41,7 @@ def rank() -> int:
     return comm.Get_rank() if comm is not None and comm.Get_size() > 1 else launched().rank
 
 
-def _mpi() -> Any:
+def _mpi() -> ModuleType:
     """mpi4py's module, with the library loaded. That does not start it."""
     import mpi4py
 
@@ -116,7 +118,7 @@ def _start(launcher: launchers.Launcher) -> None:
     _mpi().Init_thread(_mpi().THREAD_FUNNELED)
 
 
-def connect() -> Any:
+def connect() -> Comm:
     """The communicator of all launched ranks, or None for a lone process."""
     stated = launched()
     if stated.launcher is None or stated.size == 1:

@@ -10,11 +10,10 @@ import operator
 import os
 import resource
 import signal
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from gridfactor.errors import InputError
 
@@ -82,7 +81,10 @@ def _exit_on_abort(line: str) -> None:
     """Where a native library aborts, print `line` and exit with status 1."""
     # abort() never returns to the interpreter, so a handler of the signal module would not run.
     # There may be no memory for a Python frame either, so built-ins alone take the steps.
-    steps: list[Any] = [partial(os.write, 2, f"{line}\n".encode()), partial(os._exit, 1)]
+    steps: list[Callable[[], int]] = [
+        partial(os.write, 2, f"{line}\n".encode()),
+        partial(os._exit, 1),
+    ]
     handler = ctypes.CFUNCTYPE(None, ctypes.c_int)(partial(sum, map(operator.call, steps)))
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(handler))  # C holds it from now on
     ctypes.CDLL(None).signal(signal.SIGABRT, handler)

@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 Array = NDArray[Any]
 
@@ -24,7 +24,7 @@ def zeros(rows: int, columns: int, dtype: DTypeLike) -> Array:
     return raw[skip : skip + rows * width].reshape(rows, width)
 
 
-def offsets(counts: Any) -> Array:
+def offsets(counts: ArrayLike) -> Array:
     """The running total of `counts`, from 0 and in 64 bits."""
     return np.concatenate([[0], np.cumsum(counts, dtype=np.int64)])
 

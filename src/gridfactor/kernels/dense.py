@@ -7,6 +7,7 @@ k is small. These kernels read it once, where it lies.
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from gridfactor.kernels.arrays import LINE, Array, per_line, zeros
 from gridfactor.kernels.jit import inline, kernel, reordering_kernel
@@ -33,13 +34,13 @@ def _is_wide() -> bool:
     return register_bytes() >= 32 * LINE
 
 
-def band_tile(dtype: Any) -> tuple[Lanes, Lanes]:
+def band_tile(dtype: DTypeLike) -> tuple[Lanes, Lanes]:
     """The rows and columns of a tile of sums, of which the vector registers have room for three."""
     line = per_line(dtype)
     return (lanes(8), lanes(line)) if _is_wide() else (lanes(4), lanes(line // 2))
 
 
-def tile_shape(columns: int, dtype: Any) -> tuple[Lanes, Lanes]:
+def tile_shape(columns: int, dtype: DTypeLike) -> tuple[Lanes, Lanes]:
     """The tile that covers so many columns with least left over.
 
     One that is a cache line wide is among the choices. So none passes the columns' padding, and

@@ -1,7 +1,7 @@
 """Compressed rows on one rank."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -99,7 +99,11 @@ def _sorters(pool: ThreadPool, entries: int, rows: int) -> int:
 
 
 def _counting_sort(
-    pool: ThreadPool, keys: list[list[Array]], place: Callable[..., None], rows: int, dtype: Any
+    pool: ThreadPool,
+    keys: list[list[Array]],
+    place: Callable[..., None],
+    rows: int,
+    dtype: np.dtype,
 ) -> Block:
     """Count each part's keys, then have place(part, cursors, indices, values) fill in its share."""
     cursors = np.zeros((len(keys), rows), np.int64)

@@ -1,7 +1,7 @@
 """Turning an edge list or a square matrix into a symmetric, normalised one."""
 
 import dataclasses
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -89,7 +89,7 @@ class Linked(Entries):
 
     def distribute(
         self, grid: Grid, merge: Merge
-    ) -> tuple[SparseMatrix, StoredMatrix, dict[str, Any]]:
+    ) -> tuple[SparseMatrix, StoredMatrix, dict[str, int]]:
         """Both matrices, with one owner for a row of either, and what was changed. Collective."""
         rows = deal(degrees(grid, self)[0] + sum(degrees(grid, self.graph)), grid)
         x, changes = distribute(grid, self, merge, owners=(rows, None), halos=True)
@@ -103,7 +103,7 @@ def undirected(
     floor: float | None,
     k: int,
     owners: tuple[Pieces, Pieces] | None = None,
-) -> tuple[StoredMatrix, dict[str, Any]]:
+) -> tuple[StoredMatrix, dict[str, int]]:
     """The symmetric matrix of `source`, and what was changed to get it. Collective.
 
     A symmetric matrix is taken as it is. Anything else loses its loops, and a pair of vertices
@@ -139,7 +139,7 @@ def _from_edges(
     return a, changes | {"loops": grid.world.count(loops)}
 
 
-def _symmetrised(a: DenseMatrix, table: Table) -> tuple[DenseMatrix, dict[str, Any]]:
+def _symmetrised(a: DenseMatrix, table: Table) -> tuple[DenseMatrix, dict[str, int]]:
     array = np.maximum(a.array, table.block(a.rows, a.columns, transposed=True))
     _, i, j = np.intersect1d(a.rows.panel, a.columns.panel, return_indices=True)
     loops = a.grid.world.count(np.count_nonzero(array[i, j]))

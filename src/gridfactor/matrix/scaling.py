@@ -1,10 +1,9 @@
 """Rescaling counts before a fit, in a way that can be repeated on new rows."""
 
-from typing import Any
-
 import numpy as np
 
 from gridfactor.kernels.arrays import Array
+from gridfactor.matrix.operator import Operator
 from gridfactor.matrix.sparse import SparseMatrix
 
 
@@ -26,9 +25,11 @@ def rescale(a: SparseMatrix, how: str, weights: Array | None) -> None:
         a.scaled(a.rows.allgather((1 / np.where(lengths > 0, lengths, 1)).astype(a.dtype)), ones[1])
 
 
-def scale(a: Any, how: str | None) -> Array | None:
+def scale(a: Operator, how: str | None) -> Array | None:
     """Rescale a matrix that is to be fitted, if asked to. Returns any weights of its columns."""
+    if not how:
+        return None
+    assert isinstance(a, SparseMatrix)
     weights = inverse_frequencies(a) if how == "tfidf" else None
-    if how:
-        rescale(a, how, weights)
+    rescale(a, how, weights)
     return weights

@@ -3,11 +3,20 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Protocol
 
 import numpy as np
 
 from gridfactor.kernels.arrays import Array
+
+
+class Sliceable(Protocol):
+    """An array, or what reads like one, such as an HDF5 dataset."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    def __getitem__(self, box: tuple[slice, ...], /) -> Array: ...
 
 
 @dataclass(frozen=True)
@@ -35,7 +44,7 @@ class Unfolding:
         """The matrix's shape."""
         return math.prod(self.sizes(0)), math.prod(self.sizes(1))
 
-    def indices(self, side: int, numbers: Any) -> dict[int, Any]:
+    def indices(self, side: int, numbers: Array) -> dict[int, Array]:
         """For each mode of a side, the index that these rows or columns have in it."""
         return dict(
             zip(self.groups[side], np.unravel_index(numbers, self.sizes(side)), strict=True)
@@ -43,7 +52,7 @@ class Unfolding:
 
     def cell(self, row: int, column: int) -> tuple[int, ...]:
         """The tensor's index of a cell of the matrix."""
-        indices = self.indices(0, row) | self.indices(1, column)
+        indices = self.indices(0, np.asarray(row)) | self.indices(1, np.asarray(column))
         return tuple(int(indices[mode]) for mode in sorted(indices))
 
 
@@ -65,7 +74,7 @@ def _boxes(lo: int, hi: int, shape: tuple[int, ...]) -> Iterator[tuple[int, tupl
 class Unfolded:
     """The row-major unfolding of a tensor that can be sliced but not reshaped."""
 
-    tensor: Any
+    tensor: Sliceable
     unfolding: Unfolding
 
     def __getitem__(self, part: tuple[slice, slice]) -> Array:
@@ -81,13 +90,12 @@ class Unfolded:
         )
 
 
-def unfolded(tensor: Any) -> tuple[Any, Unfolding]:
+def unfolded(tensor: Sliceable) -> tuple[Array | Unfolded, Unfolding]:
     """The tensor as a matrix, without a copy."""
-    flags = getattr(tensor, "flags", None)
-    if flags and flags.f_contiguous and not flags.c_contiguous:
+    if isinstance(tensor, np.ndarray) and np.isfortran(tensor):
         unfolding = Unfolding.of(tensor.shape, column_major=True)
         return tensor.T.reshape(unfolding.matrix), unfolding
     unfolding = Unfolding.of(tensor.shape)
-    if flags and flags.c_contiguous:
+    if isinstance(tensor, np.ndarray) and tensor.flags.c_contiguous:
         return tensor.reshape(unfolding.matrix), unfolding
     return Unfolded(tensor, unfolding), unfolding

@@ -1,7 +1,6 @@
 """Sparse products and conjugate gradients on the host's threads."""
 
 from collections.abc import Callable
-from typing import Any
 
 from gridfactor.devices.sparse import Compressed, Part, RowKernels, SparseRows, State, Systems
 from gridfactor.devices.threads import Span, ThreadPool
@@ -95,7 +94,7 @@ class CpuRowKernels(RowKernels):
         cost = passes * (16 + self._systems.panel.shape[1])
         return self._pool.spans_within(self._block.indptr, self._block.rows_in(rows), cost, by_row)
 
-    def _run(self, kernel: Callable[..., float], spans: list[Span], *arguments: Any) -> float:
+    def _run(self, kernel: Callable[..., float], spans: list[Span], *arguments: object) -> float:
         runs = [(*arguments, *span, self._width) for span in spans]
         return float(sum(self._pool.map(kernel, runs)))
 
@@ -105,7 +104,7 @@ class CpuRowKernels(RowKernels):
         spans = self.spans(1, rows=rows)
         return self._run(kernel, spans, self.entries, self._systems.panel, given, out)
 
-    def _over_rows(self, kernel: Callable[..., float], state: State, *more: Any) -> float:
+    def _over_rows(self, kernel: Callable[..., float], state: State, *more: object) -> float:
         spans = self._pool.spans(len(state[0]), state[0].shape[1], multiple=64)
         return self._run(kernel, spans, self._systems.diagonal, state, *more, self._systems.eps)
 

@@ -53,13 +53,13 @@ class Cuda(Device):
         self.memory = memory
         self._is_mpi_aware = is_mpi_aware
 
-    def zeros(self, rows: int, columns: int, dtype: DTypeLike) -> Any:
+    def zeros(self, rows: int, columns: int, dtype: DTypeLike) -> cupy.ndarray:
         return cupy.zeros((rows, columns + -columns % arrays.per_line(dtype)), dtype)
 
-    def put(self, array: Array) -> Any:
+    def put(self, array: Array) -> cupy.ndarray:
         return cupy.asarray(array, order="C")
 
-    def get(self, array: Array) -> Any:
+    def get(self, array: Array) -> Array:
         return cupy.asnumpy(array) if isinstance(array, cupy.ndarray) else array
 
     def on_host_threads(
@@ -73,7 +73,7 @@ class Cuda(Device):
 
     @contextlib.contextmanager
     def for_mpi(
-        self, sent: Any, received: Any, is_summed: bool = False
+        self, sent: cupy.ndarray, received: cupy.ndarray, is_summed: bool = False
     ) -> Iterator[tuple[Array, Array]]:
         """Sums go through the host, since an MPI that moves a GPU's buffers may not add them."""
         if not isinstance(sent, cupy.ndarray):
@@ -154,7 +154,7 @@ class Cuda(Device):
         return CudaCandidates(vectors, allowed)
 
 
-def choose(turn: int | None) -> Any:
+def choose(turn: int | None) -> cupy.cuda.Device:
     """The visible GPU whose turn it is, or with None the one that CuPy is set to."""
     try:
         count = cupy.cuda.runtime.getDeviceCount()
@@ -172,7 +172,9 @@ def _name(number: int) -> str:
 
 
 @contextlib.contextmanager
-def opened(gpu: Any, pool: ThreadPool, sharers: int, is_mpi_aware: bool) -> Iterator[Cuda]:
+def opened(
+    gpu: cupy.cuda.Device, pool: ThreadPool, sharers: int, is_mpi_aware: bool
+) -> Iterator[Cuda]:
     """Work on a GPU that so many ranks share, and then give back its memory."""
     allocator = cupy.get_default_memory_pool()
     name = _name(gpu.id)

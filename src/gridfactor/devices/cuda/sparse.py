@@ -1,6 +1,6 @@
 """Sparse products and conjugate gradients on a GPU."""
 
-from typing import Any
+from collections.abc import Callable
 
 import cupy
 import numpy as np
@@ -66,7 +66,7 @@ class CudaRows(SparseRows):
         add: bool = False,
         is_implicit: bool = False,
         alpha_or_mean: float = 0.0,
-    ) -> Any:
+    ) -> cupy.ndarray:
         """Write a sum over each row's entries to `out`. Returns each segment's loss, if any."""
         self._entries = self._entries or [cupy.asarray(self.indices), cupy.asarray(self.values)]
         segments = self._segments_in(rows, columns)
@@ -113,7 +113,7 @@ class _CudaRowKernels(RowKernels):
         self._block = block
         self._systems = systems
 
-    def _over_entries(self, kind: Sum, given: Array, out: Array, rows: Part) -> Any:
+    def _over_entries(self, kind: Sum, given: Array, out: Array, rows: Part) -> cupy.ndarray:
         systems = self._systems
         return self._block.sum(
             kind,
@@ -127,7 +127,7 @@ class _CudaRowKernels(RowKernels):
             systems.alpha_or_mean,
         )
 
-    def _over_rows(self, kernel: Any, state: State, *more: Any) -> float:
+    def _over_rows(self, kernel: Callable[..., None], state: State, *more: object) -> float:
         count, width = state[0].shape
         parts = cupy.empty(count, np.float64)
         systems = self._systems
