@@ -88,7 +88,7 @@ class ThreadPool:
         """Cut `rows` rows of `cost` numbers each into runs whose temporaries fit the cache."""
         longest = max(_LEAST_WORK // max(cost, 1), min(256, rows // self.size), 1)
         count = max(1, -(-rows // longest))
-        count += -count % self.size * (count > 1)  # as many for each thread
+        count += -count % self.size if count > 1 else 0  # as many for each thread
         step = max(1, -(-rows // (count * multiple))) * multiple
         return [(lo, min(lo + step, rows)) for lo in range(0, rows, step)]
 
@@ -115,7 +115,7 @@ class ThreadPool:
         # More runs than threads even out the work, but only long ones repay their hand-over.
         worth = work * cost // (4 * _LEAST_WORK)
         count = min(max(worth // 4, min(worth, self.size), 1), each * self.size)
-        count -= count % self.size * (count > self.size)
+        count -= count % self.size if count > self.size else 0
         cuts = {
             bisect_left(rows, before + work * n / count, key=work_before) for n in range(count + 1)
         }

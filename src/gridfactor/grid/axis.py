@@ -30,7 +30,7 @@ class Axis:
         self.pieces = pieces
         self.size = pieces.size
         self.owned = pieces.owned
-        self.group = (grid.along_row, grid.along_column)[side]
+        self.group = grid.along_column if side else grid.along_row
         self.counts = pieces.sizes[self.peers(grid.world.rank)]
         self._buffer = arrays.zeros(0, 0, np.float32)
         self.panel = self._make_panel()

@@ -93,7 +93,7 @@ class Cost:
         """
         if not self.demand.is_direct or (grid[0] == 1) == (grid[1] == 1):
             return False
-        whole, split = self.shape[:: 1 if grid[1] == 1 else -1]
+        whole, split = self.shape if grid[1] == 1 else self.shape[::-1]
         roomy = whole * self.row <= max(_SPARE, self.block(math.prod(grid)))
         return roomy and whole < 2 * self.demand.updated * split
 
@@ -102,8 +102,8 @@ class Cost:
         return [(math.prod(grid), 1)] * 2 if self.regroups(grid) else [grid, grid[::-1]]
 
     def _demand_of(self, side: int) -> Demand:
-        is_long = side == (self.shape[0] >= self.shape[1])
-        return (self.demand.of_long_rows if is_long else None) or self.demand
+        long_side = 1 if self.shape[0] >= self.shape[1] else 0
+        return (self.demand.of_long_rows or self.demand) if side == long_side else self.demand
 
     def _touched(self, side: int, parts: float) -> float:
         """The share of a side's rows that is needed by one of `parts` that have their entries."""
@@ -171,7 +171,7 @@ class Cost:
         packed = 0.0
         for side, (own, other) in enumerate(self._bands(grid)):
             owned = self.shape[side] * self.row / ranks
-            factors += owned * demand.copies / (1 + self.graph)
+            factors += owned * demand.copies / (2 if self.graph else 1)
             if own > 1:
                 factors += panels[1 - side]
             if other > 1 and demand.is_direct:
@@ -181,7 +181,8 @@ class Cost:
                 packed = max(packed, panels[side] - owned)
         if self.entries is not None:  # a halo packs the rows that it sends
             factors += packed
-        loading = (self.entries or 0) * (12 + (2 + self.regroups(grid)) * self.itemsize) / ranks
+        value_copies = 3 if self.regroups(grid) else 2
+        loading = (self.entries or 0) * (12 + value_copies * self.itemsize) / ranks
         # Ids and counts for the owned rows, places for those of the panels, and a bitmap of all.
         lists = sum(self.shape) * (12 / ranks + 0.2) + 16 * sum(panels) / self.row
         layouts = 1.5 if self.regroups(grid) and grid[0] == 1 else 1  # the split block stays too
@@ -198,7 +199,7 @@ class Cost:
         stored = math.prod(self.shape) * self.itemsize
         if self.entries is not None:
             stored = self.entries * layouts * (4 + self.itemsize)
-        factors = sum(self.shape) * self.row * self.demand.copies / (1 + self.graph)
+        factors = sum(self.shape) * self.row * self.demand.copies / (2 if self.graph else 1)
         return (stored + factors) / math.prod(grid)
 
     def computing(self, grid: Shape, core: Core) -> float:
@@ -212,7 +213,7 @@ class Cost:
             demand = self._demand_of(side)
             # Each pass over split rows reads and writes a whole panel on every rank.
             copies = self._panel_rows(side, bands, parts) * bands * parts / self.shape[side]
-            sweeps = 4 + 2 * demand.passes * (parts > 1) * copies
+            sweeps = 4 + 2 * demand.passes * copies if parts > 1 else 4
             for_row = demand.for_row
             if demand.is_direct and self.entries:  # a short row has a smaller system
                 for_row *= min(1, 0.2 + self.entries / self.shape[side] / demand.width)
@@ -232,7 +233,7 @@ class Cost:
 
     def exchanging(self, grid: Shape, network: Network, ranks_on_host: int) -> float:
         """The seconds of an iteration's exchanges."""
-        calls = (grid != (1, 1)) * 2 * (self.demand.grams + 2 * self.demand.passes + 1)
+        calls = 0 if grid == (1, 1) else 2 * (self.demand.grams + 2 * self.demand.passes + 1)
         crossing = self.from_other_hosts(grid, ranks_on_host)
         within = max(0, self.exchanged(grid) - crossing)
         sending = crossing / network.between_hosts + within / network.within_host

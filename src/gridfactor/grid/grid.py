@@ -49,7 +49,14 @@ class Grid:
         check_shape(shape, world.size)
         i, j = divmod(world.rank, shape[1])
         with world.split(i) as along_row, world.split(j) as along_column:
-            yield cls(shape, world, along_row, along_column, pool, device or Cpu(pool))
+            yield cls(
+                shape=shape,
+                world=world,
+                along_row=along_row,
+                along_column=along_column,
+                pool=pool,
+                device=device or Cpu(pool),
+            )
 
     def room_for_message(self, count: int, like: Array) -> Array:
         """Room for `count` rows like those given. All exchanges share it, so one runs at a time."""

@@ -269,7 +269,7 @@ class Group:
 
     def gather(self, part: Array) -> Array:
         """Every rank's rows on rank 0, in rank order, and no rows elsewhere."""
-        return self.alltoall(part, len(part) * (np.arange(self.size) == 0))
+        return self.alltoall(part, np.where(np.arange(self.size) == 0, len(part), 0))
 
     def allgather_bytes(self, part: bytes) -> list[bytes]:
         """Every rank's bytes."""

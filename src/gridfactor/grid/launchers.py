@@ -36,14 +36,16 @@ _STEP = "SLURM_PROCID", "SLURM_STEP_NUM_TASKS"
 
 # The first whose variables are all set is taken. An mpiexec comes before the step that it runs in.
 LAUNCHERS = (
-    Launcher("Open MPI", "PMIx", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
-    Launcher("Hydra", "PMI", "PMI_ID", None, ("PMI_PORT",)),  # with -pmi-port
-    Launcher("Hydra", "PMI", "PMI_RANK", "PMI_SIZE", ("PMI_FD", "MPI_LOCALNRANKS")),
-    Launcher("Slurm", "PMI", *_STEP, ("PMI_JOBID", "PMI_FD"), job="PMI_JOBID"),
-    Launcher("Slurm", "PMIx", *_STEP, ("PMIX_NAMESPACE",), job="PMIX_NAMESPACE"),
-    Launcher("Slurm", "PMI", *_STEP, ("PALS_APID",)),  # --mpi=cray_shasta
-    Launcher("other", "PMI", "PMI_RANK", "PMI_SIZE", job="PMI_JOBID"),
-    Launcher("other", "PMIx", "PMIX_RANK", job="PMIX_NAMESPACE"),
+    Launcher("Open MPI", "PMIx", rank="OMPI_COMM_WORLD_RANK", size="OMPI_COMM_WORLD_SIZE"),
+    Launcher("Hydra", "PMI", rank="PMI_ID", others=("PMI_PORT",)),  # with -pmi-port
+    Launcher(
+        "Hydra", "PMI", rank="PMI_RANK", size="PMI_SIZE", others=("PMI_FD", "MPI_LOCALNRANKS")
+    ),
+    Launcher("Slurm", "PMI", *_STEP, others=("PMI_JOBID", "PMI_FD"), job="PMI_JOBID"),
+    Launcher("Slurm", "PMIx", *_STEP, others=("PMIX_NAMESPACE",), job="PMIX_NAMESPACE"),
+    Launcher("Slurm", "PMI", *_STEP, others=("PALS_APID",)),  # --mpi=cray_shasta
+    Launcher("other", "PMI", rank="PMI_RANK", size="PMI_SIZE", job="PMI_JOBID"),
+    Launcher("other", "PMIx", rank="PMIX_RANK", job="PMIX_NAMESPACE"),
     Launcher("Slurm", None, *_STEP),
 )
 
@@ -74,7 +76,12 @@ class _Process:
         ignores_stop = bool(int(stat[30]) >> (signal.SIGTSTP - 1) & 1)
         # slurmd runs its own copy of a batch script, and titles the parent "[JOB.batch]".
         is_batch = b"/slurm_script\0" in _title(pid) or b".batch]" in _title(parent)
-        return cls(pid, parent, terminal != 0 and group == pid and ignores_stop, is_batch)
+        return cls(
+            pid=pid,
+            parent=parent,
+            is_interactive_shell=terminal != 0 and group == pid and ignores_stop,
+            is_batch_script=is_batch,
+        )
 
 
 def _title(pid: int) -> bytes:

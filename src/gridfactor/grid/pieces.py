@@ -34,9 +34,9 @@ class Pieces:
 
 def cut(count: int, grid: Grid) -> Pieces:
     """A range of rows for each rank."""
-    world = grid.world
-    sizes = count // world.size + (np.arange(world.size) < count % world.size)
-    return Pieces(Ranges(world, offsets(sizes)).numbers(), sizes)
+    each, longer = divmod(count, grid.world.size)
+    sizes = np.where(np.arange(grid.world.size) < longer, each + 1, each)
+    return Pieces(Ranges(grid.world, offsets(sizes)).numbers(), sizes)
 
 
 def _turns(world: Group, falling: Array) -> Array:

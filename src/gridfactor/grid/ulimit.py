@@ -37,8 +37,8 @@ class _Limit:
 
 
 _LIMITS = (
-    _Limit("-v", resource.RLIMIT_AS, 900_000 << 10, "VmPeak"),
-    _Limit("-d", resource.RLIMIT_DATA, 450_000 << 10, "VmData"),
+    _Limit("-v", kind=resource.RLIMIT_AS, least=900_000 << 10, field="VmPeak"),
+    _Limit("-d", kind=resource.RLIMIT_DATA, least=450_000 << 10, field="VmData"),
 )
 
 

@@ -48,9 +48,9 @@ class DenseMatrix(StoredMatrix):
             self.columns,
             self.rows,
             self.array,
-            not self.flipped,
-            self.scales and self.scales[::-1],
-            self._held,
+            flipped=not self.flipped,
+            scales=self.scales[::-1] if self.scales else None,
+            held=self._held,
         )
 
     def work(self) -> float:
@@ -61,8 +61,8 @@ class DenseMatrix(StoredMatrix):
         if self._surveyed is None:
             a = self.array
             world = self.grid.world
-            ones = np.ones(len(a), a.dtype), np.ones(a.shape[1], a.dtype)
-            down, across = self.scales[:: 1 - 2 * self.flipped] if self.scales else ones
+            scales = self.scales[::-1] if self.scales and self.flipped else self.scales
+            down, across = scales or (np.ones(len(a), a.dtype), np.ones(a.shape[1], a.dtype))
             parts = self.grid.pool.map(
                 lambda lo, hi: dense.survey(a[lo:hi], down[lo:hi], across, np.zeros_like(across)),
                 self.grid.pool.spans(len(a), a.shape[1] // 4),
@@ -78,9 +78,9 @@ class DenseMatrix(StoredMatrix):
         return self._survey()[1]
 
     def multiply_columns(self, places: Array, rows: Array, out: Array) -> None:
-        part = self.array.take(places, axis=int(not self.flipped))
-        scales = self.scales and (self.scales[0], self.scales[1][places])
-        chosen = DenseMatrix(self.rows, self.columns, part, self.flipped, scales)
+        part = self.array.take(places, axis=0 if self.flipped else 1)
+        scales = (self.scales[0], self.scales[1][places]) if self.scales else None
+        chosen = DenseMatrix(self.rows, self.columns, part, flipped=self.flipped, scales=scales)
         chosen._multiply_block(rows, out, rows.shape[1])
 
     def _multiply_block(self, panel: Array, out: Array, k: int) -> None:
@@ -96,7 +96,12 @@ class DenseMatrix(StoredMatrix):
             by_row = by_row * self.scales[0]
             by_column = by_column * self.scales[1]
         return DenseMatrix(
-            self.rows, self.columns, self.array, self.flipped, (by_row, by_column), self._held
+            self.rows,
+            self.columns,
+            self.array,
+            flipped=self.flipped,
+            scales=(by_row, by_column),
+            held=self._held,
         )
 
     def copy(self) -> DenseMatrix:
@@ -105,5 +110,5 @@ class DenseMatrix(StoredMatrix):
     def take_rows(self, chosen: Array) -> DenseMatrix:
         assert self.scales is None
         rows, places = self.rows.only(chosen)
-        array = self.array.take(places, axis=int(self.flipped))
-        return DenseMatrix(rows, self.columns, array, self.flipped)
+        array = self.array.take(places, axis=1 if self.flipped else 0)
+        return DenseMatrix(rows, self.columns, array, flipped=self.flipped)

@@ -93,7 +93,7 @@ class Linked(Entries):
         """Both matrices, with one owner for a row of either, and what was changed. Collective."""
         rows = deal(degrees(grid, self)[0] + sum(degrees(grid, self.graph)), grid)
         x, changes = distribute(grid, self, merge, owners=(rows, None), halos=True)
-        s, more = undirected(grid, self.graph, None, 0, (rows, rows))
+        s, more = undirected(grid, self.graph, floor=None, k=0, owners=(rows, rows))
         return x, s, changes | {f"graph_{name}": n for name, n in more.items()} | self.unmatched
 
 
@@ -112,10 +112,10 @@ def undirected(
     if isinstance(source, Table):
         dense = DenseMatrix.from_table(grid, source)
         return (dense, {}) if _is_symmetric(dense) else _symmetrised(dense, source)
-    owners = owners or local_owners(grid, source, True, k)
+    owners = owners or local_owners(grid, source, is_graph=True, k=k)
     if source.listed:
         return _from_edges(grid, source, floor, owners)
-    a, dropped = distribute(grid, source, Merge(floor=floor), True, owners, halos=True)
+    a, dropped = distribute(grid, source, Merge(floor=floor), graph=True, owners=owners, halos=True)
     if _is_symmetric(a):
         return a, dropped
     a, changes = _from_edges(grid, dataclasses.replace(source, batches=[a.batch()]), None, owners)
@@ -134,7 +134,9 @@ def _from_edges(
         batch = batch if proper.all() else batch.where(proper)
         batches += [batch, batch.mirrored()]
     both_ways = dataclasses.replace(edges, batches=batches)
-    a, dropped = distribute(grid, both_ways, Merge(LARGEST, floor), True, owners, halos=True)
+    a, dropped = distribute(
+        grid, both_ways, Merge(LARGEST, floor), graph=True, owners=owners, halos=True
+    )
     changes = {name: count // 2 for name, count in dropped.items()}
     return a, changes | {"loops": grid.world.count(loops)}
 
@@ -183,7 +185,7 @@ def cluster_links(a: Operator, degrees: Degrees, labels: Array, k: int) -> Array
     members = Factor(a.rows, k, a.dtype)
     links = np.zeros((k + 1, k + 1))
     with members.device.on_host(members.values) as values:
-        values[np.arange(len(labels)), labels] = (labels >= 0) / degrees.scale
+        values[np.arange(len(labels)), labels] = np.where(labels >= 0, 1 / degrees.scale, 0)
     # Not in the operator's own room, where a model keeps A·H between iterations.
     links[:k, :k] = members.gram(other=a.multiply(members, members.blank()))
     volumes = a.grid.world.allreduce(

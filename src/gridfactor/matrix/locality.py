@@ -57,7 +57,7 @@ class _Graph:
         entries = Entries(name="", shape=shape, rule=ValueRule(np.dtype(np.float32)), batches=edges)
         with Grid.open(world, pool, (world.size, 1)) as grid:
             block = distribute(grid, entries, Merge(), owners=(pieces, pieces))[0].block
-        return cls(world, pool, block, ranges.mine.start, weights)
+        return cls(world=world, pool=pool, block=block, first=ranges.mine.start, weights=weights)
 
     @property
     def own(self) -> slice:
@@ -205,10 +205,12 @@ def parts_for(shape: Shape, stored: int, grid: Shape, memory: float) -> int:
     Its rows that travel must be short, and a rank with this much memory must have some to spare.
     """
     ranks = math.prod(grid)
-    exchanged = max(shape[0] * (grid[1] > 1), shape[1] * (grid[0] > 1))
-    if sum(shape) > MOST_ROWS or stored > _LONG * exchanged:
-        return 1
-    if not has_room(shape, stored / ranks, memory):
+    exchanged = max(shape[0] if grid[1] > 1 else 0, shape[1] if grid[0] > 1 else 0)
+    if (
+        sum(shape) > MOST_ROWS
+        or stored > _LONG * exchanged
+        or not has_room(shape, stored / ranks, memory)
+    ):
         return 1
     return max(count for count in range(1, _MOST_PARTS + 1) if ranks % count == 0)
 
@@ -290,4 +292,6 @@ def foreseen_ghosts(
         is_ghost = runs != owners[side][ends[side]] // together
         return len(np.unique(ends[side][is_ghost] * np.int64(ranks) + runs[is_ghost])) / ranks
 
-    return Ghosts((count(0, 1), count(1, 1)), (count(0, on_host), count(1, on_host)))
+    return Ghosts(
+        of_rank=(count(0, 1), count(1, 1)), of_host=(count(0, on_host), count(1, on_host))
+    )

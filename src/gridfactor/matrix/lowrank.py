@@ -14,7 +14,7 @@ class LowRank(Operator):
         self.rest = rest
 
     def transposed(self) -> LowRank:
-        return LowRank(self.v, self.u, self.rest and self.rest.transposed())
+        return LowRank(self.v, self.u, self.rest.transposed() if self.rest else None)
 
     def squared_norm(self) -> float:
         total = float((self.u.gram() * self.v.gram()).sum())

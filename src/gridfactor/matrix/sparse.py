@@ -64,7 +64,7 @@ class SparseMatrix(StoredMatrix):
         Collective; each entry travels once more.
         """
         world = self.grid.world
-        side = int(self.rows.group.size == 1)
+        side = 1 if self.rows.group.size == 1 else 0
         split = self.by_side(side)
         rows = split.rows
         columns = split.columns.flipped()
@@ -143,7 +143,7 @@ class SparseMatrix(StoredMatrix):
         pool = self.grid.pool
         for block, scales in (
             (self.block, (by_row, by_column)),
-            (self._by_columns and self._by_columns.block, (by_column, by_row)),
+            (self._by_columns.block if self._by_columns else None, (by_column, by_row)),
         ):
             if block:
                 pool.map(

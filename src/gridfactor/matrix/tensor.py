@@ -61,7 +61,7 @@ def _boxes(lo: int, hi: int, shape: tuple[int, ...]) -> Iterator[tuple[int, tupl
     inner = math.prod(shape[1:])
     while lo < hi:
         i, offset = divmod(lo, inner)
-        if whole := (hi - lo) // inner * (offset == 0):
+        if offset == 0 and (whole := (hi - lo) // inner):
             yield whole * inner, (slice(i, i + whole), *[slice(None)] * (len(shape) - 1))
             lo += whole * inner
         else:
