@@ -30,7 +30,7 @@ class ThreadPool:
         self.size = size
         self.memory = memory
         self._executor = ThreadPoolExecutor(max(1, size - 1))
-        self._chore: tuple[int, Callable[[], object]] | None = None
+        self._progress: tuple[int, Callable[[], object]] | None = None
 
     @classmethod
     @contextlib.contextmanager
@@ -41,18 +41,18 @@ class ThreadPool:
             yield pool
 
     @contextlib.contextmanager
-    def attending(self, chore: Callable[[], object]) -> Iterator[None]:
-        """In this block, this thread does `chore` after each of its tasks, and on `attend`."""
-        self._chore = threading.get_ident(), chore
+    def attending(self, progress: Callable[[], object]) -> Iterator[None]:
+        """In this block, this thread calls `progress` after each of its tasks, and on `attend`."""
+        self._progress = threading.get_ident(), progress
         try:
             yield
         finally:
-            self._chore = None
+            self._progress = None
 
     def attend(self) -> None:
-        """Do any chore that this thread has."""
-        if self._chore and self._chore[0] == threading.get_ident():
-            self._chore[1]()
+        """Call `progress`, if this thread is within `attending`."""
+        if self._progress and self._progress[0] == threading.get_ident():
+            self._progress[1]()
 
     def map[T, *Ts](self, task: Callable[[*Ts], T], jobs: Sequence[tuple[*Ts]]) -> list[T]:
         """[task(*job) for job in jobs], each thread taking the next job when it is free.

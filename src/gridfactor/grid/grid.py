@@ -1,4 +1,4 @@
-"""The R × C grid of ranks."""
+"""The R × C grid of ranks, as in MPI-FAUN (Kannan, Ballard and Park, 2018)."""
 
 import contextlib
 from collections.abc import Iterator

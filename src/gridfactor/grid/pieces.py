@@ -52,7 +52,7 @@ def _turns(world: Group, falling: Array) -> Array:
 
 
 def _to_lightest(degrees: Array, hands: int) -> Array:
-    """For each row in turn, the hand that has the fewest entries so far."""
+    """For each row, longest first, the hand with the fewest entries so far: LPT (Graham, 1969)."""
     loads = [(0, hand) for hand in range(hands)]
     chosen = []
     for degree in degrees.tolist():

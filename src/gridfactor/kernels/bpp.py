@@ -1,8 +1,8 @@
 """Exact nonnegative least squares by block principal pivoting (Kim and Park, 2011).
 
-Each row guesses which unknowns are positive, solves for those, and swaps the ones that break the
-optimality conditions. Small systems vectorise badly, so several rows are factorised side by side,
-one in each lane, and a lane takes the next row as soon as its own is done.
+Each row solves for its passive set, the unknowns that are taken to be positive, and exchanges those
+that break the KKT conditions. Small systems vectorise badly, so several rows are factorised side by
+side, one in each lane, and a lane takes the next row as soon as its own is done.
 """
 
 from typing import Any
@@ -47,20 +47,20 @@ def _solve_lanes(a: Array, v: Array, d: Array, n: int, tile: Lanes) -> None:
 
 @inline
 def _pivot(state: Array, passive: Array, x: Array, gradient: Array, slack: float) -> bool:
-    """Swap the unknowns that are infeasible, and say whether there were any.
+    """Exchange the unknowns that are infeasible, and say whether there were any.
 
-    All are swapped while that keeps lowering their number, with three chances to fail. After that
-    only the last is, which is slower but cannot cycle.
+    The full exchange rule holds while it keeps lowering their number, with three chances to fail.
+    After that the backup rule exchanges only the last, which is slower but cannot cycle.
     """
-    wrong = last = 0
+    infeasible = last = 0
     for c in range(len(passive)):
         if (x[c] if passive[c] else gradient[c]) < -slack:
-            wrong += 1
+            infeasible += 1
             last = c
-    if wrong == 0:
+    if infeasible == 0:
         return False
-    if wrong < state[_FEWEST]:
-        state[_FEWEST] = wrong
+    if infeasible < state[_FEWEST]:
+        state[_FEWEST] = infeasible
         state[_CHANCES] = 4
     state[_CHANCES] -= 1
     for c in range(0 if state[_CHANCES] >= 0 else last, last + 1):

@@ -1,8 +1,10 @@
 """Preconditioned conjugate gradients on the least-squares problem of each row.
 
-Row i minimises Σ over its entries of c·(p − xᵀy)² − b·(xᵀy)², plus xᵀDx with D diagonal. Its
-matrix is D + Σ (c − b)·yyᵀ. With implicit feedback b = 1, c = 1 + alpha·|value|, and p = 1 where
-the value is positive. With explicit feedback b = 0, c = 1 and p = value − mean.
+This is the inexact half-step of ALS of Takács, Pilászy and Tikk (2011). Row i minimises Σ over its
+entries of c·(p − xᵀy)² − b·(xᵀy)², plus xᵀDx with D diagonal. Its matrix is D + Σ (c − b)·yyᵀ.
+With implicit feedback (Hu, Koren and Volinsky, 2008) b = 1, the confidence c = 1 + alpha·|value|,
+and the preference p = 1 where the value is positive. With explicit feedback b = 0, c = 1 and
+p = value − mean.
 
 `entries` is (indptr, indices, values, implicit, alpha_or_mean). `diagonal` is (spectrum, ridge,
 weight), where `spectrum` has three rows: D = spectrum[0] + ridge[i]·spectrum[2]; the preconditioner

@@ -1,4 +1,4 @@
-"""Exact solves of the row problems that `cg` describes.
+"""Direct solves of the row problems that `cg` describes, from their normal equations.
 
 A matrix here is square, as wide as a factor row. Only the tiles that reach its upper triangle are
 used. `tile` is `dense.band_tile`.
@@ -16,7 +16,7 @@ from gridfactor.kernels.simd import Lanes, cell, dot, full, length, load, store
 from gridfactor.kernels.sparse import gathered
 
 BATCH = 64  # entries whose panel rows are multiplied at a time
-_SHORT = 0.7  # entries for each unknown, under which a row is solved in its own dimension
+_SHORT = 0.7  # entries for each unknown, under which a row is solved in the dual form
 
 
 @kernel
@@ -147,7 +147,7 @@ def correct(
 
 
 @inline
-def _correct_short(
+def _dual_correction(
     entries: Any,
     i: int,
     panel: Array,
@@ -158,7 +158,7 @@ def _correct_short(
     width: Lanes,
     tile: Any,
 ) -> Any:
-    """Row i's correction, from a system with an unknown for each entry (Woodbury's identity).
+    """Row i's correction by the dual form (Woodbury, 1950), which has an unknown for each entry.
 
     `inverse` is that of D. Also returns False if D is so weak beside the entries that the answer
     would be lost in rounding.
@@ -211,7 +211,7 @@ def solve(
         total += loss + dot(x, d * x)
         if entries[0][i + 1] - entries[0][i] < _SHORT * n:
             inverse = load(diagonal[0], 2, 0, width) / (d + 1e-30)
-            move, is_sound = _correct_short(
+            move, is_sound = _dual_correction(
                 entries, i, panel, r, inverse, (ys, matrix[0], work), eps, width, (height, strip)
             )
             if is_sound and dot(move, move) < np.inf:

@@ -1,4 +1,4 @@
-"""Coordinate descent for nonnegative least squares with one Gram matrix and many rows."""
+"""HALS (Cichocki and Phan, 2009): coordinate descent with one Gram matrix and many rows."""
 
 from typing import Any
 
@@ -29,7 +29,9 @@ def _store_row(row: int, square: Any, a: Array, i: int, j: int) -> int:
 
 
 @inline
-def _turn(source: Array, i: int, j: int, target: Array, u: int, v: int, line: Lanes) -> None:
+def _transpose_square(
+    source: Array, i: int, j: int, target: Array, u: int, v: int, line: Lanes
+) -> None:
     """Copy the square at (i, j) to (u, v), transposed. Rows past the end stand for the last."""
     each(_store_row, line, (transpose(each(_load_row, line, (source, i, j, line))), target, u, v))
 
@@ -49,7 +51,7 @@ def sweep(
 
     `system` is G with each row divided by its diagonal entry and that entry cleared, and the
     inverse of the diagonal.
-    Rows are turned into columns a tile at a time, so that each has a vector lane to itself.
+    Rows are transposed a tile at a time, so that each has a vector lane to itself.
     """
     coupling, inverse = system
     x, b = buffers
@@ -57,11 +59,11 @@ def sweep(
     for top in range(0, len(rhs), length(tile)):
         for t in range(0, length(tile), length(line)):
             for c in range(0, len(x), length(line)):
-                _turn(start, top + t, c, x, c, t, line)
-                _turn(rhs, top + t, c, b, c, t, line)
+                _transpose_square(start, top + t, c, x, c, t, line)
+                _transpose_square(rhs, top + t, c, b, c, t, line)
         for done in range(sweeps):
             for c in range(len(x)):
-                # What the next turns will touch is fetched meanwhile, a part for each component.
+                # What the next transposes touch is fetched meanwhile, a part for each component.
                 if done == 0:
                     prefetch(start, top + length(tile), c * length(tile), tile)
                     prefetch(out, top, c * length(tile), tile)
@@ -75,12 +77,12 @@ def sweep(
                 store(x, c, 0, maximum(target, 0))
         for t in range(0, length(tile), length(line)):
             for c in range(0, len(x), length(line)):
-                _turn(x, c, t, out, top + t, c, line)
+                _transpose_square(x, c, t, out, top + t, c, line)
 
 
 @kernel
 def extrapolate(new: Array, old: Array, beta: float, keep: float, out: Array, line: Lanes) -> None:
-    """out = max(new + beta·(new − old), keep·new)."""
+    """out = max(new + beta·(new − old), keep·new): extrapolation (Ang and Gillis, 2019)."""
     for i in range(len(new)):
         for j in range(0, new.shape[1], length(line)):
             x = load(new, i, j, line)

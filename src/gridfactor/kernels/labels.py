@@ -1,4 +1,4 @@
-"""Label propagation with a limit on each label's weight (Meyerhenke, Sanders and Schulz, 2017)."""
+"""Size-constrained label propagation (Meyerhenke, Sanders and Schulz, 2017)."""
 
 from typing import Any
 
@@ -15,14 +15,14 @@ def propagate(
     vertices: Any,
     loads: Array,
     limit: float,
-    crowd: int,
+    contenders: int,
     room: Any,
 ) -> None:
     """Give each of these rows, in turn, the label that it has most edges to and that has room.
 
-    Row i is vertex first + i, and `vertices` is (labels, weights). `crowd` ranks do this at once,
-    so a vertex takes that many times its weight of a label's room. `room` is a zero and a place
-    for each label.
+    Row i is vertex first + i, and `vertices` is (labels, weights). `contenders` ranks do this at
+    once, so a vertex takes that many times its weight of a label's room. `room` is a zero and a
+    place for each label.
     """
     indptr, indices, values = block
     labels, weights = vertices
@@ -39,11 +39,11 @@ def propagate(
         best = own
         most = scores[own]
         for label in met[:count]:
-            if scores[label] > most and loads[label] + crowd * weight <= limit:
+            if scores[label] > most and loads[label] + contenders * weight <= limit:
                 best = label
                 most = scores[label]
             scores[label] = 0
         if best != own:
             labels[first + i] = best
-            loads[best] += crowd * weight
+            loads[best] += contenders * weight
             loads[own] -= weight

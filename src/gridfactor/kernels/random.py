@@ -16,7 +16,7 @@ def key(*seed: int) -> np.uint64:
 
 @inline
 def _mix(state: Any, counter: int) -> Any:
-    """The SplitMix64 generator's output number `counter`."""
+    """The SplitMix64 generator's output number `counter` (Steele, Lea and Flood, 2014)."""
     z = state + np.uint64(counter + 1) * np.uint64(0x9E3779B97F4A7C15)
     z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
@@ -85,14 +85,23 @@ def pair_uniform(stream: Any, rows: Array, columns: Array, out: Array) -> None:
 
 @kernel
 def keep_by_leverage(
-    stream: Any, rows: Array, f: Array, turned: Array, kept: Array, chances: Array, width: Lanes
+    stream: Any,
+    rows: Array,
+    f: Array,
+    solved: Array,
+    kept: Array,
+    probabilities: Array,
+    width: Lanes,
 ) -> int:
-    """Keep row t with the chance f[t]·turned[t], up to 1. Returns how many are kept."""
+    """Leverage-score sampling, where `solved` is a multiple of F·(FᵀF)⁺.
+
+    Row t is kept with the probability f[t]·solved[t], up to 1. Returns how many are kept.
+    """
     count = 0
     for t in range(len(f)):
         kept[count] = t
-        chances[count] = min(1, dot(load(f, t, 0, width), load(turned, t, 0, width)))
-        count += uniform(stream, rows[t], 0) < chances[count]
+        probabilities[count] = min(1, dot(load(f, t, 0, width), load(solved, t, 0, width)))
+        count += uniform(stream, rows[t], 0) < probabilities[count]
     return count
 
 

@@ -1,4 +1,7 @@
-"""The n largest inner products of each query with a set of items."""
+"""Exact maximum inner product search: the n best items for each query.
+
+Items are pruned by their length, as in LEMP (Teflioudi, Gemulla and Mykytiuk, 2015).
+"""
 
 from typing import Any
 
@@ -80,25 +83,25 @@ def best(
                 for t in range(count):
                     if not any_reaches(load(tile, t, j, width), scores[top + t, 0]):
                         continue
-                    kept = scores[top + t]
-                    which = items[top + t]
+                    heap = scores[top + t]
+                    heap_items = items[top + t]
                     for c in range(j, j + length(width)):
                         item = members[s, c]
                         score = tile[t, c]
-                        better = item != NOTHING and _is_worse(kept[0], which[0], score, item)
+                        better = item != NOTHING and _is_worse(heap[0], heap_items[0], score, item)
                         if better and not marks[item] >> t & 1:
-                            _replace_worst(kept, which, n, score, item)
+                            _replace_worst(heap, heap_items, n, score, item)
         for e in range(indptr[top], indptr[top + count]):
             marks[indices[e]] = 0
         for t in range(count):
-            kept = scores[top + t]
-            which = items[top + t]
+            heap = scores[top + t]
+            heap_items = items[top + t]
             for last in range(n - 1, 0, -1):
-                score = kept[last]
-                item = which[last]
-                kept[last] = kept[0]
-                which[last] = which[0]
-                _replace_worst(kept, which, last, score, item)
+                score = heap[last]
+                item = heap_items[last]
+                heap[last] = heap[0]
+                heap_items[last] = heap_items[0]
+                _replace_worst(heap, heap_items, last, score, item)
 
 
 @reordering_kernel

@@ -119,7 +119,10 @@ def spread_product(
 def squared_overlaps(
     block: Any, other: Any, sums: Array, touched: Array, lo: int, hi: int
 ) -> float:
-    """‖block[lo:hi] · other‖², a row at a time, for positive entries. `sums` is a row of zeros."""
+    """‖block[lo:hi] · other‖² for positive entries, by the row-wise product of Gustavson (1978).
+
+    `sums`, the sparse accumulator, is a row of zeros.
+    """
     total = 0.0
     for i in range(lo, hi):
         count = 0

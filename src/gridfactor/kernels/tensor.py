@@ -1,4 +1,4 @@
-"""Elementwise products of factor rows, one from each of several modes.
+"""Rows of a Khatri-Rao product: elementwise products of factor rows, one from each mode.
 
 `stack` holds the modes' factors end to end, and places[t] are the rows of it that make product t.
 """

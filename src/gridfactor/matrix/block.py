@@ -1,4 +1,4 @@
-"""Compressed rows on one rank."""
+"""Compressed sparse rows (CSR) on one rank."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple

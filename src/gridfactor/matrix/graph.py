@@ -152,7 +152,8 @@ def _symmetrised(a: DenseMatrix, table: Table) -> tuple[DenseMatrix, dict[str, i
 def _is_symmetric(a: Operator) -> bool:
     """Whether A·Ω = Aᵀ·Ω in every row, to float32's rounding, for a random Ω. Collective.
 
-    This moves no entry, where comparing each with its mirror image would move them all.
+    This test (Freivalds, 1977) moves no entry, where comparing each with its mirror image would
+    move them all.
     """
     probe = Factor(a.columns, 8, a.dtype).randomise((0,), -1, 1)
     probe.values[:, 0] = 1
@@ -172,7 +173,10 @@ class Degrees(NamedTuple):
 
 
 def normalised(a: Graph, degree: Array) -> tuple[Graph, Degrees]:
-    """A scaled on both sides by (degree + mean degree)^−½. Collective; uses up `a`."""
+    """A scaled on both sides by (degree + mean degree)^−½. Collective; uses up `a`.
+
+    This is the normalisation of regularised spectral clustering (Qin and Rohe, 2013).
+    """
     scale = ((degree + a.grid.world.sum(degree.sum()) / a.shape[0]) ** -0.5).astype(a.dtype)
     return a.scaled(a.rows.allgather(scale), a.columns.allgather(scale)), Degrees(degree, scale)
 

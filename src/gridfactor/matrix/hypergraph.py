@@ -1,4 +1,7 @@
-"""The graph of a hypergraph, applied through its incidence matrix and never formed."""
+"""The clique expansion of a hypergraph (Zhou, Huang and Schölkopf, 2006).
+
+It is applied through the incidence matrix, and never formed.
+"""
 
 import numpy as np
 

@@ -1,7 +1,8 @@
 """Choosing owners so that most entries join rows of one rank, by multilevel partitioning.
 
-Label propagation merges the vertices into ever fewer clusters. The coarsest graph is cut into a
-part for each rank, and on the way back label propagation moves the vertices at the parts' borders.
+Size-constrained label propagation both coarsens and refines (Meyerhenke, Sanders and Schulz, 2017).
+It merges the vertices into ever fewer clusters. The coarsest graph is cut into a part for each
+rank, and on the way back it moves the vertices at the parts' borders.
 """
 
 import math
@@ -29,7 +30,7 @@ _SMALL = 1 << 17  # entries of a graph that each rank takes whole, to try its ow
 _LARGEST = 1 << 21  # entries of a coarsest graph; with more, the matrix has no structure to find
 _MOST_PARTS = 64  # more ranks than this share parts, since the coarsest graph grows with them
 _BYTES = 100  # for each entry, while partitioning
-_RIVALS = 3  # ranks that are likely to add to one small cluster at once
+_CONTENDERS = 3  # ranks that are likely to add to one small cluster at once
 _TRIES = 4
 _ROUNDS = 3
 _WORTHWHILE = 0.7  # the most that a cut may be of a random one's
@@ -73,8 +74,8 @@ class _Graph:
         """The weight of the edges between labels."""
         return self.world.sum(self.edges(labels).values.sum(dtype=np.float64))
 
-    def propagate(self, labels: Array, count: int, limit: float, rivals: int) -> Array:
-        """Improve `count` labels, up to a weight of `limit` if `rivals` ranks add to one alike."""
+    def propagate(self, labels: Array, count: int, limit: float, contenders: int) -> Array:
+        """Improve `count` labels, up to the weight `limit` if `contenders` ranks add to one."""
         world = self.world
         lengths = np.diff(self.block.indptr)
         order = np.argsort(lengths.clip(max=255).astype(np.uint8), kind="stable")
@@ -85,7 +86,7 @@ class _Graph:
             loads = np.bincount(labels, self.weights, count)
             vertices = labels, self.weights
             kernels.propagate(
-                tuple(self.block), self.first, rows, vertices, loads, limit, rivals, room
+                tuple(self.block), self.first, rows, vertices, loads, limit, contenders, room
             )
             labels = world.allgather(labels[self.own])
         return labels
@@ -93,15 +94,15 @@ class _Graph:
     def clusters(self, limit: float) -> Array:
         """A cluster for each vertex, numbered without gaps."""
         count = len(self.weights)
-        rivals = min(self.world.size, _RIVALS)
-        labels = self.propagate(np.arange(count, dtype=np.int32), count, limit, rivals)
+        contenders = min(self.world.size, _CONTENDERS)
+        labels = self.propagate(np.arange(count, dtype=np.int32), count, limit, contenders)
         sizes = np.bincount(labels, minlength=count)
         if np.count_nonzero(sizes) > count / 2:
-            labels = self._with_leftovers_joined(labels, np.flatnonzero(sizes[labels] == 1), limit)
+            labels = self._with_singletons_joined(labels, np.flatnonzero(sizes[labels] == 1), limit)
         numbers = np.cumsum(np.bincount(labels) > 0, dtype=np.int32) - np.int32(1)
         return look_up(numbers, labels)
 
-    def _with_leftovers_joined(self, labels: Array, alone: Array, limit: float) -> Array:
+    def _with_singletons_joined(self, labels: Array, alone: Array, limit: float) -> Array:
         """Vertices without edges, or whose neighbours' clusters are full, join those like them."""
         indptr, indices, _ = self.block
         firsts = np.append(labels[indices], -1)[np.where(np.diff(indptr), indptr[:-1], -1)]
@@ -116,7 +117,10 @@ class _Graph:
 
 
 def _grown(graph: _Graph, parts: int, rng: np.random.Generator) -> Array:
-    """Parts of a small, whole graph, each grown from a random vertex by what is most tied to it."""
+    """Parts of a small, whole graph, by greedy graph growing (Karypis and Kumar, 1998).
+
+    Each grows from a random vertex by what is most tied to it.
+    """
     weights = graph.weights
     labels = np.full(len(weights), -1, np.int32)
     rows, _, values = graph.block.batch(np.arange(len(weights)))

@@ -1,4 +1,4 @@
-"""Normal equations from a sample of the fixed factor's rows."""
+"""Normal equations by leverage-score sampling (Drineas, Mahoney and Muthukrishnan, 2006)."""
 
 import numpy as np
 
@@ -15,8 +15,9 @@ _LEAST = 50  # rows for each component, however small the matrix
 class Sampled(Operator):
     """A, except that each call of `normal_equations` is an unbiased estimate from new draws.
 
-    A row of F is kept with a chance that follows its leverage, up to 1, so heavy rows are always
-    in. The draws depend on the seed, the call's number and the row, and not on the grid.
+    A row of F is sampled with a probability in proportion to its leverage score, up to 1, so heavy
+    rows are always in. The draws depend on the seed, the call's number and the row, and not on
+    the grid.
     """
 
     is_noisy = True
@@ -41,7 +42,7 @@ class Sampled(Operator):
         return self.a.multiply(f, out)
 
     def _draw(self, f: Factor) -> tuple[Array, Array]:
-        """The owned rows that are kept, and their chances."""
+        """The owned rows that are sampled, and their probabilities."""
         self.calls += 1
         size = max(SHARE * self.shape[1], _LEAST * f.k)
         width = f.owned.shape[1]
@@ -51,13 +52,19 @@ class Sampled(Operator):
 
         def run(lo: int, hi: int) -> tuple[Array, Array]:
             kept = np.empty(hi - lo, np.int32)
-            chances = np.empty(hi - lo)
-            turned = np.empty_like(f.owned[lo:hi])
-            dense.multiply(f.owned[lo:hi], inverse, turned, f.k)
+            probabilities = np.empty(hi - lo)
+            solved = np.empty_like(f.owned[lo:hi])
+            dense.multiply(f.owned[lo:hi], inverse, solved, f.k)
             count = random.keep_by_leverage(
-                stream, f.axis.owned[lo:hi], f.owned[lo:hi], turned, kept, chances, lanes(width)
+                stream,
+                f.axis.owned[lo:hi],
+                f.owned[lo:hi],
+                solved,
+                kept,
+                probabilities,
+                lanes(width),
             )
-            return kept[:count] + np.int32(lo), chances[:count]
+            return kept[:count] + np.int32(lo), probabilities[:count]
 
         with self.grid.clock("sample"):
             parts = [(np.empty(0, np.int32), np.empty(0)), *f.pool.map(run, f.spans)]
@@ -65,11 +72,11 @@ class Sampled(Operator):
 
     def normal_equations(self, f: Factor) -> tuple[Array, Factor]:
         """Collective; allgathers only the sampled rows, and reads only their entries."""
-        kept, chances = self._draw(f)
+        kept, probabilities = self._draw(f)
         rows = f.owned[kept]
         group = self.columns.group
         out = self.room_for(f)
-        weighted = rows * (1 / chances).astype(self.dtype)[:, None]
+        weighted = rows * (1 / probabilities).astype(self.dtype)[:, None]
         gram = self.grid.world.allreduce(dense.cross(weighted, rows, f.k, f.k), np.float64)
         places = group.allgather(kept + np.int32(self.columns.counts[: group.rank].sum()))
         partial = self.rows.panel_for(out.owned)

@@ -8,7 +8,10 @@ from gridfactor.matrix.sparse import SparseMatrix
 
 
 def inverse_frequencies(a: SparseMatrix) -> Array:
-    """log((1 + rows) / (1 + rows that have the column)) + 1, for the owned columns. Collective."""
+    """The smoothed inverse document frequency (idf) of each owned column. Collective.
+
+    That is log((1 + rows) / (1 + rows that have the column)) + 1.
+    """
     return np.log((1 + a.shape[0]) / (1 + a.transposed().row_counts())) + 1
 
 

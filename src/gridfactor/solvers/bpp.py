@@ -1,4 +1,4 @@
-"""Exact nonnegative least squares."""
+"""Exact nonnegative least squares by block principal pivoting (Kim and Park, 2011)."""
 
 import numpy as np
 
@@ -14,11 +14,11 @@ _ROWS = 16  # solved side by side
 def block_pivoting(gram: Array, rhs: Factor, start: Factor, out: Factor) -> Update:
     """Minimise xᵀ·gram·x − 2·rhsᵀx over x ≥ 0 in each owned row, into `out`.
 
-    A few sweeps from `start` guess which unknowns are positive. A singular `gram` is given a ridge
+    A few HALS sweeps from `start` give the first passive set. A singular `gram` is given a ridge
     at the level of its rounding, which picks one of the solutions. The pivoting itself is the
     host's work on any device.
     """
-    guess = Hals(6)(gram, rhs, start, out)
+    warm_start = Hals(6)(gram, rhs, start, out)
     k = out.k
     sizes = np.sqrt(gram.diagonal())
     scale = np.divide(1, sizes, out=np.zeros(k), where=sizes > 0)
@@ -38,7 +38,7 @@ def block_pivoting(gram: Array, rhs: Factor, start: Factor, out: Factor) -> Upda
         bpp.solve(scaled, scale, b, x, buffers, lanes(_ROWS), lanes(scaled.shape[1]))
 
     def run(lo: int, hi: int) -> None:
-        guess(lo, hi)
+        warm_start(lo, hi)
         out.device.on_host_threads(pivot, rhs.owned[lo:hi], out.owned[lo:hi])
 
     return run

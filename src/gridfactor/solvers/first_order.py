@@ -1,4 +1,4 @@
-"""Update rules that are made of products with the Gram matrix: multiplicative, and ADMM."""
+"""Update rules that are made of products with the Gram matrix: multiplicative, and AO-ADMM."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -37,7 +37,7 @@ def _padded(values: Array, like: Factor) -> Array:
 
 @dataclass(frozen=True)
 class Multiplicative:
-    """Lee and Seung's update, `sweeps` times. A right-hand side may be negative."""
+    """`sweeps` multiplicative updates (Lee and Seung, 2001). A right-hand side may be negative."""
 
     sweeps: int
 
@@ -62,10 +62,10 @@ class Multiplicative:
 
 @dataclass(frozen=True)
 class Admm:
-    """`sweeps` steps of the alternating direction method (Huang, Sidiropoulos and Liavas, 2016).
+    """`sweeps` inner iterations of AO-ADMM (Huang, Sidiropoulos and Liavas, 2016).
 
-    Each component's step size is its diagonal entry. The multipliers start from the gradient, so
-    nothing is kept between calls.
+    Each component's penalty ρ is its diagonal entry. The dual variables start from the gradient,
+    so nothing is kept between calls.
     """
 
     sweeps: int

@@ -1,4 +1,4 @@
-"""Hierarchical alternating least squares: each component in turn, given the others."""
+"""HALS, hierarchical alternating least squares (Cichocki and Phan, 2009)."""
 
 from dataclasses import dataclass
 
@@ -10,7 +10,10 @@ from gridfactor.matrix.factor import Factor, Update
 
 @dataclass(frozen=True)
 class Hals:
-    """`sweeps` passes over the components."""
+    """`sweeps` passes of exact coordinate descent over the components.
+
+    Several passes share one Gram matrix, as in accelerated HALS (Gillis and Glineur, 2012).
+    """
 
     sweeps: int
 

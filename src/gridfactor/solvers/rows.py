@@ -20,7 +20,7 @@ class RowProblems:
     """The problems of one half-step.
 
     `x` holds the starting points and receives the solutions; its first `unknowns` columns change.
-    Conjugate gradients move each row `relaxation` times as far as they otherwise would.
+    Conjugate gradients over-relax: each row moves `relaxation` times as far as it otherwise would.
     `is_settled` says that the rows are long and near their solutions.
     """
 
@@ -38,10 +38,11 @@ RowSolver = Callable[[RowProblems], float]
 
 @dataclass(frozen=True)
 class ConjugateGradients:
-    """Preconditioned steps from the last solution: `steps`, or by default three or one.
+    """Warm-started conjugate gradients for ALS (Takács, Pilászy and Tikk, 2011).
 
-    The preconditioner is what a row's matrix would be if its entries fell at random. For a long row
-    that is so near the truth that one step does almost what three do.
+    Each row takes `steps` steps, or by default three or one. The preconditioner is what its matrix
+    would be if its entries fell at random. For a long row that is so near the truth that one step
+    does almost what three do.
     """
 
     steps: int | None = None

@@ -1,4 +1,4 @@
-"""The range finder: a basis for a matrix's leading singular vectors, from random vectors."""
+"""The randomised range finder, with subspace iteration (Halko, Martinsson and Tropp, 2011)."""
 
 import numpy as np
 
@@ -36,7 +36,7 @@ class Subspace:
         self.values = self.vectors = self.inverses = np.zeros(0)
 
     def advance(self) -> float:
-        """One power iteration: two products, or one if A is symmetric. Returns ‖QᵀA‖²."""
+        """One subspace iteration: two products, or one if A is symmetric. Returns ‖QᵀA‖²."""
         q = self.q
         v = self.v
         dtype = self.a.dtype
