@@ -134,14 +134,14 @@ def correct(
     height: Lanes,
     strip: Lanes,
 ) -> float:
-    """Move row lo + t of `xs` to its solution, given matrices[t] and the residuals `rs`.
+    """Move row lo + t of `xs` to its solution, given matrices[t] and the residual rs[t].
 
     Returns the fall in the loss.
     """
     gain = 0.0
     for t in range(len(matrices)):
         for j in range(0, work.shape[1], length(strip)):
-            store(work, 0, j, load(rs, lo + t, j, strip))
+            store(work, 0, j, load(rs, t, j, strip))
         gain += _correct(matrices[t], diagonal, lo + t, xs, n, work, eps, (height, strip))
     return gain
 
@@ -186,45 +186,6 @@ def _dual_correction(
 
 
 @kernel
-def solve(
-    entries: Any,
-    panel: Array,
-    diagonal: Any,
-    xs: Array,
-    n: int,
-    room: Any,
-    eps: float,
-    lo: int,
-    hi: int,
-    width: Lanes,
-    height: Lanes,
-    strip: Lanes,
-) -> float:
-    """Solve whole rows lo to hi of `xs`, each while it is in the cache, and return their loss."""
-    matrix, ys, work = room
-    total = 0.0
-    for i in range(lo, hi):
-        x = load(xs, i, 0, width)
-        d, _ = row_diagonal(diagonal, i, width)
-        r, loss = entry_residual(entries, i, panel, x, width)
-        r -= d * x
-        total += loss + dot(x, d * x)
-        if entries[0][i + 1] - entries[0][i] < _SHORT * n:
-            inverse = load(diagonal[0], 2, 0, width) / (d + 1e-30)
-            move, is_sound = _dual_correction(
-                entries, i, panel, r, inverse, (ys, matrix[0], work), eps, width, (height, strip)
-            )
-            if is_sound and dot(move, move) < np.inf:
-                store(xs, i, 0, x + move)
-                total -= dot(r, move)
-                continue
-        form(entries, panel, i, matrix, n, ys[:BATCH], width, height, strip)
-        store(work, 0, 0, r)
-        total -= _correct(matrix[0], diagonal, i, xs, n, work, eps, (height, strip))
-    return total
-
-
-@kernel
 def descend(
     matrices: Array,
     diagonal: Any,
@@ -252,15 +213,63 @@ def descend(
         for _ in range(sweeps):
             moved = 0.0
             for c in range(n):
-                r = cell(rs, i, c)
+                r = cell(rs, t, c)
                 curvature = cell(a, c, c)
                 step = max((r - l1 / 2) / curvature, -xs[i, c]) if curvature > 0 else -xs[i, c]
                 if step != 0:
                     xs[i, c] = max(xs[i, c] + step, 0)
-                    store(rs, i, 0, load(rs, i, 0, width) - step * load(a, c, 0, width))
+                    store(rs, t, 0, load(rs, t, 0, width) - step * load(a, c, 0, width))
                     gain += step * (2 * r - step * curvature)
                     moved += step * step * curvature
             first = max(first, moved)
             if moved <= 1e-16 * first:
                 break
     return gain
+
+
+@kernel
+def solve(
+    entries: Any,
+    panel: Array,
+    diagonal: Any,
+    xs: Array,
+    n: int,
+    room: Any,
+    eps: float | None,
+    descent: tuple[float, int] | None,
+    lo: int,
+    hi: int,
+    width: Lanes,
+    height: Lanes,
+    strip: Lanes,
+) -> float:
+    """Solve whole rows lo to hi of `xs`, each while it is in the cache, and return their loss.
+
+    Give `eps` to solve as `correct` does, or else `descent`, the (l1, sweeps) of `descend`. The
+    branch of the one that is None is not compiled.
+    """
+    matrix, ys, work = room
+    tile = height, strip
+    total = 0.0
+    for i in range(lo, hi):
+        x = load(xs, i, 0, width)
+        d, _ = row_diagonal(diagonal, i, width)
+        r, loss = entry_residual(entries, i, panel, x, width)
+        r -= d * x
+        total += loss + dot(x, d * x)
+        if eps is not None and entries[0][i + 1] - entries[0][i] < _SHORT * n:
+            inverse = load(diagonal[0], 2, 0, width) / (d + 1e-30)
+            move, is_sound = _dual_correction(
+                entries, i, panel, r, inverse, (ys, matrix[0], work), eps, width, tile
+            )
+            if is_sound and dot(move, move) < np.inf:
+                store(xs, i, 0, x + move)
+                total -= dot(r, move)
+                continue
+        form(entries, panel, i, matrix, n, ys[:BATCH], width, height, strip)
+        store(work, 0, 0, r)
+        if eps is not None:
+            total -= _correct(matrix[0], diagonal, i, xs, n, work, eps, tile)
+        if descent is not None:
+            total -= descend(matrix, diagonal, i, xs, work, n, descent[0], descent[1], width)
+    return total
