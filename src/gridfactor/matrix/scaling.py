@@ -12,7 +12,8 @@ def inverse_frequencies(a: SparseMatrix) -> Array:
 
     That is log((1 + rows) / (1 + rows that have the column)) + 1.
     """
-    return np.log((1 + a.shape[0]) / (1 + a.transposed().row_counts())) + 1
+    idf: Array = np.log((1 + a.shape[0]) / (1 + a.transposed().row_counts())) + 1
+    return idf
 
 
 def rescale(a: SparseMatrix, how: str, weights: Array | None) -> None:

@@ -49,10 +49,10 @@ class Multiplicative:
             np.divide(1e-7, diagonal, out=np.zeros(len(gram)), where=diagonal > tiny), out
         )
 
-        def update(b: Array, x: Array) -> Array:
+        def update(b: Array, last: Array) -> Array:
             up = np.maximum(b, 0)
             down = np.maximum(-b, tiny)
-            x = np.maximum(x, nudge * up)  # or else a zero would stay one
+            x: Array = np.maximum(last, nudge * up)  # or else a zero would stay one
             for _ in range(self.sweeps):
                 x = x / (times(x) + down) * up
             return x

@@ -3,7 +3,6 @@
 import contextlib
 import functools
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import cupy
 import cupyx
@@ -114,8 +113,9 @@ class Cuda(Device):
     def weighted_squares(self, a: Array, centre: Array, weights: Array) -> float:
         return self._sum(dense.weighted_squares, a, centre, weights)
 
-    def cross(self, a: Array, b: Array, m: int, n: int) -> Any:
-        return cupy.dot(a.T, b).get()[:m, :n]
+    def cross(self, a: Array, b: Array, m: int, n: int) -> Array:
+        product: Array = cupy.dot(a.T, b).get()
+        return product[:m, :n]
 
     def multiplier(self, small: Array, dtype: np.dtype) -> Callable[[Array, Array], None]:
         count, k = small.shape
