@@ -8,7 +8,6 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
@@ -28,9 +27,10 @@ class ThreadPool:
     """
 
     def __init__(self, size: int = 1, memory: float = math.inf) -> None:
-        self.size, self.memory = size, memory
+        self.size = size
+        self.memory = memory
         self._executor = ThreadPoolExecutor(max(1, size - 1))
-        self._chore: tuple[int, Callable[[], object]] | None = None
+        self._progress: tuple[int, Callable[[], object]] | None = None
 
     @classmethod
     @contextlib.contextmanager
@@ -41,25 +41,25 @@ class ThreadPool:
             yield pool
 
     @contextlib.contextmanager
-    def attending(self, chore: Callable[[], object]) -> Iterator[None]:
-        """In this block, this thread does `chore` after each of its tasks, and on `attend`."""
-        self._chore = threading.get_ident(), chore
+    def attending(self, progress: Callable[[], object]) -> Iterator[None]:
+        """In this block, this thread calls `progress` after each of its tasks, and on `attend`."""
+        self._progress = threading.get_ident(), progress
         try:
             yield
         finally:
-            self._chore = None
+            self._progress = None
 
     def attend(self) -> None:
-        """Do any chore that this thread has."""
-        if self._chore and self._chore[0] == threading.get_ident():
-            self._chore[1]()
+        """Call `progress`, if this thread is within `attending`."""
+        if self._progress and self._progress[0] == threading.get_ident():
+            self._progress[1]()
 
-    def map[T](self, task: Callable[..., T], jobs: Sequence[tuple[Any, ...]]) -> list[T]:
+    def map[T, *Ts](self, task: Callable[[*Ts], T], jobs: Sequence[tuple[*Ts]]) -> list[T]:
         """[task(*job) for job in jobs], each thread taking the next job when it is free.
 
         If several fail, the first job's error is raised, as on one thread.
         """
-        results: list[Any] = [None] * len(jobs)
+        results: dict[int, T] = {}
         failures: dict[int, Exception] = {}
         waiting = iter(range(len(jobs)))
 
@@ -82,13 +82,13 @@ class ThreadPool:
                 helper.result()
         if failures:
             raise failures[min(failures)]
-        return results
+        return [results[number] for number in range(len(jobs))]
 
     def spans(self, rows: int, cost: int, multiple: int = 1) -> list[Span]:
         """Cut `rows` rows of `cost` numbers each into runs whose temporaries fit the cache."""
         longest = max(_LEAST_WORK // max(cost, 1), min(256, rows // self.size), 1)
         count = max(1, -(-rows // longest))
-        count += -count % self.size * (count > 1)  # as many for each thread
+        count += -count % self.size if count > 1 else 0  # as many for each thread
         step = max(1, -(-rows // (count * multiple))) * multiple
         return [(lo, min(lo + step, rows)) for lo in range(0, rows, step)]
 
@@ -104,7 +104,8 @@ class ThreadPool:
 
         An entry touches `cost` numbers, and a row costs as much as `by_row` entries besides.
         """
-        ends, rows = indptr.data, range(len(indptr))
+        ends = indptr.data
+        rows = range(len(indptr))
 
         def work_before(row: int) -> int:
             return ends[row] + by_row * row
@@ -114,7 +115,7 @@ class ThreadPool:
         # More runs than threads even out the work, but only long ones repay their hand-over.
         worth = work * cost // (4 * _LEAST_WORK)
         count = min(max(worth // 4, min(worth, self.size), 1), each * self.size)
-        count -= count % self.size * (count > self.size)
+        count -= count % self.size if count > self.size else 0
         cuts = {
             bisect_left(rows, before + work * n / count, key=work_before) for n in range(count + 1)
         }

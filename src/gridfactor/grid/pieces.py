@@ -34,9 +34,9 @@ class Pieces:
 
 def cut(count: int, grid: Grid) -> Pieces:
     """A range of rows for each rank."""
-    world = grid.world
-    sizes = count // world.size + (np.arange(world.size) < count % world.size)
-    return Pieces(Ranges(world, offsets(sizes)).numbers(), sizes)
+    each, longer = divmod(count, grid.world.size)
+    sizes = np.where(np.arange(grid.world.size) < longer, each + 1, each)
+    return Pieces(Ranges(grid.world, offsets(sizes)).numbers(), sizes)
 
 
 def _turns(world: Group, falling: Array) -> Array:
@@ -52,8 +52,9 @@ def _turns(world: Group, falling: Array) -> Array:
 
 
 def _to_lightest(degrees: Array, hands: int) -> Array:
-    """For each row in turn, the hand that has the fewest entries so far."""
-    loads, chosen = [(0, hand) for hand in range(hands)], []
+    """For each row, longest first, the hand with the fewest entries so far: LPT (Graham, 1969)."""
+    loads = [(0, hand) for hand in range(hands)]
+    chosen = []
     for degree in degrees.tolist():
         load, hand = loads[0]
         heapq.heapreplace(loads, (load + degree + 1, hand))
@@ -69,7 +70,9 @@ def deal(degrees: Array, grid: Grid) -> Pieces:
     round. It runs along the grid's diagonals, so that the heaviest rows fall in different bands on
     both axes.
     """
-    world, (rows, columns), size = grid.world, grid.shape, grid.world.size
+    world = grid.world
+    size = world.size
+    rows, columns = grid.shape
     order = np.argsort(-degrees, kind="stable").astype(np.int32)
     if size == 1:
         return Pieces.of(world, order)

@@ -1,8 +1,8 @@
 """Exact nonnegative least squares by block principal pivoting (Kim and Park, 2011).
 
-Each row guesses which unknowns are positive, solves for those, and swaps the ones that break the
-optimality conditions. Small systems vectorise badly, so several rows are factorised side by side,
-one in each lane, and a lane takes the next row as soon as its own is done.
+Each row solves for its passive set, the unknowns that are taken to be positive, and exchanges those
+that break the KKT conditions. Small systems vectorise badly, so several rows are factorised side by
+side, one in each lane, and a lane takes the next row as soon as its own is done.
 """
 
 from typing import Any
@@ -23,11 +23,13 @@ def _solve_lanes(a: Array, v: Array, d: Array, n: int, tile: Lanes) -> None:
     for i in range(n):
         mine = i * (i + 1) // 2
         for j in range(1, i):
-            theirs, total = j * (j + 1) // 2, load(a, mine + j, 0, tile)
+            theirs = j * (j + 1) // 2
+            total = load(a, mine + j, 0, tile)
             for e in range(j):
                 total -= load(a, mine + e, 0, tile) * load(a, theirs + e, 0, tile)
             store(a, mine + j, 0, total)
-        pivot, z = load(a, mine + i, 0, tile), load(v, i, 0, tile)
+        pivot = load(a, mine + i, 0, tile)
+        z = load(v, i, 0, tile)
         for j in range(i):
             scaled = load(a, mine + j, 0, tile)
             factor = scaled * load(d, j, 0, tile)
@@ -45,19 +47,21 @@ def _solve_lanes(a: Array, v: Array, d: Array, n: int, tile: Lanes) -> None:
 
 @inline
 def _pivot(state: Array, passive: Array, x: Array, gradient: Array, slack: float) -> bool:
-    """Swap the unknowns that are infeasible, and say whether there were any.
+    """Exchange the unknowns that are infeasible, and say whether there were any.
 
-    All are swapped while that keeps lowering their number, with three chances to fail. After that
-    only the last is, which is slower but cannot cycle.
+    The full exchange rule holds while it keeps lowering their number, with three chances to fail.
+    After that the backup rule exchanges only the last, which is slower but cannot cycle.
     """
-    wrong = last = 0
+    infeasible = last = 0
     for c in range(len(passive)):
         if (x[c] if passive[c] else gradient[c]) < -slack:
-            wrong, last = wrong + 1, c
-    if wrong == 0:
+            infeasible += 1
+            last = c
+    if infeasible == 0:
         return False
-    if wrong < state[_FEWEST]:
-        state[_FEWEST], state[_CHANCES] = wrong, 4
+    if infeasible < state[_FEWEST]:
+        state[_FEWEST] = infeasible
+        state[_CHANCES] = 4
     state[_CHANCES] -= 1
     for c in range(0 if state[_CHANCES] >= 0 else last, last + 1):
         if (x[c] if passive[c] else gradient[c]) < -slack:
@@ -74,7 +78,8 @@ def solve(
     `gram` is positive definite, in float64, and has been scaled on both sides by `scale`.
     """
     a, v, d, b, work, passive, members, states = buffers
-    k, waiting = len(scale), 0
+    k = len(scale)
+    waiting = 0
     for t in range(length(tile)):
         states[t, _ROW] = -1
     while True:
@@ -82,9 +87,12 @@ def solve(
         for t in range(length(tile)):
             state = states[t]
             if state[_ROW] < 0 and waiting < len(xs):
-                state[_ROW], state[_FEWEST], state[_PIVOTS] = waiting, k + 1, 0
+                state[_ROW] = waiting
+                state[_FEWEST] = k + 1
+                state[_PIVOTS] = 0
                 for c in range(k):
-                    b[t, c], passive[t, c] = scale[c] * rhs[waiting, c], xs[waiting, c] > 0
+                    b[t, c] = scale[c] * rhs[waiting, c]
+                    passive[t, c] = xs[waiting, c] > 0
                 waiting += 1
             size = 0
             if state[_ROW] >= 0:
@@ -108,10 +116,12 @@ def solve(
                         a[np.uint64(first + j), np.uint64(t)] = cell(gram, c, cell(members, t, j))
         _solve_lanes(a, v, d, n, tile)
         for t in range(length(tile)):
-            state, row = states[t], states[t, _ROW]
+            state = states[t]
+            row = states[t, _ROW]
             if row < 0:
                 continue
-            gradient, largest = -1 * load(b, t, 0, width), 0.0
+            gradient = -1 * load(b, t, 0, width)
+            largest = 0.0
             store(work, 0, 0, full(work, 0, width))
             for i in range(state[_SIZE]):
                 work[0, members[t, i]] = v[i, t]

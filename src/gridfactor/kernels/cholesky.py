@@ -1,4 +1,4 @@
-"""Exact solves of the row problems that `cg` describes.
+"""Direct solves of the row problems that `cg` describes, from their normal equations.
 
 A matrix here is square, as wide as a factor row. Only the tiles that reach its upper triangle are
 used. `tile` is `dense.band_tile`.
@@ -16,7 +16,7 @@ from gridfactor.kernels.simd import Lanes, cell, dot, full, length, load, store
 from gridfactor.kernels.sparse import gathered
 
 BATCH = 64  # entries whose panel rows are multiplied at a time
-_SHORT = 0.7  # entries for each unknown, under which a row is solved in its own dimension
+_SHORT = 0.7  # entries for each unknown, under which a row is solved in the dual form
 
 
 @kernel
@@ -26,7 +26,8 @@ def solve_in_place(a: Array, n: int, work: Array, eps: float, tile: Any) -> floa
     An unknown that depends on the earlier ones to within `eps` is given 0, so a singular system
     has a definite answer. `work` has four rows.
     """
-    height, strip = length(tile[0]), tile[1]
+    height = length(tile[0])
+    strip = tile[1]
     step = length(strip)
     end = -(-n // step) * step
     gain = 0.0
@@ -49,13 +50,15 @@ def solve_in_place(a: Array, n: int, work: Array, eps: float, tile: Any) -> floa
                 u *= scale
                 store(a, i, j, u)
                 store(work, 0, j, load(work, 0, j, strip) - z * u)
-            work[2, i], work[3, i] = z, scale
+            work[2, i] = z
+            work[3, i] = scale
             gain += z * z
     for j in range(0, end, step):
         store(work, 1, j, full(work, 0, strip))
     for i in range(n - 1, -1, -1):
         # The latest unknowns are read one by one: a vector would wait for them to be stored.
-        beyond, known = (i // step + 1) * step, full(work, 0, strip)
+        beyond = (i // step + 1) * step
+        known = full(work, 0, strip)
         for j in range(beyond, end, step):
             known += load(a, i, j, strip) * load(work, 1, j, strip)
         rest = work[2, i] - dot(known, full(work, 1, strip))
@@ -131,20 +134,20 @@ def correct(
     height: Lanes,
     strip: Lanes,
 ) -> float:
-    """Move row lo + t of `xs` to its solution, given matrices[t] and the residuals `rs`.
+    """Move row lo + t of `xs` to its solution, given matrices[t] and the residual rs[t].
 
     Returns the fall in the loss.
     """
     gain = 0.0
     for t in range(len(matrices)):
         for j in range(0, work.shape[1], length(strip)):
-            store(work, 0, j, load(rs, lo + t, j, strip))
+            store(work, 0, j, load(rs, t, j, strip))
         gain += _correct(matrices[t], diagonal, lo + t, xs, n, work, eps, (height, strip))
     return gain
 
 
 @inline
-def _correct_short(
+def _dual_correction(
     entries: Any,
     i: int,
     panel: Array,
@@ -155,13 +158,15 @@ def _correct_short(
     width: Lanes,
     tile: Any,
 ) -> Any:
-    """Row i's correction, from a system with an unknown for each entry (Woodbury's identity).
+    """Row i's correction by the dual form (Woodbury, 1950), which has an unknown for each entry.
 
     `inverse` is that of D. Also returns False if D is so weak beside the entries that the answer
     would be lost in rounding.
     """
-    indptr, (ys, a, work) = entries[0], room
-    n, size = indptr[i + 1] - indptr[i], 0.0
+    indptr = entries[0]
+    ys, a, work = room
+    n = indptr[i + 1] - indptr[i]
+    size = 0.0
     _gather(entries, indptr[i], n, panel, ys, width)
     for e in range(n):
         scaled = inverse * load(ys, e, 0, width)
@@ -178,43 +183,6 @@ def _correct_short(
     for e in range(n):
         r -= cell(work, 1, e) * load(ys, e, 0, width)
     return inverse * r, True
-
-
-@kernel
-def solve(
-    entries: Any,
-    panel: Array,
-    diagonal: Any,
-    xs: Array,
-    n: int,
-    room: Any,
-    eps: float,
-    lo: int,
-    hi: int,
-    width: Lanes,
-    height: Lanes,
-    strip: Lanes,
-) -> float:
-    """Solve whole rows lo to hi of `xs`, each while it is in the cache, and return their loss."""
-    (matrix, ys, work), total = room, 0.0
-    for i in range(lo, hi):
-        x, (d, _) = load(xs, i, 0, width), row_diagonal(diagonal, i, width)
-        r, loss = entry_residual(entries, i, panel, x, width)
-        r -= d * x
-        total += loss + dot(x, d * x)
-        if entries[0][i + 1] - entries[0][i] < _SHORT * n:
-            inverse = load(diagonal[0], 2, 0, width) / (d + 1e-30)
-            move, is_sound = _correct_short(
-                entries, i, panel, r, inverse, (ys, matrix[0], work), eps, width, (height, strip)
-            )
-            if is_sound and dot(move, move) < np.inf:
-                store(xs, i, 0, x + move)
-                total -= dot(r, move)
-                continue
-        form(entries, panel, i, matrix, n, ys[:BATCH], width, height, strip)
-        store(work, 0, 0, r)
-        total -= _correct(matrix[0], diagonal, i, xs, n, work, eps, (height, strip))
-    return total
 
 
 @kernel
@@ -235,7 +203,9 @@ def descend(
     """
     gain = 0.0
     for t in range(len(matrices)):
-        a, i, first = matrices[t], lo + t, 0.0
+        a = matrices[t]
+        i = lo + t
+        first = 0.0
         for j in range(n):
             a[j, j] += diagonal[1][i]
             for c in range(j):
@@ -243,14 +213,63 @@ def descend(
         for _ in range(sweeps):
             moved = 0.0
             for c in range(n):
-                r, curvature = cell(rs, i, c), cell(a, c, c)
+                r = cell(rs, t, c)
+                curvature = cell(a, c, c)
                 step = max((r - l1 / 2) / curvature, -xs[i, c]) if curvature > 0 else -xs[i, c]
                 if step != 0:
                     xs[i, c] = max(xs[i, c] + step, 0)
-                    store(rs, i, 0, load(rs, i, 0, width) - step * load(a, c, 0, width))
+                    store(rs, t, 0, load(rs, t, 0, width) - step * load(a, c, 0, width))
                     gain += step * (2 * r - step * curvature)
                     moved += step * step * curvature
             first = max(first, moved)
             if moved <= 1e-16 * first:
                 break
     return gain
+
+
+@kernel
+def solve(
+    entries: Any,
+    panel: Array,
+    diagonal: Any,
+    xs: Array,
+    n: int,
+    room: Any,
+    eps: float | None,
+    descent: tuple[float, int] | None,
+    lo: int,
+    hi: int,
+    width: Lanes,
+    height: Lanes,
+    strip: Lanes,
+) -> float:
+    """Solve whole rows lo to hi of `xs`, each while it is in the cache, and return their loss.
+
+    Give `eps` to solve as `correct` does, or else `descent`, the (l1, sweeps) of `descend`. The
+    branch of the one that is None is not compiled.
+    """
+    matrix, ys, work = room
+    tile = height, strip
+    total = 0.0
+    for i in range(lo, hi):
+        x = load(xs, i, 0, width)
+        d, _ = row_diagonal(diagonal, i, width)
+        r, loss = entry_residual(entries, i, panel, x, width)
+        r -= d * x
+        total += loss + dot(x, d * x)
+        if eps is not None and entries[0][i + 1] - entries[0][i] < _SHORT * n:
+            inverse = load(diagonal[0], 2, 0, width) / (d + 1e-30)
+            move, is_sound = _dual_correction(
+                entries, i, panel, r, inverse, (ys, matrix[0], work), eps, width, tile
+            )
+            if is_sound and dot(move, move) < np.inf:
+                store(xs, i, 0, x + move)
+                total -= dot(r, move)
+                continue
+        form(entries, panel, i, matrix, n, ys[:BATCH], width, height, strip)
+        store(work, 0, 0, r)
+        if eps is not None:
+            total -= _correct(matrix[0], diagonal, i, xs, n, work, eps, tile)
+        if descent is not None:
+            total -= descend(matrix, diagonal, i, xs, work, n, descent[0], descent[1], width)
+    return total

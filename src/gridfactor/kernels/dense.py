@@ -7,6 +7,7 @@ k is small. These kernels read it once, where it lies.
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from gridfactor.kernels.arrays import LINE, Array, per_line, zeros
 from gridfactor.kernels.jit import inline, kernel, reordering_kernel
@@ -33,13 +34,13 @@ def _is_wide() -> bool:
     return register_bytes() >= 32 * LINE
 
 
-def band_tile(dtype: Any) -> tuple[Lanes, Lanes]:
+def band_tile(dtype: DTypeLike) -> tuple[Lanes, Lanes]:
     """The rows and columns of a tile of sums, of which the vector registers have room for three."""
     line = per_line(dtype)
     return (lanes(8), lanes(line)) if _is_wide() else (lanes(4), lanes(line // 2))
 
 
-def tile_shape(columns: int, dtype: Any) -> tuple[Lanes, Lanes]:
+def tile_shape(columns: int, dtype: DTypeLike) -> tuple[Lanes, Lanes]:
     """The tile that covers so many columns with least left over.
 
     One that is a cache line wide is among the choices. So none passes the columns' padding, and
@@ -125,7 +126,8 @@ def add_band(a: Array, i: int, n: int, sign: int, ys: Array, count: int, tile: A
 @kernel
 def _product(a: Array, b: Array, c: Array, n: int, ahead: Any, height: Lanes, width: Lanes) -> None:
     """c[:, :n] = a · b[:, :n]. A few rows of b at a time stay in the cache."""
-    tile, depth = (height, width), max(64, _CACHED // b.itemsize // n)
+    tile = height, width
+    depth = max(64, _CACHED // b.itemsize // n)
     for lo in range(0, max(1, len(b)), depth):
         hi = min(lo + depth, len(b))
         for i in range(0, len(c), length(height)):
@@ -176,7 +178,8 @@ def add_transposed_product(
     a: Array, b: Array, c: Array, first: int, last: int, n: int, height: Lanes, width: Lanes
 ) -> None:
     """c[first:last, :n] += a[:, first:last]ᵀ · b[:, :n]. `first` is a multiple of `height`."""
-    depth, tile = 32, (height, width)
+    depth = 32
+    tile = height, width
     for lo in range(0, len(a), depth):
         hi = min(lo + depth, len(a))
         for i in range(first, last, length(height)):
@@ -234,7 +237,9 @@ def survey(a: Array, down: Array, across: Array, room: Array) -> tuple[float, fl
     """The sum of squares and the largest of a[i, j]·down[i]·across[j]. `room` is a row of zeros."""
     squares = 0.0
     for i in range(len(a)):
-        row, total, by_row = a[i], a.dtype.type(0), down[i]
+        row = a[i]
+        total = a.dtype.type(0)
+        by_row = down[i]
         for j in range(len(row)):
             value = row[j] * across[j] * by_row
             total += value * value

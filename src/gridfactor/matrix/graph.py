@@ -1,7 +1,7 @@
 """Turning an edge list or a square matrix into a symmetric, normalised one."""
 
 import dataclasses
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -35,7 +35,8 @@ def as_graph(world: Group, source: Entries | Table) -> Entries | Table:
     if source.shape[0] != source.shape[1]:
         m, n = source.shape
         raise InputError(f"{source.name} is {m} × {n}, but a graph's matrix must be square")
-    ids, columns = _vertex_ids(source), source.ids[1]
+    ids = _vertex_ids(source)
+    columns = source.ids[1]
     if ids is not None and columns is not None and ids is not columns:
         places = Index(ids).find(columns)
         if (places < 0).any():
@@ -65,7 +66,8 @@ class Linked(Entries):
             raise InputError(
                 f"{features.name} has a column, not a row, for each vertex: transpose it"
             )
-        ours, theirs = features.labels(0), graph.labels(0)
+        ours = features.labels(0)
+        theirs = graph.labels(0)
         if m == graph.shape[0] and not has_labels[1]:
             theirs = ours
         elif m == graph.shape[0] and not has_labels[0] and not graph.listed:
@@ -87,11 +89,11 @@ class Linked(Entries):
 
     def distribute(
         self, grid: Grid, merge: Merge
-    ) -> tuple[SparseMatrix, StoredMatrix, dict[str, Any]]:
+    ) -> tuple[SparseMatrix, StoredMatrix, dict[str, int]]:
         """Both matrices, with one owner for a row of either, and what was changed. Collective."""
         rows = deal(degrees(grid, self)[0] + sum(degrees(grid, self.graph)), grid)
         x, changes = distribute(grid, self, merge, owners=(rows, None), halos=True)
-        s, more = undirected(grid, self.graph, None, 0, (rows, rows))
+        s, more = undirected(grid, self.graph, floor=None, k=0, owners=(rows, rows))
         return x, s, changes | {f"graph_{name}": n for name, n in more.items()} | self.unmatched
 
 
@@ -101,7 +103,7 @@ def undirected(
     floor: float | None,
     k: int,
     owners: tuple[Pieces, Pieces] | None = None,
-) -> tuple[StoredMatrix, dict[str, Any]]:
+) -> tuple[StoredMatrix, dict[str, int]]:
     """The symmetric matrix of `source`, and what was changed to get it. Collective.
 
     A symmetric matrix is taken as it is. Anything else loses its loops, and a pair of vertices
@@ -110,10 +112,10 @@ def undirected(
     if isinstance(source, Table):
         dense = DenseMatrix.from_table(grid, source)
         return (dense, {}) if _is_symmetric(dense) else _symmetrised(dense, source)
-    owners = owners or local_owners(grid, source, True, k)
+    owners = owners or local_owners(grid, source, is_graph=True, k=k)
     if source.listed:
         return _from_edges(grid, source, floor, owners)
-    a, dropped = distribute(grid, source, Merge(floor=floor), True, owners, halos=True)
+    a, dropped = distribute(grid, source, Merge(floor=floor), graph=True, owners=owners, halos=True)
     if _is_symmetric(a):
         return a, dropped
     a, changes = _from_edges(grid, dataclasses.replace(source, batches=[a.batch()]), None, owners)
@@ -123,7 +125,8 @@ def undirected(
 def _from_edges(
     grid: Grid, edges: Entries, floor: float | None, owners: tuple[Pieces, Pieces] | None
 ) -> tuple[SparseMatrix, dict[str, int]]:
-    batches, loops = [], 0
+    batches = []
+    loops = 0
     while edges.batches:
         batch = edges.batches.pop()
         proper = batch.rows != batch.columns
@@ -131,12 +134,14 @@ def _from_edges(
         batch = batch if proper.all() else batch.where(proper)
         batches += [batch, batch.mirrored()]
     both_ways = dataclasses.replace(edges, batches=batches)
-    a, dropped = distribute(grid, both_ways, Merge(LARGEST, floor), True, owners, halos=True)
+    a, dropped = distribute(
+        grid, both_ways, Merge(LARGEST, floor), graph=True, owners=owners, halos=True
+    )
     changes = {name: count // 2 for name, count in dropped.items()}
     return a, changes | {"loops": grid.world.count(loops)}
 
 
-def _symmetrised(a: DenseMatrix, table: Table) -> tuple[DenseMatrix, dict[str, Any]]:
+def _symmetrised(a: DenseMatrix, table: Table) -> tuple[DenseMatrix, dict[str, int]]:
     array = np.maximum(a.array, table.block(a.rows, a.columns, transposed=True))
     _, i, j = np.intersect1d(a.rows.panel, a.columns.panel, return_indices=True)
     loops = a.grid.world.count(np.count_nonzero(array[i, j]))
@@ -147,13 +152,15 @@ def _symmetrised(a: DenseMatrix, table: Table) -> tuple[DenseMatrix, dict[str, A
 def _is_symmetric(a: Operator) -> bool:
     """Whether A·Ω = Aᵀ·Ω in every row, to float32's rounding, for a random Ω. Collective.
 
-    This moves no entry, where comparing each with its mirror image would move them all.
+    This test (Freivalds, 1977) moves no entry, where comparing each with its mirror image would
+    move them all.
     """
     probe = Factor(a.columns, 8, a.dtype).randomise((0,), -1, 1)
     probe.values[:, 0] = 1
-    forward, backward = a.product(probe).to_host(), a.transposed().product(probe).to_host()
+    forward = a.product(probe).to_host()
+    backward = a.transposed().product(probe).to_host()[:, 1:]
     a.known_row_sums = forward[:, 0].astype(np.float64)  # spares a pass over the matrix
-    forward, backward = forward[:, 1:], backward[:, 1:]
+    forward = forward[:, 1:]
     apart = np.abs(forward - backward).max(axis=1) > 5e-5 * np.abs(forward).max(axis=1)
     return not a.grid.world.any(apart.any())
 
@@ -166,7 +173,10 @@ class Degrees(NamedTuple):
 
 
 def normalised(a: Graph, degree: Array) -> tuple[Graph, Degrees]:
-    """A scaled on both sides by (degree + mean degree)^−½. Collective; uses up `a`."""
+    """A scaled on both sides by (degree + mean degree)^−½. Collective; uses up `a`.
+
+    This is the normalisation of regularised spectral clustering (Qin and Rohe, 2013).
+    """
     scale = ((degree + a.grid.world.sum(degree.sum()) / a.shape[0]) ** -0.5).astype(a.dtype)
     return a.scaled(a.rows.allgather(scale), a.columns.allgather(scale)), Degrees(degree, scale)
 
@@ -176,9 +186,10 @@ def cluster_links(a: Operator, degrees: Degrees, labels: Array, k: int) -> Array
 
     The last row and column are for the vertices that are in no cluster.
     """
-    members, links = Factor(a.rows, k, a.dtype), np.zeros((k + 1, k + 1))
+    members = Factor(a.rows, k, a.dtype)
+    links = np.zeros((k + 1, k + 1))
     with members.device.on_host(members.values) as values:
-        values[np.arange(len(labels)), labels] = (labels >= 0) / degrees.scale
+        values[np.arange(len(labels)), labels] = np.where(labels >= 0, 1 / degrees.scale, 0)
     # Not in the operator's own room, where a model keeps A·H between iterations.
     links[:k, :k] = members.gram(other=a.multiply(members, members.blank()))
     volumes = a.grid.world.allreduce(

@@ -1,7 +1,8 @@
 """Choosing owners so that most entries join rows of one rank, by multilevel partitioning.
 
-Label propagation merges the vertices into ever fewer clusters. The coarsest graph is cut into a
-part for each rank, and on the way back label propagation moves the vertices at the parts' borders.
+Size-constrained label propagation both coarsens and refines (Meyerhenke, Sanders and Schulz, 2017).
+It merges the vertices into ever fewer clusters. The coarsest graph is cut into a part for each
+rank, and on the way back it moves the vertices at the parts' borders.
 """
 
 import math
@@ -29,7 +30,7 @@ _SMALL = 1 << 17  # entries of a graph that each rank takes whole, to try its ow
 _LARGEST = 1 << 21  # entries of a coarsest graph; with more, the matrix has no structure to find
 _MOST_PARTS = 64  # more ranks than this share parts, since the coarsest graph grows with them
 _BYTES = 100  # for each entry, while partitioning
-_RIVALS = 3  # ranks that are likely to add to one small cluster at once
+_CONTENDERS = 3  # ranks that are likely to add to one small cluster at once
 _TRIES = 4
 _ROUNDS = 3
 _WORTHWHILE = 0.7  # the most that a cut may be of a random one's
@@ -57,7 +58,7 @@ class _Graph:
         entries = Entries(name="", shape=shape, rule=ValueRule(np.dtype(np.float32)), batches=edges)
         with Grid.open(world, pool, (world.size, 1)) as grid:
             block = distribute(grid, entries, Merge(), owners=(pieces, pieces))[0].block
-        return cls(world, pool, block, ranges.mine.start, weights)
+        return cls(world=world, pool=pool, block=block, first=ranges.mine.start, weights=weights)
 
     @property
     def own(self) -> slice:
@@ -73,9 +74,10 @@ class _Graph:
         """The weight of the edges between labels."""
         return self.world.sum(self.edges(labels).values.sum(dtype=np.float64))
 
-    def propagate(self, labels: Array, count: int, limit: float, rivals: int) -> Array:
-        """Improve `count` labels, up to a weight of `limit` if `rivals` ranks add to one alike."""
-        world, lengths = self.world, np.diff(self.block.indptr)
+    def propagate(self, labels: Array, count: int, limit: float, contenders: int) -> Array:
+        """Improve `count` labels, up to the weight `limit` if `contenders` ranks add to one."""
+        world = self.world
+        lengths = np.diff(self.block.indptr)
         order = np.argsort(lengths.clip(max=255).astype(np.uint8), kind="stable")
         room = np.zeros(count, np.float32), np.empty(count + 1, np.int32)
         # Neighbours on two ranks that moved at once would swap labels, so they take turns.
@@ -84,28 +86,30 @@ class _Graph:
             loads = np.bincount(labels, self.weights, count)
             vertices = labels, self.weights
             kernels.propagate(
-                tuple(self.block), self.first, rows, vertices, loads, limit, rivals, room
+                tuple(self.block), self.first, rows, vertices, loads, limit, contenders, room
             )
             labels = world.allgather(labels[self.own])
         return labels
 
     def clusters(self, limit: float) -> Array:
         """A cluster for each vertex, numbered without gaps."""
-        count, rivals = len(self.weights), min(self.world.size, _RIVALS)
-        labels = self.propagate(np.arange(count, dtype=np.int32), count, limit, rivals)
+        count = len(self.weights)
+        contenders = min(self.world.size, _CONTENDERS)
+        labels = self.propagate(np.arange(count, dtype=np.int32), count, limit, contenders)
         sizes = np.bincount(labels, minlength=count)
         if np.count_nonzero(sizes) > count / 2:
-            labels = self._with_leftovers_joined(labels, np.flatnonzero(sizes[labels] == 1), limit)
+            labels = self._with_singletons_joined(labels, np.flatnonzero(sizes[labels] == 1), limit)
         numbers = np.cumsum(np.bincount(labels) > 0, dtype=np.int32) - np.int32(1)
         return look_up(numbers, labels)
 
-    def _with_leftovers_joined(self, labels: Array, alone: Array, limit: float) -> Array:
+    def _with_singletons_joined(self, labels: Array, alone: Array, limit: float) -> Array:
         """Vertices without edges, or whose neighbours' clusters are full, join those like them."""
         indptr, indices, _ = self.block
         firsts = np.append(labels[indices], -1)[np.where(np.diff(indptr), indptr[:-1], -1)]
         neighbour = self.world.allgather(firsts)[alone]
         order = np.argsort(neighbour, kind="stable")
-        alone, neighbour = alone[order], neighbour[order]
+        alone = alone[order]
+        neighbour = neighbour[order]
         lots = self.weights[alone].cumsum() // (limit / 2)
         is_new = (np.diff(neighbour, prepend=-2) != 0) | (np.diff(lots, prepend=-1) != 0)
         labels[alone] = labels[alone[is_new]][is_new.cumsum() - 1]
@@ -113,10 +117,13 @@ class _Graph:
 
 
 def _grown(graph: _Graph, parts: int, rng: np.random.Generator) -> Array:
-    """Parts of a small, whole graph, each grown from a random vertex by what is most tied to it."""
-    weights, block = graph.weights, graph.block
+    """Parts of a small, whole graph, by greedy graph growing (Karypis and Kumar, 1998).
+
+    Each grows from a random vertex by what is most tied to it.
+    """
+    weights = graph.weights
     labels = np.full(len(weights), -1, np.int32)
-    rows, _, values = block.batch(np.arange(len(weights)))
+    rows, _, values = graph.block.batch(np.arange(len(weights)))
     ties = np.bincount(rows, values, len(weights)) + 1e-9  # to the vertices that are still free
     for part in range(parts - 1):
         wanted = weights[labels < 0].sum() / (parts - part)
@@ -125,7 +132,7 @@ def _grown(graph: _Graph, parts: int, rng: np.random.Generator) -> Array:
             vertex = int(np.argmax(np.where(is_free, inside / (inside + ties), -1)))
             labels[vertex] = part
             wanted -= weights[vertex]
-            neighbours, strengths = block.row(vertex)
+            neighbours, strengths = graph.block.row(vertex)
             inside[neighbours] += strengths
             ties[neighbours] -= strengths
     labels[labels < 0] = parts - 1
@@ -140,7 +147,8 @@ def _best(world: Group, labels: Array, cut: float) -> Array:
 
 def _parts(graph: _Graph, parts: int, rng: np.random.Generator) -> Array | None:
     """A part for each vertex, or None if the graph cannot be made small."""
-    world, weights = graph.world, graph.weights
+    world = graph.world
+    weights = graph.weights
     limit = _SLACK * weights.sum() / parts
     is_coarsest = len(weights) <= 2 * _COARSEST * parts
     entries = world.count(len(graph.block.indices))
@@ -201,10 +209,12 @@ def parts_for(shape: Shape, stored: int, grid: Shape, memory: float) -> int:
     Its rows that travel must be short, and a rank with this much memory must have some to spare.
     """
     ranks = math.prod(grid)
-    exchanged = max(shape[0] * (grid[1] > 1), shape[1] * (grid[0] > 1))
-    if sum(shape) > MOST_ROWS or stored > _LONG * exchanged:
-        return 1
-    if not has_room(shape, stored / ranks, memory):
+    exchanged = max(shape[0] if grid[1] > 1 else 0, shape[1] if grid[0] > 1 else 0)
+    if (
+        sum(shape) > MOST_ROWS
+        or stored > _LONG * exchanged
+        or not has_room(shape, stored / ranks, memory)
+    ):
         return 1
     return max(count for count in range(1, _MOST_PARTS + 1) if ranks % count == 0)
 
@@ -221,7 +231,8 @@ def _owners(
 
     The parts are for a grid of this `shape`, which need not be the one that does the work.
     """
-    world, m = grid.world, entries.shape[0]
+    world = grid.world
+    m = entries.shape[0]
     by_row, by_column = map(world.allgather, degrees(grid, entries))
     per_row = k / 2  # entries that take as long as the work on a factor's row
     edges = [Batch(i, j, np.ones(len(i), np.float32)) for i, j, _ in entries.batches]
@@ -285,4 +296,6 @@ def foreseen_ghosts(
         is_ghost = runs != owners[side][ends[side]] // together
         return len(np.unique(ends[side][is_ghost] * np.int64(ranks) + runs[is_ghost])) / ranks
 
-    return Ghosts((count(0, 1), count(1, 1)), (count(0, on_host), count(1, on_host)))
+    return Ghosts(
+        of_rank=(count(0, 1), count(1, 1)), of_host=(count(0, on_host), count(1, on_host))
+    )

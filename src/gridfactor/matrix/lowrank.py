@@ -9,10 +9,12 @@ class LowRank(Operator):
 
     def __init__(self, u: Factor, v: Factor, rest: Operator | None = None) -> None:
         super().__init__(u.axis, v.axis, u.owned.dtype)
-        self.u, self.v, self.rest = u, v, rest
+        self.u = u
+        self.v = v
+        self.rest = rest
 
     def transposed(self) -> LowRank:
-        return LowRank(self.v, self.u, self.rest and self.rest.transposed())
+        return LowRank(self.v, self.u, self.rest.transposed() if self.rest else None)
 
     def squared_norm(self) -> float:
         total = float((self.u.gram() * self.v.gram()).sum())

@@ -3,11 +3,20 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Protocol
 
 import numpy as np
 
 from gridfactor.kernels.arrays import Array
+
+
+class Sliceable(Protocol):
+    """An array, or what reads like one, such as an HDF5 dataset."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    def __getitem__(self, box: tuple[slice, ...], /) -> Array: ...
 
 
 @dataclass(frozen=True)
@@ -22,7 +31,8 @@ class Unfolding:
         """The squarest matrix that has the cells in the order in which they are stored."""
         modes = tuple(range(len(shape)))
         split = min(modes[1:], key=lambda s: math.prod(shape[:s]) + math.prod(shape[s:]))
-        first, second = modes[:split], modes[split:]
+        first = modes[:split]
+        second = modes[split:]
         return cls(shape, (second[::-1], first[::-1]) if column_major else (first, second))
 
     def sizes(self, side: int) -> tuple[int, ...]:
@@ -34,7 +44,7 @@ class Unfolding:
         """The matrix's shape."""
         return math.prod(self.sizes(0)), math.prod(self.sizes(1))
 
-    def indices(self, side: int, numbers: Any) -> dict[int, Any]:
+    def indices(self, side: int, numbers: Array) -> dict[int, Array]:
         """For each mode of a side, the index that these rows or columns have in it."""
         return dict(
             zip(self.groups[side], np.unravel_index(numbers, self.sizes(side)), strict=True)
@@ -42,7 +52,7 @@ class Unfolding:
 
     def cell(self, row: int, column: int) -> tuple[int, ...]:
         """The tensor's index of a cell of the matrix."""
-        indices = self.indices(0, row) | self.indices(1, column)
+        indices = self.indices(0, np.asarray(row)) | self.indices(1, np.asarray(column))
         return tuple(int(indices[mode]) for mode in sorted(indices))
 
 
@@ -51,7 +61,7 @@ def _boxes(lo: int, hi: int, shape: tuple[int, ...]) -> Iterator[tuple[int, tupl
     inner = math.prod(shape[1:])
     while lo < hi:
         i, offset = divmod(lo, inner)
-        if whole := (hi - lo) // inner * (offset == 0):
+        if offset == 0 and (whole := (hi - lo) // inner):
             yield whole * inner, (slice(i, i + whole), *[slice(None)] * (len(shape) - 1))
             lo += whole * inner
         else:
@@ -64,7 +74,7 @@ def _boxes(lo: int, hi: int, shape: tuple[int, ...]) -> Iterator[tuple[int, tupl
 class Unfolded:
     """The row-major unfolding of a tensor that can be sliced but not reshaped."""
 
-    tensor: Any
+    tensor: Sliceable
     unfolding: Unfolding
 
     def __getitem__(self, part: tuple[slice, slice]) -> Array:
@@ -80,13 +90,12 @@ class Unfolded:
         )
 
 
-def unfolded(tensor: Any) -> tuple[Any, Unfolding]:
+def unfolded(tensor: Sliceable) -> tuple[Array | Unfolded, Unfolding]:
     """The tensor as a matrix, without a copy."""
-    flags = getattr(tensor, "flags", None)
-    if flags and flags.f_contiguous and not flags.c_contiguous:
+    if isinstance(tensor, np.ndarray) and np.isfortran(tensor):
         unfolding = Unfolding.of(tensor.shape, column_major=True)
         return tensor.T.reshape(unfolding.matrix), unfolding
     unfolding = Unfolding.of(tensor.shape)
-    if flags and flags.c_contiguous:
+    if isinstance(tensor, np.ndarray) and tensor.flags.c_contiguous:
         return tensor.reshape(unfolding.matrix), unfolding
     return Unfolded(tensor, unfolding), unfolding

@@ -1,4 +1,4 @@
-"""Update rules that are made of products with the Gram matrix: multiplicative, and ADMM."""
+"""Update rules that are made of products with the Gram matrix: multiplicative, and AO-ADMM."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -37,23 +37,22 @@ def _padded(values: Array, like: Factor) -> Array:
 
 @dataclass(frozen=True)
 class Multiplicative:
-    """Lee and Seung's update, `sweeps` times. A right-hand side may be negative."""
+    """`sweeps` multiplicative updates (Lee and Seung, 2001). A right-hand side may be negative."""
 
     sweeps: int
 
     def __call__(self, gram: Array, rhs: Factor, start: Factor, out: Factor) -> Update:
-        times, tiny, diagonal = (
-            _multiplier(gram, out),
-            np.finfo(out.owned.dtype).tiny,
-            gram.diagonal(),
-        )
+        times = _multiplier(gram, out)
+        tiny = np.finfo(out.owned.dtype).tiny
+        diagonal = gram.diagonal()
         nudge = _padded(
             np.divide(1e-7, diagonal, out=np.zeros(len(gram)), where=diagonal > tiny), out
         )
 
-        def update(b: Array, x: Array) -> Array:
-            up, down = np.maximum(b, 0), np.maximum(-b, tiny)
-            x = np.maximum(x, nudge * up)  # or else a zero would stay one
+        def update(b: Array, last: Array) -> Array:
+            up = np.maximum(b, 0)
+            down = np.maximum(-b, tiny)
+            x: Array = np.maximum(last, nudge * up)  # or else a zero would stay one
             for _ in range(self.sweeps):
                 x = x / (times(x) + down) * up
             return x
@@ -63,17 +62,18 @@ class Multiplicative:
 
 @dataclass(frozen=True)
 class Admm:
-    """`sweeps` steps of the alternating direction method (Huang, Sidiropoulos and Liavas, 2016).
+    """`sweeps` inner iterations of AO-ADMM (Huang, Sidiropoulos and Liavas, 2016).
 
-    Each component's step size is its diagonal entry. The multipliers start from the gradient, so
-    nothing is kept between calls.
+    Each component's penalty ρ is its diagonal entry. The dual variables start from the gradient,
+    so nothing is kept between calls.
     """
 
     sweeps: int
 
     def __call__(self, gram: Array, rhs: Factor, start: Factor, out: Factor) -> Update:
         diagonal = np.where(gram.diagonal() > np.finfo(out.owned.dtype).tiny, gram.diagonal(), 1)
-        times, rho = _multiplier(gram, out), _padded(diagonal, out)
+        times = _multiplier(gram, out)
+        rho = _padded(diagonal, out)
         solve = _multiplier(np.linalg.inv(np.nan_to_num(gram) + np.diag(diagonal)), out)
 
         def update(b: Array, x: Array) -> Array:

@@ -1,4 +1,4 @@
-"""Hierarchical alternating least squares: each component in turn, given the others."""
+"""HALS, hierarchical alternating least squares (Cichocki and Phan, 2009)."""
 
 from dataclasses import dataclass
 
@@ -10,12 +10,16 @@ from gridfactor.matrix.factor import Factor, Update
 
 @dataclass(frozen=True)
 class Hals:
-    """`sweeps` passes over the components."""
+    """`sweeps` passes of exact coordinate descent over the components.
+
+    Several passes share one Gram matrix, as in accelerated HALS (Gillis and Glineur, 2012).
+    """
 
     sweeps: int
 
     def __call__(self, gram: Array, rhs: Factor, start: Factor, out: Factor) -> Update:
-        dtype, diagonal = out.owned.dtype, gram.diagonal()
+        dtype = out.owned.dtype
+        diagonal = gram.diagonal()
         live = diagonal > np.finfo(dtype).tiny
         inverse = np.divide(1, diagonal, out=np.zeros_like(diagonal), where=live)
         coupling = (gram - np.diag(diagonal)) * inverse[:, None]

@@ -3,7 +3,6 @@
 import contextlib
 import functools
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import cupy
 import cupyx
@@ -53,26 +52,27 @@ class Cuda(Device):
         self.memory = memory
         self._is_mpi_aware = is_mpi_aware
 
-    def zeros(self, rows: int, columns: int, dtype: DTypeLike) -> Any:
+    def zeros(self, rows: int, columns: int, dtype: DTypeLike) -> cupy.ndarray:
         return cupy.zeros((rows, columns + -columns % arrays.per_line(dtype)), dtype)
 
-    def put(self, array: Array) -> Any:
+    def put(self, array: Array) -> cupy.ndarray:
         return cupy.asarray(array, order="C")
 
-    def get(self, array: Array) -> Any:
+    def get(self, array: Array) -> Array:
         return cupy.asnumpy(array) if isinstance(array, cupy.ndarray) else array
 
     def on_host_threads(
         self, task: Callable[[Array, Array], None], given: Array, out: Array
     ) -> None:
-        fetched, pool = self.get(given), self.host_pool
+        fetched = self.get(given)
+        pool = self.host_pool
         with self.on_host(out) as rows:
             spans = pool.spans(len(rows), 4 * rows.shape[1], multiple=64)
             pool.map(task, [(fetched[lo:hi], rows[lo:hi]) for lo, hi in spans])
 
     @contextlib.contextmanager
     def for_mpi(
-        self, sent: Any, received: Any, is_summed: bool = False
+        self, sent: cupy.ndarray, received: cupy.ndarray, is_summed: bool = False
     ) -> Iterator[tuple[Array, Array]]:
         """Sums go through the host, since an MPI that moves a GPU's buffers may not add them."""
         if not isinstance(sent, cupy.ndarray):
@@ -81,7 +81,8 @@ class Cuda(Device):
             cupy.cuda.get_current_stream().synchronize()  # MPI does not wait for kernels
             yield sent, received
         else:
-            outgoing, incoming = _pinned(sent), _pinned(received)
+            outgoing = _pinned(sent)
+            incoming = _pinned(received)
             sent.get(out=outgoing)
             yield outgoing, incoming
             received.set(incoming)
@@ -112,8 +113,9 @@ class Cuda(Device):
     def weighted_squares(self, a: Array, centre: Array, weights: Array) -> float:
         return self._sum(dense.weighted_squares, a, centre, weights)
 
-    def cross(self, a: Array, b: Array, m: int, n: int) -> Any:
-        return cupy.dot(a.T, b).get()[:m, :n]
+    def cross(self, a: Array, b: Array, m: int, n: int) -> Array:
+        product: Array = cupy.dot(a.T, b).get()
+        return product[:m, :n]
 
     def multiplier(self, small: Array, dtype: np.dtype) -> Callable[[Array, Array], None]:
         count, k = small.shape
@@ -129,11 +131,13 @@ class Cuda(Device):
     def sweeper(
         self, coupling: Array, inverse: Array, sweeps: int
     ) -> Callable[[Array, Array, Array], None]:
-        k, dtype = len(inverse), inverse.dtype
+        k = len(inverse)
+        dtype = inverse.dtype
         system = arrays.zeros(k + 1, k, dtype)
         system[:k, :k] = coupling
         system[k, :k] = inverse
-        held, kernel = self.put(system), hals.sweeping(dtype, system.shape[1])
+        held = self.put(system)
+        kernel = hals.sweeping(dtype, system.shape[1])
 
         def sweep(rhs: Array, start: Array, out: Array) -> None:
             kernel(_warps(len(out) * arrays.per_line(dtype)), held, k, rhs, start, out, sweeps)
@@ -150,7 +154,7 @@ class Cuda(Device):
         return CudaCandidates(vectors, allowed)
 
 
-def choose(turn: int | None) -> Any:
+def choose(turn: int | None) -> cupy.cuda.Device:
     """The visible GPU whose turn it is, or with None the one that CuPy is set to."""
     try:
         count = cupy.cuda.runtime.getDeviceCount()
@@ -168,9 +172,12 @@ def _name(number: int) -> str:
 
 
 @contextlib.contextmanager
-def opened(gpu: Any, pool: ThreadPool, sharers: int, is_mpi_aware: bool) -> Iterator[Cuda]:
+def opened(
+    gpu: cupy.cuda.Device, pool: ThreadPool, sharers: int, is_mpi_aware: bool
+) -> Iterator[Cuda]:
     """Work on a GPU that so many ranks share, and then give back its memory."""
-    allocator, name = cupy.get_default_memory_pool(), _name(gpu.id)
+    allocator = cupy.get_default_memory_pool()
+    name = _name(gpu.id)
     with gpu:
         try:
             yield Cuda(name, pool, gpu.mem_info[0] / sharers + allocator.free_bytes(), is_mpi_aware)

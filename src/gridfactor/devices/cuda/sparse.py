@@ -1,6 +1,6 @@
 """Sparse products and conjugate gradients on a GPU."""
 
-from typing import Any
+from collections.abc import Callable
 
 import cupy
 import numpy as np
@@ -49,7 +49,8 @@ class CudaRows(SparseRows):
         if (rows, columns) not in self._segments:
             starts, ends = self.bounds(columns)
             if ends is None:
-                starts, ends = starts[:-1], starts[1:]
+                ends = starts[1:]
+                starts = starts[:-1]
             these = self.rows_in(rows)
             self._segments[rows, columns] = _Segments(these.start, starts[these], ends[these])
         return self._segments[rows, columns]
@@ -65,10 +66,11 @@ class CudaRows(SparseRows):
         add: bool = False,
         is_implicit: bool = False,
         alpha_or_mean: float = 0.0,
-    ) -> Any:
+    ) -> cupy.ndarray:
         """Write a sum over each row's entries to `out`. Returns each segment's loss, if any."""
         self._entries = self._entries or [cupy.asarray(self.indices), cupy.asarray(self.values)]
-        segments, dtype = self._segments_in(rows, columns), panel.dtype
+        segments = self._segments_in(rows, columns)
+        dtype = panel.dtype
         width = 1 if kind is Sum.CURVATURE else panel.shape[1]
         spill = cupy.empty((segments.spilled, width), dtype)
         losses = cupy.empty(segments.count if kind is Sum.RESIDUAL else 0, np.float64)
@@ -111,7 +113,7 @@ class _CudaRowKernels(RowKernels):
         self._block = block
         self._systems = systems
 
-    def _over_entries(self, kind: Sum, given: Array, out: Array, rows: Part) -> Any:
+    def _over_entries(self, kind: Sum, given: Array, out: Array, rows: Part) -> cupy.ndarray:
         systems = self._systems
         return self._block.sum(
             kind,
@@ -125,9 +127,10 @@ class _CudaRowKernels(RowKernels):
             systems.alpha_or_mean,
         )
 
-    def _over_rows(self, kernel: Any, state: State, *more: Any) -> float:
+    def _over_rows(self, kernel: Callable[..., None], state: State, *more: object) -> float:
         count, width = state[0].shape
-        parts, systems = cupy.empty(count, np.float64), self._systems
+        parts = cupy.empty(count, np.float64)
+        systems = self._systems
         kernel(count, *systems.diagonal, *state, np.float64(systems.eps), parts, width, *more)
         return float(parts.sum())
 
