@@ -133,7 +133,7 @@ def test_by_default_the_longer_rows_soon_take_one_step(transpose):
         assert_allclose(after.col_factors_[j], start + 1.2 * (y - start), atol=1e-9)
 
 
-@pytest.mark.parametrize(("iteration", "reach"), [(3, 1.2), (4, 1.4), (9, 1.6)])
+@pytest.mark.parametrize(("iteration", "relaxation"), [(3, 1.2), (4, 1.4), (9, 1.6)])
 def test_later_cg_steps_send_the_rows_past_their_solutions(iteration, relaxation):
     settings = {"alpha": 3, "reg": 0.2, "reg_exponent": 1, "cg_steps": 80, **EXACT}
     before, after = (

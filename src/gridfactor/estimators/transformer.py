@@ -64,8 +64,7 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Inspectable
             return w
         import pandas as pd
 
-        has_its_rows = is_pandas(X) and len(X) == len(w) and self.columns is None
-        if has_its_rows and not self.transpose:
+        if is_pandas(X) and len(X) == len(w) and self.columns is None and not self.transpose:
             return pd.DataFrame(w, X.index)
         return pd.DataFrame(w, ids)
 

@@ -9,6 +9,7 @@ from gridfactor.kernels.arrays import Array
 from gridfactor.kernels.random import digest
 from gridfactor.matrix.block import look_up
 from gridfactor.matrix.dense import DenseMatrix
+from gridfactor.matrix.operator import StoredMatrix
 from gridfactor.matrix.source import Batch
 from gridfactor.matrix.sparse import SparseMatrix
 
@@ -40,10 +41,11 @@ def of_cells(grid: Grid, rows: Array, array: Array, columns: Array | None = None
     return _total(grid, grid.pool.map(run, grid.pool.spans(len(rows), len(across))))
 
 
-def of_matrix(a: DenseMatrix | SparseMatrix) -> int:
+def of_matrix(a: StoredMatrix) -> int:
     """The fingerprint of a matrix as it was laid out. Collective."""
     if isinstance(a, DenseMatrix):
         return of_cells(a.grid, a.rows.panel, a.array, a.columns.panel)
+    assert isinstance(a, SparseMatrix)
     indptr, indices, values = a.block
 
     def run(lo: int, hi: int) -> int:

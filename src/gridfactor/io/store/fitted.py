@@ -79,7 +79,7 @@ class Side:
         """Of which of these rows a whole model knows nothing. Row −1 is an unknown one."""
         if ratings:  # a fit to ratings may rightly be zeros
             return np.asarray(self.pick("counts", rows) == 0)
-        blank = self.factors[rows, 0] == 0  # this spares most rows a look at the rest
+        blank: Array = self.factors[rows, 0] == 0  # this spares most rows a look at the rest
         blank[blank] = ~self.factors[rows[blank]].any(axis=1)
         return blank | (rows < 0)
 

@@ -3,9 +3,9 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Any, Literal, TypeGuard
 
 import numpy as np
 
@@ -35,7 +35,7 @@ _TEXT_COLUMN = {
 _NUMBER_FIRST = re.compile(r'"?[-+]?\d[-+\d.eE]*"?[,;\t|]')
 
 
-def is_mapping(given: object) -> bool:
+def is_mapping(given: object) -> TypeGuard[Mapping[object, object]]:
     """Whether `given` has values by id, and is not a list of ids such as a frame's column."""
     if not is_series(given):
         return hasattr(given, "items") and not is_pandas(given)
