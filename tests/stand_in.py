@@ -95,7 +95,7 @@ class _Rows:
 
     def row_kernels(self, systems):
         arrays = _own(systems.panel), _own(systems.diagonal)
-        systems = Systems(systems.is_implicit, systems.level, *arrays)
+        systems = Systems(systems.is_implicit, systems.alpha_or_mean, *arrays)
         return _RowKernels(self._copied().row_kernels(systems))
 
 

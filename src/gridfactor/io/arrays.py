@@ -11,8 +11,8 @@ from gridfactor.io.request import Request, runs_of
 from gridfactor.kernels.arrays import Array, offsets
 from gridfactor.matrix.block import Block
 from gridfactor.matrix.source import Entries
-from gridfactor.matrix.table import Sliceable, StackedTable, Table
-from gridfactor.matrix.tensor import Unfolding, unfolded
+from gridfactor.matrix.table import StackedTable, Table
+from gridfactor.matrix.tensor import Sliceable, Unfolding, unfolded
 
 if TYPE_CHECKING:
     from scipy.sparse import sparray

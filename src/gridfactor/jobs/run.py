@@ -36,7 +36,7 @@ class Run:
         self.axes = a.rows, a.columns
         self.clock = a.grid.clock
         self.family = family
-        self.callbacks = [stopper, *callbacks] if stopper else callbacks
+        self.callbacks: Sequence[Callback] = [stopper, *callbacks] if stopper else callbacks
         self.stopper = stopper
         self.checkpoints = checkpoints
         self.restart = 0

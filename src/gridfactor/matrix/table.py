@@ -12,7 +12,7 @@ from gridfactor.kernels.arrays import Array, offsets
 from gridfactor.matrix.source import BATCH, Entries, Source
 
 
-class Sliceable(Protocol):
+class LazyMatrix(Protocol):
     """Stands for a matrix that is read a block at a time."""
 
     def __getitem__(self, part: tuple[slice, slice], /) -> Array: ...
@@ -22,7 +22,7 @@ class Sliceable(Protocol):
 class Table(Source):
     """A dense matrix that every rank can slice: an array, a mapped file or an HDF5 dataset."""
 
-    array: Array | Sliceable
+    array: Array | LazyMatrix
     first: int = 0  # the number of `array`'s first row
     gaps: bool = False  # whether NaN stands for a cell that was left empty
     missing: float | None = None  # a value that stands for that too

@@ -71,8 +71,11 @@ def summing(kind: Sum, is_implicit: bool, dtype: np.dtype, width: int) -> Callab
     Segment s has counts[s] entries from starts[s], in row rows[s]. Those below `spilled` go to
     spill[s], and the others to their row of `out`. A residual's loss goes to losses[s].
     """
-    number, lanes, term = dtype.type, per_line(dtype), _term(kind, is_implicit, dtype)
-    lines, groups = width // lanes, WARP // lanes
+    number = dtype.type
+    lanes = per_line(dtype)
+    term = _term(kind, is_implicit, dtype)
+    lines = width // lanes
+    groups = WARP // lanes
     batch = next(count for count in (4, 2, 1) if count == 1 or count * lines <= _IN_FLIGHT)
 
     @rawkernel

@@ -16,8 +16,10 @@ def sweeping(dtype: np.dtype, width: int) -> Callable[..., None]:
 
     `system` is the coupling of the k components in padded rows, and then the inverse diagonal.
     """
-    number, lanes = dtype.type, per_line(dtype)
-    lines, groups = width // lanes, WARP // lanes
+    number = dtype.type
+    lanes = per_line(dtype)
+    lines = width // lanes
+    groups = WARP // lanes
     unroll = lines if lines <= 16 else 1  # the code grows with its square
 
     @rawkernel

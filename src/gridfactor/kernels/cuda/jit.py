@@ -79,7 +79,8 @@ class _Registers(_internal_types.BuiltinFunc):
     """
 
     def call_const(self, env: Any, dtype: np.dtype, size: int) -> Any:
-        name, kind = env.get_fresh_variable_name(prefix="_own"), _LocalArray(dtype, size)
+        name = env.get_fresh_variable_name(prefix="_own")
+        kind = _LocalArray(dtype, size)
         env.decls[name] = env.locals[name] = _internal_types.Data(name, kind)
         return _internal_types.Data(name, _cuda_types.Ptr(kind.child_type))
 
