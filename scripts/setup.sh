@@ -29,10 +29,13 @@ if ! { if_wanted "$root/.venv/bin/python" >/dev/null && [ -f "$root/.venv/bin/ac
     make_venv || return
 fi
 source "$root/.venv/bin/activate"
-extras=$(IFS=,; echo "mpich${*:+,$*}")
-stamp="$root/.venv/installed-$extras"
-if [ ! "$stamp" -nt "$root/pyproject.toml" ]; then
+missing=()
+for extra in mpich "$@"; do
+    [ "$root/.venv/installed-$extra" -nt "$root/pyproject.toml" ] || missing+=("$extra")
+done
+if [ ${#missing[@]} -gt 0 ]; then
+    extras=$(IFS=,; echo "${missing[*]}")
     echo "installing gridfactor[$extras] into .venv" >&2
     python -m pip install --quiet --editable "$root[$extras]" || return
-    touch "$stamp"
+    touch "${missing[@]/#/$root/.venv/installed-}"
 fi

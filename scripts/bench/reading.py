@@ -44,7 +44,7 @@ def to_matrix(comm: Any, threads: int, path: str, small: str) -> Any:
         with session(comm, threads) as (world, pool):
             source = read_source(world, pool, name, family, leaves_ids_spread=True)
             with laid_out(world, Cpu(pool), source, family) as problem:
-                return problem.matrix.count()
+                return problem.data.matrix.count()
 
     def timed() -> Any:
         count = read(path)

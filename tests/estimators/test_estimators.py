@@ -43,6 +43,12 @@ def test_the_signature_that_editors_see_has_every_parameter(estimator):
     assert sorted([*named, *shared]) == sorted(inspect.signature(estimator).parameters)
 
 
+@pytest.mark.parametrize("estimator", [*MATRIX_MODELS, JointNMF, NTF])
+def test_a_notebook_can_show_the_signature_of_every_method(estimator):
+    for name, method in inspect.getmembers(estimator, inspect.isfunction):
+        assert name.startswith("_") or "self" in inspect.signature(method).parameters
+
+
 def test_defaults_are_the_options_and_none_where_those_differ():
     assert (ImplicitALS().n_components, ExplicitALS().n_components) == (64, 32)
     assert (NMF().loss, NMF().solver, NMF().reg, NMF().l1) == ("frobenius", None, None, 0)

@@ -149,10 +149,7 @@ def test_a_fit_outlives_the_folder_of_its_checkpoint(tmp_path):
     options = configure("als", {"k": 2, "checkpoint": tmp_path / "gone/c", "checkpoint_every": 0})
     with pytest.warns(UserWarning, match="going on without this checkpoint"):
         fitted = fit(
-            "als",
-            X,
-            options,
-            watchers=Watchers(on_ready=lambda _: shutil.rmtree(tmp_path / "gone")),
+            options, X, watchers=Watchers(on_ready=lambda _: shutil.rmtree(tmp_path / "gone"))
         )
     assert fitted.summary["iterations"] > 1
 

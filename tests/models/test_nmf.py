@@ -124,7 +124,8 @@ def test_a_dead_component_comes_back():
     a = operator(A)
     w, h = random_factor(a.rows, 4, 0), random_factor(a.columns, 4, 1)
     w.values[:, 2] = h.values[:, 2] = 0
-    model = nmf.Nmf(a, [w, h], a.squared_norm(), Penalty(), "hals", seed=0)
+    model = nmf.Nmf(a, 4, a.squared_norm(), Penalty(), "hals", seed=0)
+    model.start_from([w, h])
     for _ in range(10):
         model.step()
     assert all(f.values.any(axis=0).all() for f in model.factors)

@@ -1,5 +1,7 @@
 """Estimators that are scikit-learn transformers."""
 
+from __future__ import annotations  # or `inspect.signature` would look for pandas
+
 from typing import TYPE_CHECKING
 
 import numpy as np
