@@ -247,9 +247,9 @@ class Group:
                 (self._intracomm.Isend, sent, sent_counts),
             ):
                 ends = offsets(counts).tolist()
-                ranks = np.flatnonzero(counts)
+                ranks = counts.nonzero()[0].tolist()
                 # Beginning with the next rank keeps all from sending to the same one at once.
-                for rank in np.roll(ranks, -np.searchsorted(ranks, self.rank)).tolist():
+                for rank in sorted(ranks, key=lambda rank: rank < self.rank):
                     run = array[ends[rank] : ends[rank + 1]]
                     requests += [
                         start(run[lo : lo + step], rank) for lo in range(0, len(run), step)

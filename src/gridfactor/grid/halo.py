@@ -24,6 +24,11 @@ class _Stage:
     received: slice
     received_counts: Array
 
+    @property
+    def is_idle(self) -> bool:
+        """Whether this rank neither sends nor receives."""
+        return len(self.sent) == 0 and self.received.start == self.received.stop
+
     @classmethod
     def asking(cls, group: Group, wanted: Array, ranks: Array, first: int) -> _Stage:
         """Ask these rising ranks for these rows, to go in the panel from `first`. Collective."""
@@ -159,13 +164,15 @@ class Halo(Axis):
     def fetching(self, owned: Array, panel: Array) -> Iterator[None]:
         with self._fetching(self._first, owned, panel):
             yield
-        with self._fetching(self._second, panel, panel):
-            pass
+        if not self._second.is_idle:
+            with self._fetching(self._second, panel, panel):
+                pass
 
     @contextlib.contextmanager
     def summing(self, partial: Array, owned: Array) -> Iterator[None]:
-        with self._summing(self._second, partial, partial):
-            pass
+        if not self._second.is_idle:
+            with self._summing(self._second, partial, partial):
+                pass
         with self._summing(self._first, partial, owned):
             yield
 

@@ -16,6 +16,8 @@ from numba.core import caching, event, serialize
 # Kernels allocate nothing, so they go without Numba's runtime and its reference counts.
 _FLAGS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 _DIGEST = hashlib.sha256().digest_size
+_PATIENCE = 30  # seconds that a process waits for another to compile the same variant
+_MISS = "gridfactor:miss"
 
 
 @functools.cache
@@ -31,6 +33,12 @@ class _Variant:
 
     def __init__(self, path: Path) -> None:
         self._path = path
+
+    def lock(self) -> contextlib.AbstractContextManager[object]:
+        """Held by the process that compiles the variant."""
+        from filelock import FileLock
+
+        return FileLock(self._path.with_suffix(".lock"), _PATIENCE, thread_local=False)
 
     def load(self, _key: Any) -> Any:
         """The code, or None if the file is missing or damaged."""
@@ -58,7 +66,14 @@ class _Cache(caching.FunctionCache):
     Numba lists a function's variants in one index and numbers their files, so processes that
     compile different variants at once can pair one's entry with another's code. It also misses
     edits to the files that a function calls into, and runs damaged code.
+
+    Of the processes that miss a variant, one compiles it while it has the `turn`, and the others
+    load the result. Otherwise ranks that share cores would slow one another.
     """
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self.turn = contextlib.ExitStack()
 
     def _select(self, signature: Any, context: Any) -> None:
         key = repr((signature, context.codegen().magic_tuple(), numba.__version__))
@@ -70,6 +85,11 @@ class _Cache(caching.FunctionCache):
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         # The base method first imports the whole compiler, which cached code does not need.
         self._select(sig, target_context)
+        if (found := self._load_overload(sig, target_context)) is not None:
+            return found
+        event.start_event(_MISS)
+        with contextlib.suppress(OSError, NotImplementedError):  # then it is compiled twice
+            self.turn.enter_context(self._cache_file.lock())
         return self._load_overload(sig, target_context)
 
     def save_overload(self, sig: Any, data: Any) -> None:
@@ -81,8 +101,17 @@ class _Cache(caching.FunctionCache):
 def kernel(function: Callable[..., Any], **flags: Any) -> Callable[..., Any]:
     """Compile `function` on its first call, without the GIL, and keep the result on disk."""
     compiled = numba.njit(**_FLAGS, **flags)(function)
-    with contextlib.suppress(RuntimeError):  # no folder is writable: compile in each process
-        compiled._cache = _Cache(function)
+    try:
+        cache = compiled._cache = _Cache(function)
+    except RuntimeError:  # no folder is writable: compile in each process
+        return compiled
+    compile_or_load = compiled.compile
+
+    def in_turn(signature: Any) -> Any:
+        with cache.turn:
+            return compile_or_load(signature)
+
+    compiled.compile = in_turn
     return compiled
 
 
@@ -107,5 +136,8 @@ def on_compile(notify: Callable[[], None]) -> Iterator[None]:
         def on_end(self, _: Any) -> None:
             pass
 
-    with event.install_listener("numba:compile", Listener()):
+    with (
+        event.install_listener("numba:compile", Listener()),
+        event.install_listener(_MISS, Listener()),
+    ):
         yield
