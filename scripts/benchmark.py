@@ -46,6 +46,7 @@ WORKLOADS = TARGETS | {
     "compress": graphs.compression,
     "sample": graphs.sampling,
     "recommend": serving.recommend,
+    "requests": serving.requests,
     "update": serving.update,
     "read": reading.speed,
     "growth": reading.growth,
@@ -55,6 +56,8 @@ WORKLOADS = TARGETS | {
     "largest": reading.largest,
     "plan": planning.accuracy,
     "quality": quality.real_data,
+    "gowalla": quality.gowalla,
+    "cold-start": quality.cold_start,
 }
 ON_REQUEST = {"gpu": gpu.speed, "cores": scaling.many_cores}  # these need a larger machine
 

@@ -4,7 +4,12 @@ import numpy as np
 import scipy.linalg
 
 
-def confidence(r, alpha, epsilon=None):
+def confidence(r, alpha, epsilon=None, count_exponent=0):
+    alpha = (
+        alpha / np.outer((r != 0).sum(-1), (r != 0).sum(0)).clip(1) ** count_exponent
+        if count_exponent
+        else alpha
+    )
     return 1 + alpha * (abs(r) if epsilon is None else np.log1p(abs(r) / epsilon))
 
 
@@ -54,9 +59,10 @@ def implicit_objective(r, x, y, alpha, reg, exponent=0, epsilon=None):
     return loss + als_penalty(r != 0, x, y, reg, exponent)
 
 
-def explicit_objective(r, known, model, reg, exponent):
+def explicit_objective(r, known, model, reg, exponent, unit=1):
     x, y = model.row_factors_.astype(float), model.col_factors_.astype(float)
     fit = model.mean_ + x @ y.T
+    x, y = x * unit**0.5, y * unit**0.5
     if model.biases:
         fit += model.row_biases_[:, None] + model.col_biases_
         x, y = np.c_[x, model.row_biases_], np.c_[y, model.col_biases_]

@@ -8,13 +8,14 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 import scipy.io
 import scipy.sparse.linalg
 from sklearn.metrics import normalized_mutual_info_score
 from support import ROOT, launch, summary
 
-from gridfactor import NMF, SVD, ExplicitALS, HierNMF, ImplicitALS, JointNMF, SymNMF
+from gridfactor import NMF, SVD, ExplicitALS, HierNMF, ImplicitALS, JointNMF, SymNMF, split
 
 KERNELS = "gridfactor/kernels/__pycache__"
 FASHION = Path("/usr/share/datasets/fashion-mnist/train-images-idx3-ubyte.gz")
@@ -110,6 +111,25 @@ def test_defaults_come_near_the_tuned_ranking_of_lastfm(real_data):
         model.fit(plays[~tested]).evaluate(plays[tested], 20)["ndcg"] for model in (default, tuned)
     ]
     assert ndcg[0] >= 0.9 * ndcg[1] > 0.2
+
+
+def test_one_huge_count_does_not_spoil_the_defaults_which_lose_nothing_by_the_counts(real_data):
+    train, test = split(real_data / "lastfm/user_artists.dat")
+    outlier = pl.DataFrame({"user": [2], "item": [99_999], "value": [2**31 - 1]})
+    clean, spoiled, likes = (
+        ImplicitALS(16).fit(entries).evaluate(test)["ndcg"]
+        for entries in (train, pl.concat([train, outlier]), train.drop("value"))
+    )
+    assert spoiled == pytest.approx(clean, rel=0.01)
+    assert clean > 0.99 * likes
+
+
+@pytest.mark.parametrize(
+    ("name", "ending", "least"), [("gowalla", "tsv.gz", 0.133), ("citeulike", "tsv", 0.052)]
+)
+def test_implicit_defaults_rank_well(real_data, name, ending, least):
+    model = ImplicitALS(64).fit(real_data / name / f"train.{ending}")
+    assert model.evaluate(real_data / name / f"test.{ending}", 20)["ndcg"] >= least
 
 
 def test_masked_defaults_predict_movielens(real_data):

@@ -138,7 +138,7 @@ def _explicit_case(bench: Bench, name: str, x: Any, k: int) -> Case:
     ]
     bench.race(tried, 1)
     peer = min(tried, key=lambda one: score(one.result))
-    usual = gridfactor.ExplicitALS(k, max_iter=1).fit(train).summary_["options"]["reg"]
+    usual = 1.25 * float(train.data.std())
     for iterations, reg in ((n, usual * share) for n in range(1, 16) for share in (1, 0.5, 0.25)):
         own = {
             "n_components": k,

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
         JointNMF,
         SymNMF,
         load,
+        split,
     )
 
 __version__ = VERSION
@@ -33,6 +34,7 @@ __all__ = [
     "Stopped",
     "SymNMF",
     "load",
+    "split",
 ]
 
 

@@ -13,6 +13,10 @@ class InputError(GridfactorError, ValueError):
     exit_status = 2
 
 
+class EmptyInput(InputError):
+    """A list without entries, which is no error to an update."""
+
+
 class OutputError(GridfactorError, OSError):
     """A result could not be written, although its path was writable."""
 

@@ -12,6 +12,8 @@ from support import power_law
 
 from gridfactor import NMF, ExplicitALS, ImplicitALS, InputError
 from gridfactor.analysis import recommend
+from gridfactor.analysis.catalogue import Catalogue
+from gridfactor.analysis.recommend import Wanted
 from gridfactor.jobs.open_model import OpenModel
 
 pytestmark = pytest.mark.usefixtures("each_device")
@@ -46,23 +48,12 @@ def lists(table, by="user", of="item"):
 def test_lists_equal_a_brute_force_ranking(estimator, n, include_seen):
     model = fitted(estimator)
     table, scores = model.recommend(WARM, n, include_seen=include_seen), all_scores(model)
-    assert table.columns == ["user", "item", "score"]
+    assert table.columns == ["user", "item", "score", "rank"]
     assert lists(table) == {i: top(scores[i], (R[i] != 0) & (not include_seen), n) for i in WARM}
+    assert lists(table, of="rank") == {
+        i: list(range(1, len(row) + 1)) for i, row in lists(table).items()
+    }
     assert_allclose(table["score"], scores[table["user"], table["item"]], atol=1e-12)
-
-
-def test_allow_and_deny_lists_make_shorter_lists(tmp_path):
-    model = fitted(ImplicitALS)
-    (tmp_path / "deny.csv").write_text("item,why\n5,old\n9999,gone\n")
-    barred = (R[3] != 0) | ~np.isin(np.arange(300), [1, 2, 3, 4, 6])
-    table = model.recommend(3, allow=range(1, 7), deny=tmp_path / "deny.csv")
-    assert table["item"].to_list() == top(all_scores(model)[3], barred, 10)
-    assert model.recommend(3, allow=[]).height == 0
-    (tmp_path / "empty").touch()
-    for nothing in (["x"], 9999, tmp_path / "empty"):
-        assert model.recommend(3, deny=nothing).equals(model.recommend(3))
-    with pytest.raises(InputError, match="none of the items in the allow list"):
-        model.recommend(3, allow=["x"])
 
 
 def test_a_user_without_history_gets_popular_items_marked_as_such():
@@ -77,7 +68,9 @@ def test_a_user_without_history_gets_popular_items_marked_as_such():
 def test_a_new_user_gets_what_an_update_would_give_them(estimator):
     model, items = fitted(estimator), {4: 5.0, 17: 1.0, 200: 3.0}
     table = model.recommend(items=items)
-    model.partial_fit(pd.DataFrame({"user": 999, "item": items.keys(), "rating": items.values()}))
+    model.partial_fit(
+        pd.DataFrame({"user": 999, "item": items.keys(), "rating": items.values()}), sweeps=0
+    )
     assert table["item"].to_list() == model.recommend(999)["item"].to_list()
     assert_allclose(table["score"], model.recommend(999)["score"], atol=1e-7)
 
@@ -95,7 +88,7 @@ def test_a_list_file_has_whole_ids_and_our_own_csv_reads_back(tmp_path):
     )
     (tmp_path / "users").write_text("Ann Smith\n'@me\n")
     table = model.recommend(tmp_path / "users", 1)
-    assert table.columns == ["user", "item", "score"]
+    assert table.columns == ["user", "item", "score", "rank"]
     assert table["score"].equals(model.recommend(["Ann Smith", "@me"], 1)["score"])
     (tmp_path / "users").write_text("Ann,@me\n")
     with pytest.raises(InputError, match="one id on each line"):
@@ -112,6 +105,9 @@ def test_explanations_are_the_largest_terms_of_the_score():
         assert [row[f"because_{n}"] for n in (1, 2, 3)] == [
             names[j] for j in np.argsort(-weights[row["item"]])[:3]
         ]
+        assert_allclose(
+            [row[f"weight_{n}"] for n in (1, 2, 3)], -np.sort(-weights[row["item"]])[:3]
+        )
 
 
 def test_neighbours_are_by_cosine():
@@ -186,6 +182,29 @@ def test_metrics_equal_their_textbook_forms_and_unseen_ids_are_counted():
     assert result["unseen_entries"] == ((test.user >= 60) | (test.item >= 300)).sum()
 
 
+def test_several_cutoffs_and_warm_and_cold_users_are_as_in_runs_of_their_own():
+    model, test = fitted(ExplicitALS), held_out_entries()
+    result, is_warm = model.evaluate(test, [20, 3]), test.user.isin(WARM)
+    assert result["n"] == [3, 20]
+    for n in (3, 20):
+        for found, entries in ((result, test), (result["warm"], test[is_warm])):
+            alone = model.evaluate(entries, n)
+            for name in ("recall", "precision", "ndcg", "map"):
+                assert found[f"{name}@{n}"] == pytest.approx(alone[name])
+        assert result[f"coverage@{n}"] == model.evaluate(test, n)["coverage"]
+    misses = (model.predict(test)["score"].to_numpy() - test.rating)[~is_warm]
+    assert result["cold"]["rmse"] == pytest.approx(np.sqrt(np.mean(misses**2)))
+    assert result["cold"]["users"] == test.user[~is_warm].nunique()
+    assert "cold" not in model.evaluate(test[is_warm], 3)
+
+
+def test_test_entries_that_are_in_training_are_counted():
+    test = held_out_entries()
+    known = test[(test.user < 60) & (test.item < 300)]
+    count = np.count_nonzero(R[known.user, known.item])
+    assert fitted(ImplicitALS).evaluate(test)["seen_entries"] == count > 0
+
+
 @pytest.mark.mpi
 @EACH
 def test_ranks_give_the_tables_and_metrics_of_one_process(comm, estimator, monkeypatch):
@@ -193,17 +212,23 @@ def test_ranks_give_the_tables_and_metrics_of_one_process(comm, estimator, monke
     model, test = fitted(estimator), held_out_entries()
     share = test[comm.rank * 400 : (comm.rank + 1) * 400]
     with OpenModel.open(model._fitted, comm, 1) as use:
-        on = use.world, use.device, use.fitted
+        on = use.world, use.device, Catalogue(use.fitted)
+        each = {user: range(user, 200, 3) for user in range(50)}
         tables = [
-            (recommend.recommend(*on, explain=True), model.recommend(explain=True)),
-            (recommend.recommend(*on, items=[4, 5]), model.recommend(items=[4, 5])),
-            (recommend.similar(*on, 1), model.similar()),
+            (
+                recommend.recommend(*on, None, None, Wanted(explain=True)),
+                model.recommend(explain=True),
+            ),
+            (recommend.recommend(*on, None, [4, 5], Wanted()), model.recommend(items=[4, 5])),
+            (recommend.recommend(*on, None, None, Wanted(allow=each)), model.recommend(allow=each)),
+            (recommend.similar(*on, 1, None, Wanted()), model.similar()),
             (use.predict(share, {}), model.predict(test)),
         ]
         for spread, alone in tables:
             assert pl.concat(spread).equals(alone) or comm.rank > 0
-        result, truth = use.evaluate(share, {}, 5, False, None), model.evaluate(test, 5)
-    assert result.pop("popularity") == pytest.approx(truth.pop("popularity"))
+        result, truth = use.evaluate(share, {}, [5], False, None), model.evaluate(test, 5)
+    for name in ("popularity", "warm", "cold"):
+        assert result.pop(name) == pytest.approx(truth.pop(name))
     assert result == pytest.approx(truth)
 
 
@@ -211,8 +236,8 @@ def test_ranks_give_the_tables_and_metrics_of_one_process(comm, estimator, monke
     ("action", "message"),
     [
         (lambda m: m.similar(["x", "y"]), r"no item 'x' \(nor 1 more\)"),
-        (lambda m: m.recommend(items=[1, 999]), "no item '999'"),
-        (lambda m: m.recommend(1, items=[1]), "not both"),
+        (lambda m: m.recommend(items={1: "much"}), "item 1: 'much' is not a value"),
+        (lambda m: m.recommend([1, 2], items=[1]), "one user only"),
         (lambda m: m.recommend(1, n=0), "n must be"),
         (lambda m: m.recommend(Path("gone.txt")), "cannot read gone.txt"),
         (

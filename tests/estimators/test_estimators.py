@@ -1,6 +1,7 @@
 import ast
 import inspect
 import pickle
+import typing
 
 import numpy as np
 import pandas as pd
@@ -46,7 +47,9 @@ def test_the_signature_that_editors_see_has_every_parameter(estimator):
 @pytest.mark.parametrize("estimator", [*MATRIX_MODELS, JointNMF, NTF])
 def test_a_notebook_can_show_the_signature_of_every_method(estimator):
     for name, method in inspect.getmembers(estimator, inspect.isfunction):
-        assert name.startswith("_") or "self" in inspect.signature(method).parameters
+        if not name.startswith("_") and method.__module__.startswith("gridfactor"):
+            assert "self" in inspect.signature(method).parameters
+            assert "return" in typing.get_type_hints(method)
 
 
 def test_defaults_are_the_options_and_none_where_those_differ():

@@ -55,6 +55,8 @@ from gridfactor.estimators import estimator_for, load
 model = estimator_for(ridge.Ridge)(3, shrink=2, dtype="float64", tol=0).fit("a.npy")
 model.save("m.h5")
 assert type(load("m.h5")) is type(model) and load("m.h5").shrink == 2
+import pickle
+assert (pickle.loads(pickle.dumps(model)).row_factors_ == model.row_factors_).all()
 """
     launch(sys.executable, "-c", WITH_RIDGE + text)
     assert_is_the_shrunk_svd("m.h5", 2)

@@ -67,8 +67,9 @@ def to_resume(name, path):
 @pytest.mark.parametrize("name", RESUMED)
 def test_a_checkpoint_of_version_1(name, tmp_path):
     model = to_resume(name, shutil.copy(STORED / f"checkpoint-1-{name}.h5", tmp_path))
-    resumed, unbroken = (
-        fit(one, input_for(model, (24, 18))) for one in (model, to_resume(name, None))
-    )
+    resumed = fit(model, x := input_for(model, (24, 18)))
+    # The fit goes on with the defaults of its own release.
+    used = {name: v for name, v in resumed.summary_["options"].items() if name in ("alpha", "reg")}
+    unbroken = fit(to_resume(name, None).set_params(**used), x)
     assert resumed.summary_["resumed_after"] == 1
     assert np.isclose(*(one.history_["objective"][-1] for one in (resumed, unbroken)), rtol=0.02)

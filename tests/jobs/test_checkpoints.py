@@ -47,7 +47,7 @@ def test_a_fit_stopped_after_every_iteration_ends_as_an_unbroken_one(model, tmp_
     truth = fit_any(clone(model), x)
     model.set_params(checkpoint=tmp_path / "c", time_limit=0.001)
     broken, runs = in_steps(lambda _: fit_any(model, x))
-    assert runs >= truth.n_iter_ > 1
+    assert runs >= truth.n_iter_ - 2 * ("holdout" in truth.summary_) > 1
     assert_same_fit(broken, truth)
     for name in ("converged", "sketched_iterations", "best_seed", "holdout", "options"):
         assert broken.summary_.get(name) == truth.summary_.get(name)

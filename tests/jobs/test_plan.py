@@ -4,6 +4,7 @@ import json
 import math
 import os
 import sys
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ from support import gridfactor, launch, power_law, summary
 
 from gridfactor.errors import InputError
 from gridfactor.families import configure
+from gridfactor.grid.machine import Core
 from gridfactor.jobs.plan import Cluster, plan
 
 CASES = [
@@ -124,14 +126,35 @@ def test_plan_takes_the_nodes_and_their_speed_from_doctor():
     assert (usual["ranks"], usual["node"]["memory"]) == (2, report["hosts"][0]["memory"])
     report["core"] = {name: rate / 3 for name, rate in report["core"].items()}
     report["bandwidth_within_hosts"] /= 3
-    report["latency"] *= 3
     Path("slow.json").write_text(json.dumps(report))
-    slow = summary("plan", *matrix, "--machine", "slow.json", "--memory", 7)
+    slow = summary("plan", *matrix, "--machine", "slow.json", "--memory", 7, "--latency", 30)
     assert slow["seconds_per_iteration"] == pytest.approx(3 * usual["seconds_per_iteration"])
+    assert usual["network"] == {"bandwidth": 3e9, "latency": 1e-5, "measured": False}
     assert slow["node"]["memory"] == 7e9
 
 
-@pytest.mark.parametrize("text", ["", "[]", '{"hosts": []}', '{"hosts": [{}], "core": {"a": 1}}'])
+HOST = {"cores": 8, "memory": 64e9, "ranks": 2}
+REPORT = {"hosts": [HOST, HOST], "bandwidth": 1e8, "latency": 3e-5, "core": asdict(Core())}
+
+
+@pytest.mark.parametrize(("each", "bandwidth"), [(1, 1e8), (2, 1e8), (8, 2.5e7)])
+def test_more_ranks_on_a_node_share_the_link_that_was_measured(each, bandwidth):
+    Path("machine.json").write_text(json.dumps(REPORT))
+    cluster = replace(Cluster.examined("machine.json"), nodes=2, ranks_per_node=each)
+    made = plan(configure("als", {}), ((400_000, 40_000), 20_000_000), cluster)
+    assert made["network"] == {"bandwidth": bandwidth, "latency": 3e-5, "measured": True}
+    assert made["exchange_seconds"] >= made["bytes_between_hosts"] / 2 / 2e8
+
+
+DAMAGE = [
+    {"hosts": []},
+    {"core": {}},
+    {"latency": None},
+    *({"hosts": [HOST | {name: value}]} for name in HOST for value in (-1, math.nan, math.inf)),
+]
+
+
+@pytest.mark.parametrize("text", ["", "[]", *(json.dumps(REPORT | damage) for damage in DAMAGE)])
 def test_a_file_that_doctor_did_not_write_is_refused(text):
     Path("machine.json").write_text(text)
     with pytest.raises(InputError, match="not a file that `doctor -o` has written"):

@@ -10,7 +10,8 @@ from polars.testing import assert_frame_equal
 from support import on_root, power_law
 
 from gridfactor import ImplicitALS, load
-from gridfactor.analysis.recommend import recommend
+from gridfactor.analysis.catalogue import Catalogue
+from gridfactor.analysis.recommend import Wanted, recommend
 from gridfactor.families import configure
 from gridfactor.io.store import model_file
 from gridfactor.jobs.fit import Watchers, fit_to_file
@@ -27,12 +28,14 @@ def fit_file(comm, folder, **options):
 
 def update_file(comm, folder):
     with OpenModel.open(folder / "m.h5", comm, 1, leaves_row_ids=True) as use:
-        model_file.save(update(use, folder / "new.csv", {}, 0, Watchers()), folder / "updated.h5")
+        model_file.save(
+            update(use, folder / "new.csv", {}, None, Watchers()), folder / "updated.h5"
+        )
 
 
 def lists(comm, folder, users=None):
     with OpenModel.open(folder / "m.h5", comm, 1, leaves_row_ids=True) as use:
-        yield from recommend(use.world, use.device, use.fitted, users, n=2)
+        yield from recommend(use.world, use.device, Catalogue(use.fitted), users, None, Wanted(2))
 
 
 @pytest.mark.parametrize(
@@ -40,6 +43,7 @@ def lists(comm, folder, users=None):
     [("{}", "{}"), ("u{}", "u{}"), ("{}", "u{}")],
     ids=["integers", "text", "integers, then text"],
 )
+@pytest.mark.filterwarnings("ignore:.*are now text")
 def test_ranks_use_a_file_as_one_process_uses_the_model(
     comm, shared_path, monkeypatch, old_id, new_id
 ):

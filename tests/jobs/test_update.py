@@ -6,8 +6,9 @@ import pytest
 import reference
 import scipy.optimize
 from numpy.testing import assert_allclose, assert_array_equal
+from polars.testing import assert_frame_equal
 from sklearn.base import clone
-from support import power_law
+from support import assert_same_fit, power_law
 
 from gridfactor import NMF, ExplicitALS, ImplicitALS, InputError, SymNMF, load
 from gridfactor.jobs import generate
@@ -33,13 +34,13 @@ def table(model, frame, how):
 
 
 @pytest.mark.parametrize("model", MODELS, ids=repr)
-def test_an_update_changes_only_touched_users_and_new_items(model, tmp_path):
+def test_an_update_without_sweeps_changes_only_touched_users_and_new_items(model, tmp_path):
     model = precise(model).fit(OLD)
     rows, columns = (
         pd.DataFrame(model.row_factors_, model.row_ids_),
         pd.DataFrame(model.col_factors_, model.col_ids_),
     )
-    model.partial_fit(NEW).save(tmp_path / "m.h5")
+    model.partial_fit(NEW, sweeps=0).save(tmp_path / "m.h5")
     model = load(tmp_path / "m.h5")
     assert model.row_ids_.tolist() == sorted({*rows.index, 5})
     after = pd.DataFrame(model.row_factors_, model.row_ids_)
@@ -50,7 +51,7 @@ def test_an_update_changes_only_touched_users_and_new_items(model, tmp_path):
 
 
 def test_touched_users_solve_their_whole_history_and_have_seen_it():
-    model = precise(IMPLICIT).fit(OLD).partial_fit(NEW)
+    model = precise(IMPLICIT).fit(OLD).partial_fit(NEW, sweeps=0)
     r = np.nan_to_num(table(model, pd.concat([OLD, NEW]), "sum"))
     truth = reference.weighted_least_squares(
         reference.confidence(r, 2), r > 0, model.col_factors_, [0.5] * len(r)
@@ -85,7 +86,8 @@ def test_an_item_that_had_no_entries_is_solved_once_it_has():
 def test_new_text_ids_join_integer_ones():
     model = precise(IMPLICIT).fit(OLD)
     before = model.recommend(4)
-    model.partial_fit(pd.DataFrame({"user": ["zed"], "item": ["2"]}))
+    with pytest.warns(UserWarning, match="text ids for the rows, so all of theirs are now text"):
+        model.partial_fit(pd.DataFrame({"user": ["zed"], "item": ["2"]}), sweeps=0)
     assert model.row_ids_.tolist() == sorted(model.row_ids_)
     assert model.recommend(4)["item"].equals(before["item"])
     assert 2 not in model.recommend("zed")["item"]
@@ -159,7 +161,7 @@ def timed_ratings(path):
 
 @pytest.mark.parametrize(("estimator", "metric"), [(ExplicitALS, "rmse"), (ImplicitALS, "ndcg")])
 @pytest.mark.parametrize("dates", [False, True])
-def test_a_fit_is_scored_on_the_latest_entries_and_stops_at_its_best(
+def test_a_fit_is_scored_on_the_latest_entries_and_from_its_best_learns_them_too(
     estimator, metric, dates, tmp_path
 ):
     ratings = timed_ratings(tmp_path / "r.csv")
@@ -171,15 +173,16 @@ def test_a_fit_is_scored_on_the_latest_entries_and_stops_at_its_best(
     )
     held = model.summary_["holdout"]
     assert held["entries"] == 500
-    assert len(held["scores"]) == model.n_iter_ + 3
-    assert (
-        held["score"]
-        == model.history_["holdout"][-1]
-        == (min if metric == "rmse" else max)(held["scores"])
-    )
-    truth = estimator(8, max_iter=model.n_iter_, **settings).fit(ratings[:2000])
+    best = model.n_iter_ - 2
+    assert len(held["scores"]) == best + 3
+    assert held["score"] == model.history_["holdout"][best - 1]
+    assert held["score"] == (min if metric == "rmse" else max)(held["scores"])
+    partial = estimator(8, max_iter=best, **settings).fit(ratings[:2000])
+    assert held["score"] == pytest.approx(partial.evaluate(ratings[2000:], 20)[metric])
+    alpha = {name: v for name, v in partial.summary_["options"].items() if name == "alpha"}
+    truth = estimator(8, max_iter=2, init=partial, **settings, **alpha).fit(ratings)
     assert_allclose(model.row_factors_, truth.row_factors_, atol=1e-8)
-    assert held["score"] == pytest.approx(truth.evaluate(ratings[2000:], 20)[metric])
+    assert model.summary_["entries"] == model.col_counts_.sum() == 2500
     assert model.recommend(n=99).height == 150 * 60 - 2500
 
 
@@ -209,3 +212,59 @@ def test_the_search_tries_what_is_listed_and_keeps_the_best(tmp_path):
     assert (model.n_components, model.reg) == trials.sort("score").row(0)[:2] == (4, 1)
     searched = ImplicitALS(4).tune(ratings)
     assert min(searched["reg"].n_unique(), searched["alpha"].n_unique()) >= 5
+
+
+def test_the_search_begins_at_the_defaults_and_sets_all_that_its_best_trial_used(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setattr("gridfactor.analysis.holdout._PATIENCE", 99)
+    ratings, model = timed_ratings(tmp_path / "r.csv"), ImplicitALS(4, dtype="float64")
+    trials = model.tune(ratings)
+    assert min(trials["count_exponent"].n_unique(), trials["reg_exponent"].n_unique()) >= 3
+
+    assert trials["score"].max() > trials["score"][0]
+    # A fit is scored on the same entries after each iteration, the one at which it converges too.
+    for one, score in ((ImplicitALS(4), trials["score"][0]), (model, trials["score"].max())):
+        one.set_params(dtype="float64", holdout=0.2)
+        assert pytest.approx(score) in one.fit(ratings).summary_["holdout"]["scores"]
+
+
+def test_an_item_that_began_with_one_event_follows_its_later_ones():
+    groups = np.arange(200) % 4
+    rng = np.random.default_rng(0)
+    users, items = np.nonzero((groups[:, None] == groups[:80]) & (rng.random((200, 80)) < 0.4))
+    model = ImplicitALS(4).fit(pd.DataFrame({"user": users, "item": items}))
+    model.partial_fit(pd.DataFrame({"user": [0], "item": 999}))
+    model.partial_fit(pd.DataFrame({"user": np.flatnonzero(groups == 1)[:40], "item": 999}))
+    offered = model.recommend(n=3).filter(item=999)["user"]
+    assert offered.to_list() == np.flatnonzero(groups == 1)[40:].tolist()
+
+
+@pytest.mark.parametrize("model", MODELS, ids=repr)
+@pytest.mark.parametrize("text", ["", "user,item,value\n", None], ids=repr)
+def test_an_empty_update_changes_nothing(model, text, tmp_path):
+    (path := tmp_path / "today.csv").write_text(text or "")
+    before = precise(model).fit(OLD)
+    after = precise(model).fit(OLD).partial_fit(NEW[:0] if text is None else path)
+    assert_same_fit(after, before)
+    assert after.summary_["updates"][0]["entries"] == 0
+    assert after.summary_["shape"] == before.summary_["shape"]
+
+
+@pytest.mark.parametrize("sweeps", [0, 1])
+def test_what_min_value_drops_is_still_seen_and_still_adds_up(sweeps, tmp_path):
+    precise(IMPLICIT, min_value=3).fit(OLD).save(tmp_path / "m.h5")
+    model, low = load(tmp_path / "m.h5"), OLD[OLD.value == 2]
+    unseen = np.isnan(table(model, OLD, "sum"))
+    assert model.recommend(n=99).height == unseen.sum()
+    assert not set(model.recommend(0, 99)["item"]) & set(OLD.item[OLD.user == 0])
+    liked = {0: 5}
+    assert_frame_equal(
+        model.recommend(items=liked | {2: 1}, n=5), model.recommend(items=liked, deny=[2], n=5)
+    )
+    model.partial_fit(pd.concat([low[:1], NEW[:1].assign(user=777)]), sweeps=sweeps)
+    r = np.nan_to_num(table(model, pd.concat([OLD, low[:1]]), "sum"))
+    assert_array_equal(model.row_counts_, (r >= 3).sum(axis=1))
+    assert_array_equal(model.col_counts_, (r >= 3).sum(axis=0))
+    assert model.summary_["entries"] == (OLD.value >= 3).sum() + 1
+    assert 0 not in model.recommend(777, 99)["item"]

@@ -222,8 +222,38 @@ def test_defaults_follow_the_scale_of_the_values():
     assert_allclose(
         ImplicitALS(4).fit(X * 1000).row_factors_, ImplicitALS(4).fit(X).row_factors_, atol=1e-4
     )
-    regs = [ExplicitALS(4).fit(X * scale).summary_["options"]["reg"] for scale in (1, 100)]
-    assert regs[1] == pytest.approx(100 * regs[0])
+
+
+@pytest.mark.parametrize("biases", [True, False])
+@pytest.mark.parametrize("unit", [20, 1e-3, 1e-20, 1e12])
+def test_explicit_defaults_predict_the_same_in_any_unit(unit, biases):
+    pairs = np.repeat(np.arange(40), 30), np.tile(np.arange(30), 40)
+    scaled, plain = (ExplicitALS(4, biases=biases).fit(X * s).predict(*pairs) for s in (unit, 1))
+    assert_allclose(scaled["score"].to_numpy() / unit, plain["score"], atol=0.02)
+
+
+@pytest.mark.parametrize("solver", ["cg", "cholesky"])
+def test_by_default_entries_weigh_less_the_more_their_user_and_item_have(solver):
+    more = {"cg_steps": 80} if solver == "cg" else {}
+    model = ImplicitALS(5, max_iter=2, solver=solver, **more, **EXACT).fit(X)
+    used = model.summary_["options"]
+    assert (used["confidence"], used["reg_exponent"]) == ("log", 0.3)
+    assert 0.2 < used["count_exponent"] <= 0.5
+    c = reference.confidence(R, used["alpha"], used["epsilon"], used["count_exponent"])
+    x, y = model.row_factors_, model.col_factors_
+    ridges = reference.ridge(R.T != 0, used["reg"], 0.3)
+    assert_allclose(y, reference.weighted_least_squares(c.T, R.T > 0, x, ridges), atol=1e-8)
+    loss = (c * ((R > 0) - x @ y.T) ** 2).sum()
+    loss += reference.als_penalty(R != 0, x, y, used["reg"], 0.3)
+    assert model.history_["objective"][-1] == pytest.approx(loss, rel=1e-10)
+
+
+@pytest.mark.parametrize("given", [{"alpha": 2}, {"reg": 2}], ids=str)
+def test_alpha_or_reg_keeps_the_objective_plain_unless_more_is_asked(given):
+    used = ImplicitALS(2, **given).fit(X).summary_["options"]
+    assert (used["confidence"], used["count_exponent"], used["reg_exponent"]) == ("linear", 0, 0)
+    used = ImplicitALS(2, count_exponent=0.4, **given).fit(X).summary_["options"]
+    assert (used["confidence"], used["count_exponent"], used["reg_exponent"]) == ("linear", 0.4, 0)
 
 
 def test_defaults_do_not_shrink_a_toy_matrix_to_nothing():
@@ -263,5 +293,6 @@ def test_short_rows_are_solved_as_exactly_as_long_ones_in_float32(alpha, reg):
 def test_the_objective_of_tiny_ratings_is_not_lost_beside_the_biases():
     ratings = power_law(60, 50) * 1e-6
     model, r = ExplicitALS(4, tol=0).fit(ratings), ratings.toarray()
-    truth = reference.explicit_objective(r, r != 0, model, model.summary_["options"]["reg"], 0.5)
+    used = model.summary_["options"]
+    truth = reference.explicit_objective(r, r != 0, model, used["reg"], 0.5, used["rating_unit"])
     assert model.history_["objective"][-1] / truth == pytest.approx(1, rel=3e-4)

@@ -15,6 +15,7 @@ from support import assert_same_fit, share_of
 
 from gridfactor import NMF, NTF, ExplicitALS, HierNMF, ImplicitALS, InputError, JointNMF, SymNMF
 from gridfactor.analysis import recommend
+from gridfactor.analysis.catalogue import Catalogue
 from gridfactor.errors import Stopped
 from gridfactor.jobs.open_model import OpenModel
 
@@ -173,8 +174,12 @@ def test_recommending_and_evaluating_for_fewer_users_than_ranks(comm, recorded, 
     model = small(model).fit(RATINGS)
     test = pd.DataFrame({"user": [2], "item": [8], "value": [4]})
     with OpenModel.open(model._fitted, recorded, 1) as use:
-        table = pl.concat(recommend.recommend(use.world, use.device, use.fitted))
-        metrics = use.evaluate(share(test, comm), {}, 2, False, None)
+        table = pl.concat(
+            recommend.recommend(
+                use.world, use.device, Catalogue(use.fitted), None, None, recommend.Wanted()
+            )
+        )
+        metrics = use.evaluate(share(test, comm), {}, [2], False, None)
     recorded.assert_ranks_agree()
     assert comm.rank > 0 or table.equals(model.recommend())
     truth = model.evaluate(test, 2)
@@ -205,7 +210,7 @@ def test_tuning_on_few_rows(comm, recorded, model, choices):
     truth = small(model).tune(ratings, **choices)
     found = small(model, comm=recorded).tune(share(ratings, comm), **choices)
     recorded.assert_ranks_agree()
-    found, truth = (trials.drop("seconds", strict=False) for trials in (found, truth))
+    found, truth = (trials.drop("seconds", "confidence", strict=False) for trials in (found, truth))
     assert_allclose(found.to_numpy(), truth.to_numpy(), atol=1e-6)
 
 

@@ -82,7 +82,9 @@ def test_masked_nmf_is_a_recommender(tmp_path):
     fit = model.row_factors_[3] @ model.col_factors_[4]
     assert_allclose(model.predict([3, 999], 4)["score"], [fit, X.data.mean()])
     advice = model.recommend(items=items, n=4)
-    model.partial_fit(pd.DataFrame({"user": 99, "item": items.keys(), "rating": items.values()}))
+    model.partial_fit(
+        pd.DataFrame({"user": 99, "item": items.keys(), "rating": items.values()}), sweeps=0
+    )
     system = np.r_[model.col_factors_[list(items)], np.sqrt(0.3) * np.eye(3)]
     assert_allclose(
         model.row_factors_[-1],

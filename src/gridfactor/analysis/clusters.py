@@ -104,9 +104,8 @@ def heaviest(fitted: Fitted, side: int, factors: Array, n: int, names: object) -
     return stacked(frames)
 
 
-def factor_table(fitted: Fitted, side: int) -> Iterator[pl.DataFrame]:
+def factor_table(known: Side) -> Iterator[pl.DataFrame]:
     """The ids, the factors as f0, f1, …, and any biases."""
-    known = fitted.side(side)
     for run in _runs(known):
         factors = {f"f{c}": column for c, column in enumerate(known.factors[run].T)}
         biases = {"bias": known.arrays["biases"][run]} if "biases" in known.arrays else {}

@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from gridfactor.analysis import splits
+from gridfactor.analysis.catalogue import Catalogue
 from gridfactor.analysis.evaluate import Truth
-from gridfactor.errors import InputError
 from gridfactor.families import Family
 from gridfactor.grid.group import Group
 from gridfactor.io.store.fitted import Fitted, Side, TrainingEntries
 from gridfactor.io.store.summary import HeldOut
-from gridfactor.kernels import random
 from gridfactor.kernels.arrays import Array, Finder
 from gridfactor.matrix.block import Block
 from gridfactor.matrix.distribute import Merge
@@ -24,47 +24,18 @@ _N = 20
 _PATIENCE = 3
 
 
-def _draws(seed: int, rows: Array, columns: Array) -> Array:
-    out = np.empty(len(rows))
-    random.pair_uniform(random.key(seed, 4), rows, columns, out)
-    return out
-
-
 def _sample(users: Array) -> Array:
     """Those whose draws are least."""
-    return users[np.argsort(_draws(0, users, users))[:_MOST_USERS]]
-
-
-def _cutoff(world: Group, times: list[Array], share: float) -> float:
-    """The earliest time after which lie at most `share` of the entries. Collective."""
-    mine = np.sort(np.concatenate([np.empty(0), *times]))
-    most = share * world.count(len(mine))
-    low = world.min(mine.min(initial=np.inf))
-    high = world.max(mine.max(initial=-np.inf))
-    while low < (middle := low / 2 + high / 2) < high:
-        later = world.count(len(mine) - np.searchsorted(mine, middle, side="right"))
-        low, high = (low, middle) if later <= most else (middle, high)
-    return high
+    return users[np.argsort(splits.draws((0, 4), users, users))[:_MOST_USERS]]
 
 
 def split(world: Group, entries: Entries, family: Family) -> tuple[Entries, Entries]:
-    """The entries to fit and those held out. A random split keeps a pair's repeats together.
-
-    Collective. Neither depends on the number of ranks.
-    """
+    """The entries to fit and those held out. Collective."""
     share = family.holdout or 0
     if family.holdout_by == "time":
-        cutoff = _cutoff(world, entries.times, share)
-        masks = [times > cutoff for times in entries.times]
+        masks = splits.latest(world, entries, share)
     else:
-        masks = [
-            _draws(family.seed, batch.rows, batch.columns) < share for batch in entries.batches
-        ]
-    if not world.any(any(mask.any() for mask in masks)):
-        why = (
-            "too many share the latest time" if family.holdout_by == "time" else "there are too few"
-        )
-        raise InputError(f"no entries of {entries.name} could be held out: {why}")
+        masks = splits.at_random(world, entries, share, (family.seed, 4))
     pairs = list(zip(entries.batches, masks, strict=True))
     kept = replace(entries, batches=[batch.where(~mask) for batch, mask in pairs])
     return kept, replace(entries, batches=[batch.where(mask) for batch, mask in pairs])
@@ -73,7 +44,14 @@ def split(world: Group, entries: Entries, family: Family) -> tuple[Entries, Entr
 class Validator:
     """Scores factors on the held-out entries of a sample of the users. Collective throughout."""
 
-    def __init__(self, a: SparseMatrix, held_out: Entries, family: Family, merge: Merge) -> None:
+    def __init__(
+        self,
+        a: SparseMatrix,
+        seen: TrainingEntries,
+        held_out: Entries,
+        family: Family,
+        merge: Merge,
+    ) -> None:
         self.a = a
         self.family = family
         self.ratings = family.inputs.has_ratings
@@ -90,7 +68,7 @@ class Validator:
         self.truth = Truth.spread(world, a.grid.device, entries, merge)
         places = finder.places(a.rows.panel)
         here = np.flatnonzero(places >= 0)
-        past = a.block.take(pool, here, a.columns.panel).batch(places[here])
+        past = seen.block.take(pool, here, a.columns.panel).batch(places[here])
         block = Block.from_batches(pool, [Batch(*map(world.allgather, past))], len(self.users))
         self.known = TrainingEntries(block, None, np.arange(a.shape[1], dtype=np.int32))
         self._places = finder.places(a.rows.owned)
@@ -119,11 +97,9 @@ class Validator:
             numbers=solution.numbers,
             entries=self.known,
         )
-        return (
-            self.truth.errors(fitted)["rmse"]
-            if self.ratings
-            else self.truth.ranking(fitted, _N)["ndcg"]
-        )
+        if self.ratings:
+            return self.truth.errors(fitted).of_all["rmse"]
+        return self.truth.ranking(Catalogue(fitted), [_N]).of_all["ndcg"]
 
     def best_of(self, scores: list[float]) -> int:
         """The place of the best score; of equals, the first."""

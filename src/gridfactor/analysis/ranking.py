@@ -1,11 +1,17 @@
 """Top-n lists and scores."""
 
+import functools
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from gridfactor.devices.device import Device
+from gridfactor.analysis.catalogue import Catalogue
+from gridfactor.analysis.filters import NO_FILTERS, Filters
+from gridfactor.devices.cpu import Cpu
+from gridfactor.devices.cpu.ranking import CpuCandidates, Shelf
+from gridfactor.devices.device import Candidates, Device
 from gridfactor.devices.threads import ThreadPool
 from gridfactor.grid.group import Group
 from gridfactor.io.store.fitted import Fitted
@@ -17,39 +23,92 @@ from gridfactor.matrix.block import Block
 _RESULTS = 1 << 19  # that a rank finds at a time
 
 
-class Ranker:
-    """A recommender's best items for users, among those that `allowed` numbers."""
+class Search:
+    """The best of a shelf that some filters leave, for `count` queries in all."""
 
-    def __init__(self, fitted: Fitted, device: Device, allowed: Array | None = None) -> None:
-        self.fitted = fitted
-        self.pool = device.host_pool
-        items = fitted.side(1)
-        allowed = items.held if allowed is None else allowed
-        vectors = items.factors
-        if "biases" in items.arrays:
-            vectors = np.column_stack([vectors, items.arrays["biases"]])
-        self._scored = device.candidates(vectors, allowed)
-        counts = items.arrays["counts"][:, None].astype(vectors.dtype)
-        self._counted = device.candidates(counts, allowed)
+    def __init__(self, shelf: Shelf, device: Device, filters: Filters, count: int) -> None:
+        if count > 1 and count * filters.shared_length() > len(shelf.allowed):
+            allowed, filters = filters.narrowing(shelf.allowed)  # laying that out is the quicker
+            shelf = Shelf(shelf.vectors, allowed)
+        self._shelf = shelf
+        self._device = device
+        self._filters = filters
+        self._on_host = CpuCandidates(shelf, device.host_pool)
 
-    def by_popularity(self, seen: Block, n: int) -> tuple[Array, Array]:
-        """For each row of `seen`, the other items with the most users, and those numbers."""
-        return self._counted.best(np.ones((len(seen.indptr) - 1, 1)), seen, n)
+    @functools.cached_property
+    def _on_gpu(self) -> Candidates:
+        return self._device.candidates(self._shelf.vectors, self._shelf.allowed)
 
-    def for_users(self, rows: Array, seen: Block, n: int) -> tuple[Array, Array]:
-        """The lists of the model's users. Those of whom it knows nothing get popular items."""
-        users = self.fitted.rows
-        cold = is_cold(self.fitted, rows)
-        queries = users.pick("factors", rows)
-        offsets = np.full(len(rows), self.fitted.numbers.get("mean", 0.0))
-        queries[cold] = 1  # zeros would tie everywhere, which is slow
+    def best(self, queries: Array, labels: Array, barred: Block, n: int) -> tuple[Array, Array]:
+        """As `Candidates.best`. `labels` are those by which the filters know the queries."""
+        allow = self._filters.allow
+        deny = self._filters.deny
+        items = len(self._shelf.vectors)
+        if deny:
+            barred = barred.beside(deny.of(labels, items))
+        if allow:
+            among = allow.of(labels, items) if allow.askers else allow.block
+            return self._on_host.best_among(queries, among[:2], barred, n)
+        candidates = self._on_host if type(self._device) is Cpu else self._on_gpu
+        return candidates.best(queries, barred, n)
+
+
+class Users(NamedTuple):
+    """Users to rank for. A row of `vectors` is the factors and then any bias."""
+
+    labels: Array
+    vectors: Array
+    is_cold: Array
+
+    @classmethod
+    def of(cls, fitted: Fitted, labels: Array, rows: Array) -> Users:
+        """These rows of the model. Row −1 is an unknown user."""
+        users = fitted.rows
+        vectors = users.pick("factors", rows)
         if "biases" in users.arrays:
-            queries = np.column_stack([queries, np.ones(len(rows), queries.dtype)])
-            offsets += users.pick("biases", rows)
-        items, scores = self._scored.best(queries, seen, n)
-        scores += offsets[:, None]
-        theirs = seen.take(self.pool, np.flatnonzero(cold), self.fitted.side(1).held)
-        items[cold], scores[cold] = self.by_popularity(theirs, n)
+            vectors = np.column_stack([vectors, users.pick("biases", rows)])
+        return cls(labels, vectors, is_cold(fitted, rows))
+
+
+class Ranker:
+    """A recommender's best items for `count` users in all."""
+
+    def __init__(
+        self, catalogue: Catalogue, device: Device, count: int, filters: Filters = NO_FILTERS
+    ) -> None:
+        self._catalogue = catalogue
+        self._how = device, filters, count
+        self._scored = Search(catalogue.scored, *self._how)
+
+    @functools.cached_property
+    def _counted(self) -> Search:
+        return Search(self._catalogue.counted, *self._how)
+
+    def by_popularity(self, labels: Array, seen: Block, n: int) -> tuple[Array, Array]:
+        """For each row of `seen`, the other items with the most users, and those numbers."""
+        return self._counted.best(np.ones((len(labels), 1)), labels, seen, n)
+
+    def for_users(self, users: Users, seen: Block, n: int) -> tuple[Array, Array]:
+        """The users' lists. Those of whom the model knows nothing get popular items."""
+        fitted = self._catalogue.fitted
+        labels, queries, cold = users
+        has_cold = np.count_nonzero(cold)
+        offsets: Array | float = fitted.numbers.get("mean", 0.0)
+        if has_cold:
+            queries = np.where(cold[:, None], 1, queries)  # zeros would tie, which is slow
+        if "biases" in fitted.rows.arrays:
+            offsets = offsets + queries[:, -1:].astype(np.float64)
+            queries = queries.copy()
+            queries[:, -1] = 1
+        items, scores = self._scored.best(queries, labels, seen, n)
+        if fitted.has_ratings:
+            scores += offsets
+        if has_cold:
+            theirs = seen.take(ThreadPool(), np.flatnonzero(cold), fitted.side(1).held)
+            popular, counts = self.by_popularity(labels[cold], theirs, n)
+            items[cold] = -1
+            items[cold, : popular.shape[1]] = popular
+            scores[cold, : popular.shape[1]] = counts
         return items, scores
 
 

@@ -9,8 +9,9 @@ import numpy as np
 import polars as pl
 
 from gridfactor.analysis import figures, tree
+from gridfactor.analysis.catalogue import Catalogue
 from gridfactor.analysis.clusters import cluster_summary, topics
-from gridfactor.analysis.recommend import similar
+from gridfactor.analysis.recommend import Wanted, similar
 from gridfactor.devices.cpu import Cpu
 from gridfactor.devices.threads import ThreadPool
 from gridfactor.errors import InputError
@@ -66,7 +67,11 @@ def _neighbours(fitted: Fitted, pool: ThreadPool, names: object) -> str:
     items = fitted.side(1)
     top = np.argsort(-items.arrays["counts"], kind="stable")[:15]
     near = _joined(
-        pl.concat(similar(Group(), Cpu(pool), fitted, 1, items.ids[top], 4, names)),
+        pl.concat(
+            similar(
+                Group(), Cpu(pool), Catalogue(fitted), 1, items.ids[top], Wanted(4, names=names)
+            )
+        ),
         "item",
         "similar",
         "title",

@@ -83,6 +83,7 @@ def _count(value: object) -> int:
 
 def _print_plan(made: Plan) -> None:
     node = made["node"]
+    network = made["network"]
     seconds = "{seconds_per_iteration:.2g} s"
     cores = counted(node["cores"], "core")
     ranks = counted(node["ranks"], "rank")
@@ -95,6 +96,8 @@ def _print_plan(made: Plan) -> None:
         "projection": f"{made['model']}, k = {made['k']}; estimated, not measured",
         "matrix": matrix_line({"shape": made["shape"], "entries": made["entries"]}),
         "node": f"{cores}, {size(node['memory'])}, {ranks}",
+        "network": f"{size(network['bandwidth'])}/s for each rank between hosts, "
+        f"{1e6 * network['latency']:.3g} µs; {'measured' if network['measured'] else 'supposed'}",
         "fewest nodes": made["fewest_nodes"] or "none has room for so many ranks",
         "layout": f"{counted(made['nodes'], 'node')}; {ranks_line(job)}",
         "memory": f"{size(made['memory_per_rank'])} a rank"
@@ -106,11 +109,9 @@ def _print_plan(made: Plan) -> None:
         "iteration": (seconds + ", with {exchange_seconds:.2g} s of exchanges").format(**made),
     }
     if made["partitioned"]:
-        lines["owners"] = "chosen by locality" + (
-            ", but not for those below" if made["larger"] else ""
-        )
+        lines["owners"] = "chosen by locality"
     for other in made["larger"]:
-        text = "{grid}, {memory} a rank, " + seconds
+        text = "{grid}, {memory} a rank, " + seconds + " with owners at random"
         lines[f"on {other['nodes']} nodes"] = text.format(
             **other, memory=size(other["memory_per_rank"])
         )
@@ -123,13 +124,14 @@ def _cluster(machine: str | None, bandwidth: float | None, latency: float | None
     from gridfactor.grid.cores import allowed_cores
     from gridfactor.jobs.plan import Cluster
 
-    if machine:
+    if machine is not None:
         cluster = Cluster.examined(machine)
     else:
         cluster = Cluster(len(allowed_cores()), memory.allowance(1))
     network = cluster.network
     if bandwidth is not None:
         network = replace(network, between_hosts=bandwidth * 1e9)
+        cluster = replace(cluster, is_link_measured=False)
     if latency is not None:
         network = replace(network, latency=latency / 1e6)
     return replace(cluster, network=network)
@@ -159,7 +161,12 @@ _PLANNED = choice(*dict.fromkeys(family.command for family in FAMILIES if family
 )
 @checked("--nodes", integer(1, 10**5), None, "Nodes in the job.  [default: the fewest that fit]")
 @checked("--ranks", integer(1, 10**6), None, "Ranks in the job.  [default: by the nodes]")
-@checked("--ranks-per-node", integer(1, 4096), None, "[default: one for each 16 cores]")
+@checked(
+    "--ranks-per-node",
+    integer(1, 4096),
+    None,
+    "[default: as in --machine, or one for each 16 cores]",
+)
 @checked(
     "--bandwidth", real(0, above=True), None, "GB/s for each rank between hosts.  [default: 3]"
 )

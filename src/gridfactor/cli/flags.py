@@ -68,6 +68,10 @@ def fit_flags(families: Sequence[type[Family]], hidden: bool = False) -> list[cl
                     else "",
                     hidden=not is_shown,
                 )
+            elif flags[name].is_flag != (option.kind is FLAG):
+                raise TypeError(
+                    f"{option.flag} is a switch of one model and takes a value in another"
+                )
     return list(flags.values())
 
 

@@ -12,7 +12,19 @@ from typing import TYPE_CHECKING, NoReturn
 
 import click
 
-from gridfactor.cli import cluster, convert, fit, generate, info, streams, tune, update, use
+from gridfactor.cli import (
+    cluster,
+    convert,
+    fit,
+    generate,
+    info,
+    rank,
+    split,
+    streams,
+    tune,
+    update,
+    use,
+)
 from gridfactor.errors import GridfactorError, InputError, Stopped
 from gridfactor.grid import launch, ulimit
 from gridfactor.version import VERSION
@@ -41,8 +53,11 @@ def cli() -> None:
 
 for command in (
     *fit.COMMANDS,
+    *rank.COMMANDS,
     *use.COMMANDS,
     update.update,
+    update.forget,
+    split.split,
     tune.tune,
     convert.convert,
     generate.generate,

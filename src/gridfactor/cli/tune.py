@@ -51,10 +51,11 @@ def _ready(source: str, output: str | None, plot: str | None = None) -> Group:
 
 
 def _winner(
-    family: Family, given: Mapping[str, Given], found: Mapping[str, float]
+    family: Family, given: Mapping[str, Given], found: Mapping[str, object]
 ) -> dict[str, object]:
     """The options that were found or given, less those of the search itself."""
-    passing = *HOLDING_OUT, "grid", "threads", "device"
+    passing = {*HOLDING_OUT, "grid", "threads", "device"}
+    passing -= {"time_column"} if family.half_life else set()
     return {
         name: found.get(name, value)
         for name, value in family.values().items()
@@ -72,16 +73,18 @@ def _write(
 
 
 def _describe(trial: Trial) -> str:
-    values = "  ".join(f"{name} {value:g}" for name, value in trial.point.items())
+    values = "  ".join(
+        f"{name} {value:g}" for name, value in trial.point.items() if isinstance(value, int | float)
+    )
     return f"{values}  {trial.metric} {trial.score:.4f}"
 
 
 def _on_held_out(name: str, families: list[type[Family]]) -> None:
-    searched = " and ".join(dict.fromkeys(each for f in families for each in f.searched))
-    text = f"""Search k, {searched} on held-out entries (a fifth by default), reading the data once.
+    searched = ", ".join(dict.fromkeys(each for f in families for each in (*f.searched, *f.tried)))
+    text = f"""Search for options on held-out entries (a fifth by default), reading the data once.
 
-    Their flags take lists with commas, and {searched} are searched where they are not given. The
-    score is NDCG at 20, or for ratings RMSE.
+    The flags of k, {searched} take lists with commas, and all but k are searched where they are not
+    given. The score is NDCG at 20, or for ratings RMSE.
 
     \b
     Example:

@@ -97,7 +97,7 @@ class Systems:
 class RowKernels(ABC):
     """The kernels of `kernels.cg`, on all rows of a part, or given a `State` on the owned ones."""
 
-    def solve(self, xs: Array, steps: int, relaxation: float) -> float | None:
+    def solve(self, xs: Array, pulls: Array | None, steps: int, relaxation: float) -> float | None:
         """All steps on whole rows, and the loss; or None, if they are to be taken one by one."""
         return None
 

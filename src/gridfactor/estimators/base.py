@@ -12,8 +12,10 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from gridfactor.analysis.catalogue import Catalogue
 from gridfactor.errors import InputError
 from gridfactor.estimators.files import Files
+from gridfactor.estimators.locks import locks_of
 from gridfactor.estimators.parameters import Init, constructor, defaults_of
 from gridfactor.families import Family, configure, select
 from gridfactor.grid.group import Comm, Group
@@ -49,6 +51,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     _defaults: ClassVar[Mapping[str, object]]
     _adopted: tuple[str, ...] = ()
     _files = Files()
+    _fitted: Fitted
+    _catalogue: Catalogue | None = None
     comm: Comm
     device: str = "cpu"
     init: Init = None
@@ -107,9 +111,16 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     def _fit(self, X: object, graph: object = None) -> Self:
         family = configure(self._command(), self._given(), as_parameter)
         init = self.init._whole() if isinstance(self.init, Estimator) else None
-        fitted = fit(family, self._checked(X), self.comm, init, graph=graph)
-        self._files = Files.of_fit((X, graph), family.checkpoint)
+        features = self._features()
+        fitted = fit(
+            family, self._checked(X), self.comm, init, graph=graph, given_features=features
+        )
+        self._files = Files.of_fit((X, graph, *features), family.checkpoint)
         return self._adopt(fitted)
+
+    def _features(self) -> tuple[object, object]:
+        """Any features of the rows, and of the columns, as they were given."""
+        return None, None
 
     def _checked(self, X: object, is_later: bool = False) -> object:
         """The input, after any checks that scikit-learn expects."""
@@ -133,7 +144,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
                 found[f"{prefix}_ids_"] = ids = side.ids.copy()
                 ids.flags.writeable = False  # the model would not see a change to this copy
                 for name, array in side.arrays.items():
-                    found["labels_" if name == "labels" else f"{prefix}_{name}_"] = array
+                    found["labels_" if name == "labels" else f"{prefix}_{name}_"] = array.view()
         return found | {
             "history_": fitted.history,
             "summary_": fitted.summary,
@@ -142,14 +153,25 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     def _adopt(self, fitted: Fitted) -> Self:
         """Take a model in place of any earlier one, with all its attributes."""
-        for name in self._adopted:
-            del self.__dict__[name]
         attributes = self._attributes(fitted)
-        self.__dict__.update(attributes)
-        self._adopted = tuple(attributes)
-        self._fitted = fitted
+        gone = set(self._adopted) - set(attributes)
+        self.__dict__.update(
+            attributes, _adopted=tuple(attributes), _fitted=fitted, _catalogue=None
+        )
+        for name in gone:
+            del self.__dict__[name]
         self.n_features_in_ = fitted.shape[1]
         return self
+
+    def _prepared(self) -> Catalogue:
+        """What requests share. The fitted arrays become read-only, or it could go stale."""
+        catalogue = self._catalogue
+        if catalogue is None or catalogue.fitted is not self._fitted:
+            catalogue = self._catalogue = Catalogue(self._settled(), is_lasting=True)
+            for name in self._adopted:
+                if isinstance(array := getattr(self, name), np.ndarray):
+                    array.flags.writeable = False
+        return catalogue
 
     def __setattr__(self, name: str, value: object) -> None:
         """Factors and biases that are assigned become the model's. The rest cannot be changed."""
@@ -164,14 +186,15 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         match = re.fullmatch(r"(row|col)_(factors|biases)_", name)
         if match is None or "labels_" in self._adopted or "singular_values_" in self._adopted:
             raise AttributeError(f"{name} of a fitted {type(self).__name__} cannot be assigned")
-        old = getattr(self, name)
-        new = np.array(value, old.dtype, order="C")
-        if new.shape != old.shape or not np.isfinite(new).all():
-            raise InputError(f"{name} must be finite numbers in the shape {old.shape}")
-        which = "rows" if match[1] == "row" else "columns"
-        side = getattr(self._fitted, which)
-        side = replace(side, arrays=side.arrays | {match[2]: new})
-        self._adopt(replace(self._fitted, **{which: side}))
+        with locks_of(self).changing:
+            old = getattr(self, name)
+            new = np.array(value, old.dtype, order="C")
+            if new.shape != old.shape or not np.isfinite(new).all():
+                raise InputError(f"{name} must be finite numbers in the shape {old.shape}")
+            which = "rows" if match[1] == "row" else "columns"
+            side = getattr(self._fitted, which)
+            side = replace(side, arrays=side.arrays | {match[2]: new})
+            self._adopt(replace(self._fitted, **{which: side}))
         self._files = self._files.after_changing()
 
     @classmethod
@@ -186,7 +209,11 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         return cls(**parameters)._adopt(fitted)
 
     def _whole(self) -> Fitted:
-        """The model, which must be fitted and all in this process."""
+        """`_settled`, once it has taken in all that it has been told."""
+        return self._settled()
+
+    def _settled(self) -> Fitted:
+        """The model as it stands, which must be fitted and all in this process."""
         check_is_fitted(self)
         if self._fitted.world.size > 1:
             raise InputError("the factors are spread over the ranks: call gather() on all first")
@@ -195,7 +222,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     def gather(self) -> Self:
         """Give every rank the whole model. Collective."""
         check_is_fitted(self)
-        return self._adopt(self._fitted.gathered())
+        return self._adopt(self._fitted.gathered()) if self._fitted.world.size > 1 else self
 
     def save(self, path: PathLike) -> None:
         """Write the model file, replacing any old one in one step. Collective.
@@ -211,7 +238,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             if self._fitted.world.size > 1:
                 model_file.save(self._fitted, path)
             else:
-                model_file.save_once(world, self._fitted, path)
+                model_file.save_once(world, self._whole(), path)
             self._files = self._files.after_saving(world, path)
 
     def __sklearn_clone__(self) -> Self:
@@ -229,13 +256,18 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     def __getstate__(self) -> dict[str, object]:
         """A pickle holds the whole model and no communicator."""
-        state = dict(super().__getstate__())
+        whole = self._whole().gathered() if hasattr(self, "_fitted") else None
+        state = {name: v for name, v in super().__getstate__().items() if name not in self._adopted}
+        state.pop("_catalogue", None)
         state.pop("_files", None)  # where a copy is used, those paths may mean other files
         if self.comm is not None:
             state |= {"comm": None, "grid": None}
+        return state | {"_fitted": whole, "_adopted": ()} if whole else state
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        super().__setstate__(state)
         if "_fitted" in state:
-            state["_fitted"] = self._whole().gathered()
-        return state
+            self._adopt(self._fitted)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_fitted")

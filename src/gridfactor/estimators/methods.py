@@ -1,16 +1,21 @@
 """What estimators do with a fitted model. Tables are polars frames, as the commands print them."""
 
 import warnings
+from collections.abc import Sequence
 from typing import Self
 
+import numpy as np
 import polars as pl
 from sklearn.base import clone
 
 from gridfactor.analysis import clusters, recommend
 from gridfactor.analysis.clusters import ClusterSummary
 from gridfactor.analysis.evaluate import Metrics
+from gridfactor.devices.cpu import Cpu
+from gridfactor.devices.threads import ThreadPool
 from gridfactor.errors import InputError
 from gridfactor.estimators.base import Estimator, as_parameter
+from gridfactor.estimators.locks import locks_of
 from gridfactor.grid.group import Group
 from gridfactor.io.files import PathLike, as_text_files
 from gridfactor.io.root import check_output
@@ -19,17 +24,29 @@ from gridfactor.jobs import choose_k, results
 from gridfactor.jobs.fit import Watchers
 from gridfactor.jobs.searches import FITS, WIDTHS, configure_choice
 from gridfactor.jobs.update import update
-from gridfactor.options.kinds import converted, integer, side_number
+from gridfactor.options.kinds import CUTOFFS, converted, integer, side_number
 from gridfactor.options.shared import check_further
 
+_COUNT = integer(1)
+THIS_THREAD = Cpu(ThreadPool())
+"""For a request that is too small to start threads for."""
 
-def _ids(given: object) -> object:
+
+def as_ids(given: object) -> object:
     """One id as a list. A string is an id here, and only a Path is a file of them."""
     return [given] if isinstance(given, str) else given
 
 
-def _count(n: object) -> int:
-    return converted("n", integer(1), n)
+def is_one(given: object) -> bool:
+    """Whether this is a single id, by itself or in a list."""
+    if isinstance(given, (list, tuple)) and len(given) == 1:
+        given = given[0]
+    return isinstance(given, (int, str, np.integer)) and not isinstance(given, bool)
+
+
+def as_count(n: object) -> int:
+    """The length of a list."""
+    return converted("n", _COUNT, n)
 
 
 class Inspectable(Estimator):
@@ -42,23 +59,34 @@ class Inspectable(Estimator):
         *,
         users: object = None,
         side: str | None = None,
+        allow: object = None,
+        deny: object = None,
         names: object = None,
         encoding: str | None = None,
     ) -> pl.DataFrame:
-        """The nearest columns to `items` or rows to `users`, or to each of a whole side."""
-        if sum(given is not None for given in (items, users, side)) > 1:
+        """The nearest columns to `items` or rows to `users`, or to each of a whole side.
+
+        They are chosen only from those in `allow`, and never from those in `deny`.
+        """
+        if (items is not None) + (users is not None) + (side is not None) > 1:
             raise InputError("give one of items, users and side")
-        number, ids = (0, users) if users is not None else (side_number(side or "columns"), items)
-        ids, names = as_text_files(encoding, _ids(ids), names)
+        number, ids = (0, users) if users is not None else (side_number(side) if side else 1, items)
+        ids, allow, deny, names = as_text_files(
+            encoding, as_ids(ids), as_ids(allow), as_ids(deny), names
+        )
+        wanted = recommend.Wanted(as_count(n), allow, deny, names)
+        if items is not None and is_one(ids) and self.device == "cpu":
+            neighbours = recommend.Neighbours(THIS_THREAD, self._prepared(), number, ids, wanted)
+            return neighbours.frame(slice(None))
         with self._ranking() as use:
             return stacked(
-                recommend.similar(use.world, use.device, use.fitted, number, ids, _count(n), names)
+                recommend.similar(use.world, use.device, self._prepared(), number, ids, wanted)
             )
 
     def evaluate(
         self,
         test: object,
-        n: int | None = None,
+        n: int | Sequence[int] | None = None,
         *,
         include_seen: bool = False,
         side: str | None = None,
@@ -66,13 +94,14 @@ class Inspectable(Estimator):
     ) -> Metrics:
         """A recommender's metrics on test entries, or else those of the clusters against labels.
 
-        `reading` is options for reading the test entries, such as `columns` or `min_value`.
+        `n` is the length of the lists, or several. `reading` is options for reading the test
+        entries, such as `columns` or `min_value`.
         """
         with self._ranking() as use:
             return use.evaluate(
                 test,
                 reading,
-                None if n is None else _count(n),
+                None if n is None else converted("n", CUTOFFS, n),
                 include_seen,
                 None if side is None else side_number(side),
             )
@@ -102,66 +131,41 @@ class Updatable(Inspectable):
     """Models that can take in more data."""
 
     def partial_fit(
-        self, X: object, y: object = None, *, sweeps: int = 0, **reading: object
+        self,
+        X: object,
+        y: object = None,
+        *,
+        sweeps: int | None = None,
+        user_features: object = None,
+        item_features: object = None,
+        **reading: object,
     ) -> Self:
         """Take in new entries, rows and columns; or fit, if there is no model yet.
 
-        Rows with new entries and new columns are solved. The rest stay, unless `sweeps` asks for
-        further iterations. With `comm` it is collective, and leaves the model whole on every rank.
+        `sweeps` is the iterations over the whole model: by default one for a recommender that has
+        its entries, and else none. Without any, only rows with new entries and new columns are
+        solved. With `comm` it is collective, and leaves the model whole on every rank.
         """
-        sweeps = converted("sweeps", integer(0), sweeps)
+        sweeps = None if sweeps is None else converted("sweeps", integer(0), sweeps)
+        features = user_features, item_features
         if not hasattr(self, "_fitted"):
-            return self._fit_first(X, reading)
-        with self.gather()._use(self.comm) as use:
+            return self._fit_first(X, reading, features)
+        with locks_of(self).changing, self.gather()._use(self.comm) as use:
             X = X if use.fitted.is_recommender else self._checked(X, is_later=True)
-            self._adopt(update(use, X, reading, sweeps, Watchers()).gathered())
-        self._files = self._files.after_changing(X)
+            self._adopt(update(use, X, reading, sweeps, Watchers(), features).gathered())
+        self._files = self._files.after_changing(X, *features)
         return self
 
-    def _fit_first(self, X: object, reading: dict[str, object]) -> Self:
+    def _fit_first(
+        self, X: object, reading: dict[str, object], features: tuple[object, object]
+    ) -> Self:
         """Fit with these options for reading, and leave the parameters as they are."""
         check_further(reading)
+        reading |= dict(zip(("user_features", "item_features"), features, strict=True))
         given = {name: value for name, value in reading.items() if value is not None}
         first = clone(self).set_params(**given).fit(X)
         self._files = first._files
         return self._adopt(first._fitted)
-
-
-class Recommending(Updatable):
-    """Models whose rows are users and whose columns are items."""
-
-    def recommend(
-        self,
-        users: object = None,
-        n: int = 10,
-        *,
-        items: object = None,
-        include_seen: bool = False,
-        allow: object = None,
-        deny: object = None,
-        names: object = None,
-        encoding: str | None = None,
-        explain: bool = False,
-    ) -> pl.DataFrame:
-        """The n best items for one user, several or all: columns user, item and score.
-
-        In place of users, `items` describes a new one: a list, or a mapping to values. `allow` and
-        `deny` are lists of items, and `names` is a mapping or a file.
-        """
-        users, allow, deny, names = as_text_files(encoding, _ids(users), allow, deny, names)
-        lists = _ids(items), include_seen, allow, deny, names, explain
-        with self._ranking() as use:
-            return stacked(
-                recommend.recommend(use.world, use.device, use.fitted, users, _count(n), *lists)
-            )
-
-    def predict(self, pairs: object, items: object = None, **reading: object) -> pl.DataFrame:
-        """The score of each pair in a frame or file, or of the users `pairs` with `items`."""
-        if items is not None:
-            pairs = recommend.as_pairs(self._whole(), _ids(pairs), _ids(items))
-            reading = {"columns": (0, 1), "transpose": False}
-        with self._use() as use:
-            return stacked(use.predict(pairs, reading))
 
 
 class Clustering(Inspectable):
@@ -188,7 +192,7 @@ class Clustering(Inspectable):
     ) -> pl.DataFrame:
         """The n heaviest terms of each component: columns topic, term and weight."""
         (names,) = as_text_files(encoding, names)
-        return clusters.topics(self._whole(), side_number(side), _count(n), names)
+        return clusters.topics(self._whole(), side_number(side), as_count(n), names)
 
 
 class ChoosingK(Clustering):

@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Literal, Unpack
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
-from gridfactor.estimators.methods import ChoosingK, Recommending
+from gridfactor.estimators.methods import ChoosingK
 from gridfactor.estimators.parameters import OfRecommender, Scale
+from gridfactor.estimators.recommending import Recommending
 from gridfactor.estimators.transformer import Transformer
 from gridfactor.families.nmf import Nmf
 from gridfactor.families.nmf_kl import KlNmf

@@ -55,7 +55,7 @@ class OfRecommender(OfMatrix, total=False):
     """Those of every recommender."""
 
     reg: float | None
-    reg_exponent: float
+    reg_exponent: float | None
     init: Init
     device: Device
     missing: float | None
@@ -63,6 +63,16 @@ class OfRecommender(OfMatrix, total=False):
     holdout_by: Literal["random", "time"]
     time_column: str | int | None
     keep_entries: bool
+
+
+class OfAls(OfRecommender, total=False):
+    """Those of both kinds of ALS."""
+
+    solver: Literal["cg", "cholesky"]
+    cg_steps: int | None
+    user_features: object
+    item_features: object
+    feature_reg: float | None
 
 
 def defaults_of(families: Sequence[type[Family]], fixed: Collection[str]) -> dict[str, object]:
@@ -94,7 +104,10 @@ def constructor(defaults: Mapping[str, object]) -> Callable[..., None]:
     )
 
     def __init__(self: object, *arguments: object, **named: object) -> None:
-        given = signature.bind(self, *arguments, **named).arguments
+        try:
+            given = signature.bind(self, *arguments, **named).arguments
+        except TypeError as error:
+            raise TypeError(f"{type(self).__name__}() {error}") from None
         vars(self).update({name: given.get(name, value) for name, value in defaults.items()})
 
     vars(__init__)["__signature__"] = signature

@@ -1,7 +1,6 @@
 """Estimators that are scikit-learn transformers."""
 
-from __future__ import annotations  # or `inspect.signature` would look for pandas
-
+import warnings
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -21,6 +20,8 @@ from gridfactor.options.kinds import choice
 
 if TYPE_CHECKING:
     import pandas as pd
+
+type Output = Array | pd.DataFrame  # lazy, so that reading a signature does not need pandas
 
 
 class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Inspectable):  # type: ignore[misc]
@@ -59,7 +60,7 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Inspectable
             more["feature_names_in_"] = columns.ids
         return super()._attributes(fitted) | more
 
-    def _as_output(self, w: Array, ids: Array | None, X: object) -> Array | pd.DataFrame:
+    def _as_output(self, w: Array, ids: Array | None, X: object) -> Output:
         """W, with the ids as its index if `set_output` has asked for pandas."""
         chosen = getattr(self, "_sklearn_output_config", {})
         if chosen.get("transform", get_config()["transform_output"]) != "pandas":
@@ -70,16 +71,17 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Inspectable
             return pd.DataFrame(w, X.index)
         return pd.DataFrame(w, ids)
 
-    def fit_transform(self, X: object, y: object = None) -> Array | pd.DataFrame:
+    def fit_transform(self, X: object, y: object = None) -> Output:
         """Fit, and return W."""
         self.fit(X)
         ids = None if are_positions(self.row_ids_) else self.row_ids_
         return self._as_output(self.row_factors_.copy(), ids, X)
 
-    def transform(self, X: object, **reading: object) -> Array | pd.DataFrame:
+    def transform(self, X: object, **reading: object) -> Output:
         """The best W for the rows of `X`, with H as it is. Columns with labels go by label."""
         with self._use() as use:
-            return self._as_output(*use.transform(self._checked(X, is_later=True), reading), X)
+            rows, has_ids = use.transform(self._checked(X, is_later=True), reading, warnings.warn)
+        return self._as_output(rows.factors, rows.ids if has_ids else None, X)
 
     def inverse_transform(self, X: object) -> Array:
         """WHᵀ for the given W."""

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from gridfactor.grid.cost import Demand
     from gridfactor.kernels.arrays import Array
     from gridfactor.matrix.factor import Factor
+    from gridfactor.matrix.features import Features
     from gridfactor.matrix.operator import StoredMatrix
     from gridfactor.matrix.sparse import SparseMatrix
     from gridfactor.matrix.tensor import Unfolding
@@ -67,6 +68,7 @@ class Data:
     matrix: StoredMatrix
     graph: StoredMatrix | None = None
     unfolding: Unfolding | None = None
+    features: tuple[Features | None, Features | None] = (None, None)  # of the owned rows, columns
 
     @property
     def sparse(self) -> SparseMatrix:
@@ -112,6 +114,9 @@ class Family(Options, ABC):
     tuning: ClassVar[Literal["holdout", "stability"] | None] = None
     tuning_example: ClassVar[str] = "INPUT"
     searched: ClassVar[tuple[str, ...]] = ()  # beside k, on held-out entries
+    tried: ClassVar[
+        Mapping[str, Sequence[float]]
+    ] = {}  # before those, if they are left to the data
     perturbed: ClassVar[tuple[bool, bool]] = True, False  # the sides that stability reweighs
 
     k: int = k_option(16)
@@ -159,7 +164,7 @@ class Family(Options, ABC):
             if self.device == "cuda" and getattr(self, name) == value:
                 option, device = (spell(self.declared()[each]) for each in (name, "device"))
                 raise InputError(f"{option} {value} works only with {device} cpu")
-        return self
+        return super().checked(spell)
 
     def stored(self) -> dict[str, object]:
         """The options as a model's file and summary have them."""
@@ -168,6 +173,11 @@ class Family(Options, ABC):
             for name, value in self.values().items()
             if value is not None and name != "device"
         }
+
+    @property
+    def feature_inputs(self) -> tuple[str | None, str | None]:
+        """The names of any features of the rows, and of the columns."""
+        return None, None
 
     @property
     def most_iterations(self) -> int:

@@ -11,10 +11,11 @@ from gridfactor.options.shared import Inputs
 
 if TYPE_CHECKING:
     from gridfactor.grid.cost import Demand
-    from gridfactor.matrix.factor import Factor
+    from gridfactor.kernels.arrays import Array
     from gridfactor.matrix.sparse import SparseMatrix
-    from gridfactor.models.als import Als, Objective
+    from gridfactor.models.als import Als
     from gridfactor.models.loop import Model
+    from gridfactor.models.objective import Objective
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,27 +41,22 @@ class MaskedNmf(Recommender):
         return self._direct_demand(self.k)
 
     def objective(self, mean: float) -> Objective:
-        from gridfactor.models.als import Objective
+        from gridfactor.models.objective import Objective
 
         assert self.reg is not None
         return Objective(
             is_nonnegative=True, reg=self.reg, reg_exponent=self.reg_exponent, l1=self.l1
         )
 
-    def model(self, a: SparseMatrix, mean: float, is_exact: bool = False) -> Als:
+    def model(self, a: SparseMatrix, mean: float, column_counts: Array | None = None) -> Als:
         from gridfactor.models import masked
 
-        return masked.MaskedNmf(a, self.k, self.objective(mean), sweeps=2000 if is_exact else 10)
+        sweeps = 10 if column_counts is None else 2000
+        return masked.MaskedNmf(a, self.k, self.objective(mean), sweeps)
 
     def build(self, data: Data) -> tuple[Self, Model]:
-        from gridfactor.models.als import moments
+        from gridfactor.models.objective import moments
 
         mean, deviation = moments(data.sparse)
         resolved = replace(self, reg=rounded(0.15 * deviation)) if self.reg is None else self
         return resolved, resolved.model(data.sparse, mean)
-
-    def fold_in(self, rows: Data, h: Factor) -> Factor:
-        model = self.model(rows.sparse, mean=0, is_exact=True)
-        model.columns.factor = h
-        model.half_step(model.rows, model.columns)
-        return model.rows.factor

@@ -2,26 +2,38 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from functools import partial
+from typing import TYPE_CHECKING, Literal, Self
 
+from gridfactor.errors import InputError
 from gridfactor.families.base import Data, Family, max_iter_option, reg_option, tol_option
-from gridfactor.options.declaring import option
-from gridfactor.options.kinds import integer, real
+from gridfactor.options.declaring import Spelling, option
+from gridfactor.options.kinds import FEATURES, integer, real
 
 if TYPE_CHECKING:
     from gridfactor.grid.cost import Demand
     from gridfactor.kernels.arrays import Array
     from gridfactor.matrix.sparse import SparseMatrix
-    from gridfactor.models.als import Als, Objective
+    from gridfactor.models.als import Als
     from gridfactor.models.loop import Solution
+    from gridfactor.models.objective import Objective
     from gridfactor.models.shares import Shares
     from gridfactor.solvers.rows import RowSolver
 
+_FEATURE_REG = 20.0
 
-def reg_exponent_option(default: float) -> float:
+type Arrays = dict[str, Array]
+
+
+def reg_exponent_option[T: float | None](default: T, automatic: str = "") -> T:
     """The field `reg_exponent`."""
     text = "A row's penalty is scaled by its number of entries to this power."
-    return option(default, text, real(0, 2))
+    return option(default, text, real(0, 2), automatic=automatic)
+
+
+def _features_option(what: str) -> str | None:
+    text = f"Features of the {what}s by id, from which those without entries get their factors."
+    return option(None, text, FEATURES, automatic="none")
 
 
 def feedback_option(default: Literal["implicit", "explicit"]) -> Literal["implicit", "explicit"]:
@@ -41,7 +53,7 @@ class Recommender(Family):
     can_be_updated = True
 
     reg: float | None = reg_option(None)
-    reg_exponent: float = reg_exponent_option(0.0)
+    reg_exponent: float | None = reg_exponent_option(None)
     tol: float | None = tol_option(1e-3)
 
     @abstractmethod
@@ -49,19 +61,49 @@ class Recommender(Family):
         """What is minimised, given the mean rating. Nothing may be left to the data."""
 
     @abstractmethod
-    def model(self, a: SparseMatrix, mean: float, is_exact: bool = False) -> Als:
-        """A model yet to be started. If it `is_exact`, a half-step solves each row."""
+    def model(self, a: SparseMatrix, mean: float, column_counts: Array | None = None) -> Als:
+        """A model yet to be started. Given `column_counts`, a half-step solves each row exactly."""
+
+    def _with_fixed_priors(self, model: Als, rows: Arrays, columns: Arrays) -> Als:
+        for side, arrays in enumerate((rows, columns)):
+            if "priors" in arrays:
+                from gridfactor.models.priors import FixedPrior
+
+                means = arrays["priors"] / model.objective.scales(self.k)
+                model.set_prior(side, partial(FixedPrior, means))
+        return model
+
+    def solve_rows(self, a: SparseMatrix, mean: float, rows: Arrays, columns: Arrays) -> Arrays:
+        """The best arrays for the owned rows of `a`, given a model's for its owned columns."""
+        from gridfactor.models.start import ExactStart
+
+        model = self._with_fixed_priors(self.model(a, mean, columns["counts"]), rows, columns)
+        model.start(self.seed, ExactStart(None, (rows, columns)))
+        model.half_step(model.rows, model.columns)
+        return model.solution().rows
+
+    def resumed(self, data: Data, rows: Arrays, columns: Arrays) -> Als:
+        """A model that starts from these arrays of the owned rows and columns."""
+        from gridfactor.models.als import Als
+        from gridfactor.models.start import WarmStart
+
+        _, model = self.build(data)
+        assert isinstance(model, Als)
+        if not any(data.features):
+            self._with_fixed_priors(model, rows, columns)
+        model.start(self.seed, WarmStart(None, (rows, columns)))
+        return model
 
     def complete(self, data: Data, solution: Solution) -> None:
-        from gridfactor.models.als import mean_strength
+        from gridfactor.models.objective import counts_of
 
-        a = data.sparse
-        solution.rows["counts"] = a.row_counts()
-        solution.columns["counts"] = a.by_side(1).row_counts()
-        liked = a.largest() if self.inputs.has_ratings else mean_strength(a, None)
-        solution.numbers["liked_value"] = liked
+        solution.rows["counts"], solution.columns["counts"] = counts_of(data.sparse)
+        solution.numbers["liked_value"] = self._liked_value(data.sparse)
 
-    def shares(self, items: dict[str, Array], mean: float) -> Shares:
+    def _liked_value(self, a: SparseMatrix) -> float:
+        return a.largest()
+
+    def shares(self, items: Arrays, mean: float) -> Shares:
         """What splits a user's factors among their entries, given the items' arrays."""
         from gridfactor.models.shares import Shares
 
@@ -116,16 +158,55 @@ class AlternatingLeastSquares(Recommender):
         automatic="3, and later 1 on the side with longer rows",
         needs=("solver", "cg"),
     )
+    user_features: str | None = _features_option("user")
+    item_features: str | None = _features_option("item")
+    feature_reg: float | None = option(
+        None,
+        "Weight of the penalty on what the features predict, in rows with entries.",
+        real(0, above=True),
+        automatic=f"{_FEATURE_REG:g}, with features",
+    )
     max_iter: int = max_iter_option(15)
 
-    def model(self, a: SparseMatrix, mean: float, is_exact: bool = False) -> Als:
+    @property
+    def feature_inputs(self) -> tuple[str | None, str | None]:
+        return self.user_features, self.item_features
+
+    def checked(self, spell: Spelling) -> Self:
+        device, reg, features = (
+            spell(self.declared()[name]) for name in ("device", "reg", "item_features")
+        )
+        if not any(self.feature_inputs):
+            if self.feature_reg is not None:
+                option = spell(self.declared()["feature_reg"])
+                raise InputError(f"{option} applies only with features, such as {features}")
+        elif self.device == "cuda":
+            raise InputError(f"features work only with {device} cpu")
+        elif self.reg == 0:
+            raise InputError(f"features act through the penalty, so {reg} must be above 0")
+        return super().checked(spell)
+
+    def _fitting(self, data: Data, mean: float) -> Als:
+        """The model of a whole fit. Nothing may be left to the data."""
+        model = self.model(data.sparse, mean)
+        for side, features in enumerate(data.features):
+            if features:
+                from gridfactor.models.priors import FeaturePrior
+
+                reg = self.feature_reg or _FEATURE_REG
+                model.set_prior(
+                    side, partial(FeaturePrior, data.matrix.grid.world, features, reg=reg)
+                )
+        return model
+
+    def model(self, a: SparseMatrix, mean: float, column_counts: Array | None = None) -> Als:
         from gridfactor.models.als import Als
         from gridfactor.solvers.direct import Cholesky
         from gridfactor.solvers.rows import ConjugateGradients
 
-        is_direct = is_exact or self.solver == "cholesky"
+        is_direct = column_counts is not None or self.solver == "cholesky"
         solver: RowSolver = Cholesky() if is_direct else ConjugateGradients(self.cg_steps)
-        return Als(a, self.k, self.objective(mean), solver)
+        return Als(a, self.k, self.objective(mean), solver, column_counts)
 
     def _demand(self, width: int, value_copies: int = 0) -> Demand:
         from gridfactor.grid.cost import Demand

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Unpack
 import numpy as np
 import polars as pl
 
-from gridfactor.errors import InputError
+from gridfactor.errors import EmptyInput, InputError
 from gridfactor.grid.group import Group
 from gridfactor.io.collect import Coded, Collector, Labels
 from gridfactor.io.ids import as_integers
@@ -107,7 +107,7 @@ class FrameEntries:
         self, name: str, names: list[str], sample: list[list[str]], request: Request
     ) -> None:
         if not sample:
-            raise InputError(f"{name} is empty")
+            raise EmptyInput(f"{name} is empty")
         numbered = ([f"{prefix}{j}" for j in range(len(names))] for prefix in ("", "_c", "column_"))
         self._chosen, self._time = request.choose(
             name, None if names in numbered else names, sample
@@ -122,11 +122,20 @@ class FrameEntries:
         """The positions of the columns that `add` takes, in its order."""
         return self._chosen if self._time is None else [*self._chosen, self._time]
 
+    def _values(self, part: str, column: pl.Series) -> Array:
+        if (events := self._request.events) is None:
+            return _numbers(part, column)
+        distinct, codes = _factorised(column.cast(pl.String).fill_null(""))
+        names = list(map(as_text, distinct))
+        if fault := events.first_unknown(names, codes):
+            raise _RowError(*fault)
+        return events.values(names, codes)
+
     def add(self, columns: list[pl.Series], part: str, first: int) -> None:
         """Check and append a batch, which begins at row `first` of `part`."""
         try:
             rows, others = (_labels(part, column) for column in columns[:2])
-            values = _numbers(part, columns[2]) if len(self._chosen) > 2 else None
+            values = self._values(part, columns[2]) if len(self._chosen) > 2 else None
             if values is not None and (fault := self._request.rule.first_fault(values)):
                 raise _RowError(*fault)
             times = None if self._time is None else _times(columns[-1])

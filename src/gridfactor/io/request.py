@@ -8,6 +8,7 @@ from gridfactor.devices.threads import ThreadPool
 from gridfactor.errors import InputError
 from gridfactor.grid import memory
 from gridfactor.grid.group import Group
+from gridfactor.io.events import Events
 from gridfactor.io.files import PathLike, reading
 from gridfactor.io.text.columns import (
     Choice,
@@ -54,6 +55,7 @@ class Request:
     count_only: bool = False  # whether the entries are counted and not kept
     leaves_ids_spread: bool = False  # whether a list's ids may be left in `Source.spread_ids`
     time_column: str | None = None  # "" finds it by its name or contents
+    events: Events | None = None  # whose names stand in a list in place of values
 
     @contextlib.contextmanager
     def reading(self, path: PathLike) -> Iterator[None]:
@@ -81,7 +83,9 @@ class Request:
             if option not in options and getattr(self, option) is not None:
                 raise InputError(f"{option} does not apply to {kind}")
         if self.time_column is not None and "columns" not in options and not timed:
-            raise InputError(f"{kind} has no times to hold out by")
+            raise InputError(f"{kind} has no times to go by")
+        if self.events and "columns" not in options:
+            raise InputError(f"{kind} has no names of events to weigh")
 
     def batches(self) -> list[Batch]:
         """Where a reader puts the entries."""
@@ -114,5 +118,8 @@ class Request:
         )
         choice = self.columns or self.usual_columns
         choice = choice[:2] if choice and self.ids_only else choice
-        chosen = choose_columns(source, names, sample, choice, self.ids_only, time)
-        return list(chosen), time
+        ids_only = self.ids_only or self.events is not None
+        chosen = list(choose_columns(source, names, sample, choice, ids_only, time))
+        if self.events and not self.ids_only and len(chosen) == 2:
+            chosen.append(self.events.column(source, names, sample, [*chosen, time]))
+        return chosen, time

@@ -3,7 +3,7 @@
 import functools
 import io
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import IO
 
@@ -21,11 +21,22 @@ Table = Iterable[pl.DataFrame]
 """At least one frame, on rank 0. Under MPI, taking each is collective."""
 
 
-def series(values: Array) -> pl.Series:
+_LISTED = 32  # values, up to which polars takes a list sooner than an array
+_TYPES = {"l": pl.Int64(), "f": pl.Float32(), "d": pl.Float64(), "O": pl.String()}
+
+
+def series(values: Array, name: str = "") -> pl.Series:
     """An array of numbers, or of text and None."""
-    return (
-        pl.Series(values.tolist(), dtype=pl.String) if values.dtype == object else pl.Series(values)
-    )
+    kind = values.dtype.char
+    if kind == "O" or (len(values) <= _LISTED and kind in _TYPES):
+        return pl.Series(name, values.tolist(), _TYPES[kind])
+    return pl.Series(name, values)
+
+
+def frame_of(columns: Mapping[str, Array]) -> pl.DataFrame:
+    """Such arrays as a frame, sooner than `pl.DataFrame` makes a short one."""
+    first, *others = [series(values, name) for name, values in columns.items()]
+    return first.to_frame().hstack(others, in_place=True)
 
 
 def stacked(table: Table) -> pl.DataFrame:

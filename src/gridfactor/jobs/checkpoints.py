@@ -25,6 +25,8 @@ from gridfactor.options.shared import CHECKPOINTING, READING
 
 # What may differ between the runs of one fit. The data is compared as it is, not by how it is read.
 _FREE = {*CHECKPOINTING, *READING, "grid", "threads", "device", "max_iter", "tol", "keep_entries"}
+# Release 0.2.0 stored its defaults like choices. Such a fit goes on with them.
+_EARLIER_DEFAULTS = ("cg_steps", 3), ("confidence", "linear"), ("reg_exponent", 0)
 _SLOW_DISK = 5e7  # bytes a second, until a checkpoint has been timed
 
 
@@ -54,6 +56,7 @@ def _fingerprints(problem: Problem, held_out: Entries | None) -> list[object]:
             *(_of_ids(grid.world, problem.source, side) for side in (0, 1)),
             *([fingerprint.of_batches(grid, held_out.batches)] if held_out else []),
             *([fingerprint.of_matrix(data.graph)] if data.graph else []),
+            *(features.fingerprint() for features in problem.features.values()),
             *(data.unfolding.shape if data.unfolding else []),
         ]
 
@@ -73,8 +76,7 @@ class Checkpoints:
         self.found = checkpoint.load(world, self.path)
         for name, theirs in self.found["given"].items() if self.found is not None else ():
             ours = self._given.get(name)
-            # Release 0.2.0 stored its default like a choice. The fit goes on with that many steps.
-            if ours != theirs and (name, theirs, ours) != ("cg_steps", 3, None):
+            if ours != theirs and not (ours is None and (name, theirs) in _EARLIER_DEFAULTS):
                 theirs, ours = ("left to its default" if v is None else v for v in (theirs, ours))
                 raise self._refusal(f"another fit: its {name} is {theirs}, and here it is {ours}")
         if world.rank == 0:

@@ -13,36 +13,36 @@ import numpy as np
 from gridfactor.devices.device import Device
 from gridfactor.errors import InputError
 from gridfactor.families import Family
+from gridfactor.families.recommender import Recommender
 from gridfactor.grid.group import Comm, Group
 from gridfactor.grid.placement import open_device
 from gridfactor.io.files import PathLike
 from gridfactor.io.outputs import remove_leftovers
 from gridfactor.io.root import claimed
 from gridfactor.io.store import checkpoint, model_file
-from gridfactor.io.store.fitted import Fitted, Side, TrainingEntries
+from gridfactor.io.store.fitted import FeatureWeights, Fitted, Side
 from gridfactor.io.store.summary import Summary
 from gridfactor.jobs.checkpoints import Checkpoints
 from gridfactor.jobs.matching import mismatch, places_in
 from gridfactor.jobs.problem import (
+    FeatureTables,
     Problem,
     laid_out,
     merge_of,
     read_graph,
-    read_source,
+    read_training,
     require_entries,
 )
 from gridfactor.jobs.run import Run
 from gridfactor.jobs.session import session
 from gridfactor.matrix import scaling
-from gridfactor.matrix.distribute import distribute
 from gridfactor.matrix.graph import Linked
 from gridfactor.matrix.operator import StoredMatrix
 from gridfactor.matrix.source import Entries, Source
-from gridfactor.matrix.sparse import SparseMatrix
 from gridfactor.matrix.table import Table
-from gridfactor.models.loop import Callback, History, Solution
+from gridfactor.models.loop import Callback, History, Solution, iterate
 from gridfactor.models.start import WarmStart
-from gridfactor.options.shared import CHECKPOINTING
+from gridfactor.options.shared import CHECKPOINTING, FINAL_ITERATIONS
 from gridfactor.version import VERSION
 
 
@@ -67,6 +67,11 @@ def _layout(problem: Problem) -> Summary:
             graph_entries=problem.data.graph.count(),
             graph_read_as=source.graph.read_as,
         )
+    if problem.features:
+        linked["features"] = {
+            ("users", "items")[side]: features.describe()
+            for side, features in problem.features.items()
+        }
     return linked | Summary(
         input=source.name,
         read_as=source.read_as,
@@ -108,18 +113,16 @@ def _sides(source: Source, a: StoredMatrix, solution: Solution) -> list[Side]:
 
 
 def _fitted(
-    family: Family,
-    source: Source,
-    a: StoredMatrix,
-    solution: Solution,
-    history: History,
-    layout: Summary,
+    family: Family, problem: Problem, solution: Solution, history: History, layout: Summary
 ) -> Fitted:
     """Put a solution in canonical order, with its record. Collective."""
+    a = problem.data.matrix
+    source = problem.source
     world = a.grid.world
-    entries = None
-    if family.inputs.is_feedback and family.keep_entries and isinstance(a, SparseMatrix):
-        entries = TrainingEntries(a.block, a.rows.panel, a.columns.panel)
+    family.complete(problem.data, solution)
+    if isinstance(source, Entries) and source.latest_time:
+        solution.numbers["latest_time"] = source.latest_time
+    entries = problem.training_entries() if problem.seen and family.keep_entries else None
     rows, *others = _sides(source, a, solution)
     family = replace(family, grid=layout["grid"], threads=layout["threads"], device="cpu")
     family = family.with_values(dict.fromkeys(CHECKPOINTING))
@@ -149,6 +152,10 @@ def _fitted(
         links=solution.links,
         world=world,
         further=others[1:],
+        features={
+            side: FeatureWeights(problem.features[side].names, weights)
+            for side, weights in solution.feature_weights.items()
+        },
     )
 
 
@@ -185,6 +192,7 @@ def fit_source(
     device: Device,
     family: Family,
     source: Entries | Table,
+    features: FeatureTables,
     init: Fitted | None,
     watchers: Watchers,
     checkpoints: Checkpoints | None = None,
@@ -197,7 +205,7 @@ def fit_source(
         from gridfactor.analysis import holdout
 
         fitted_to, held_out = holdout.split(world, source, family)
-    with laid_out(world, device, fitted_to, family) as problem:
+    with laid_out(world, device, fitted_to, family, features) as problem:
         require_entries(problem)
         data = problem.data
         a = data.matrix
@@ -206,12 +214,14 @@ def fit_source(
             family, state = checkpoints.begin(family, problem, held_out)
         if state:
             summary["resumed_after"] = len(state["history"]["objective"])
-        if warm_start:
+        if warm_start and warm_start.places:
             summary["not_in_init"] = [int((places < 0).sum()) for places in warm_start.places]
         watchers.on_ready(summary)
         with world.clock("start"):
             if held_out:
-                validator = holdout.Validator(data.sparse, held_out, family, merge_of(family))
+                validator = holdout.Validator(
+                    data.sparse, problem.training_entries(), held_out, family, merge_of(family)
+                )
                 stopper = holdout.StopAtBest(validator)
             idf = scaling.scale(data.sparse, family.scale) if family.scale else None
             family, model = family.build(data)
@@ -220,13 +230,16 @@ def fit_source(
             del model  # which has several times the memory of its solution
             summary["bytes_per_iteration"] = world.counts(run.bytes_per_iteration()).tolist()
             solution.columns |= {} if idf is None else {"idf": idf}
-        family.complete(data, solution)
-        if stopper and isinstance(source, Entries):
-            # The users have still seen what was held out, so the model remembers all of it.
-            owners = a.rows.pieces, a.columns.pieces
-            a, _ = distribute(a.grid, source, merge_of(family), owners=owners, halos=True)
-            summary["holdout"] = stopper.rewind(history, entries=a.count() - summary["entries"])
-        return _fitted(family, source, a, solution, history, summary)
+        if stopper is None:
+            return _fitted(family, problem, solution, history, summary)
+        owners = a.rows.pieces, a.columns.pieces
+    assert isinstance(family, Recommender)
+    with laid_out(world, device, source, family, features, owners) as problem:
+        whole = _layout(problem)
+        summary["holdout"] = stopper.rewind(history, whole["entries"] - summary["entries"])
+        resumed = family.resumed(problem.data, solution.rows, solution.columns)
+        history.extend(iterate(resumed, FINAL_ITERATIONS, 0))
+        return _fitted(family, problem, resumed.solution(), history, summary | whole)
 
 
 def fit(
@@ -236,15 +249,19 @@ def fit(
     init: Fitted | None = None,
     watchers: Watchers | None = None,
     graph: object = None,
+    given_features: tuple[object, object] = (None, None),
 ) -> Fitted:
     """Read `data`, and any second `graph`, and fit a model. Collective.
 
-    `init` stands in for the file that the option of that name gives.
+    `init` stands in for the file that the option of that name gives, and `given_features` for
+    those of the rows' and the columns' features.
     """
     watchers = watchers or Watchers()
     path = family.checkpoint
     with (
-        claimed(Group(comm), path, data, graph) if path else contextlib.nullcontext(),
+        claimed(Group(comm), path, data, graph, *family.feature_inputs)
+        if path
+        else contextlib.nullcontext(),
         session(comm, family.threads) as (world, pool),
         open_device(world, pool, family.device) as device,
         Checkpoints.open(world, family, watchers.warn) as checkpoints,
@@ -253,18 +270,19 @@ def fit(
             init = _load_init(world, family.init)
         if init:
             _check_init(family, init.family)
-        source = read_source(
+        source, features = read_training(
             world,
             pool,
             data,
             family,
+            given_features,
             known=(init.rows.index, init.side(1).index) if init else (None, None),
             # Matching by id, with a model or with a graph, needs all the ids on every rank.
             leaves_ids_spread=init is None and not family.inputs.has_second_graph,
         )
         if isinstance(source, Entries) and family.inputs.has_second_graph:
             source = Linked.of(source, read_graph(world, pool, graph, family, family.encoding))
-        return fit_source(world, device, family, source, init, watchers, checkpoints)
+        return fit_source(world, device, family, source, features, init, watchers, checkpoints)
 
 
 def fit_to_file(
@@ -277,7 +295,8 @@ def fit_to_file(
 ) -> Summary:
     """Fit and save, having checked first that saving can work. Returns the summary. Collective."""
     world = Group(comm)
-    with claimed(world, output, data, graph), contextlib.ExitStack() as stack:
+    inputs = data, graph, *family.feature_inputs
+    with claimed(world, output, *inputs), contextlib.ExitStack() as stack:
         if family.checkpoint:
             if os.path.realpath(family.checkpoint) == os.path.realpath(output):
                 raise InputError(f"the checkpoint and the model cannot both be {output}")

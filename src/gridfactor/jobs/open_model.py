@@ -1,16 +1,17 @@
 """Work on a fitted model that needs further data to be read."""
 
 import contextlib
-import warnings
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Unpack
 
 import numpy as np
 
+from gridfactor.analysis.catalogue import Catalogue
 from gridfactor.devices.device import Device
 from gridfactor.errors import InputError
 from gridfactor.families import Family
+from gridfactor.families.recommender import Recommender
 from gridfactor.grid.group import Comm, Group
 from gridfactor.grid.placement import open_device
 from gridfactor.io.files import PathLike, as_text_files
@@ -88,6 +89,7 @@ class OpenModel:
         if unknown := set(given) - set(family.declared()):
             raise InputError(f"{min(unknown)} does not apply to {family.name}")
         passing = dict.fromkeys(("grid", "threads", "init", *READING, *HOLDING_OUT))
+        passing |= {"half_life": None} if family.half_life else {}
         return family.with_values(
             passing
             | {name: converted(name, family.declared()[name].kind, v) for name, v in given.items()}
@@ -122,7 +124,7 @@ class OpenModel:
         self,
         test: object,
         reading: Mapping[str, object],
-        n: int | None,
+        cutoffs: Sequence[int] | None,
         include_seen: bool,
         side: int | None,
     ) -> Metrics:
@@ -133,7 +135,7 @@ class OpenModel:
         family = self.family(reading)
         if not fitted.is_recommender:
             clusters.require_nonnegative(fitted, "evaluate")
-            given = n is not None or include_seen
+            given = cutoffs is not None or include_seen
             given |= any(value is not None for name, value in reading.items() if name != "encoding")
             (test,) = as_text_files(family.encoding, test)
             fitted.require(not given, "ranking, or reading test entries,", "a recommender")
@@ -142,7 +144,7 @@ class OpenModel:
         fitted.require(side is None, "choosing a side", "clusters")
         entries = self._test_entries(test, family)
         truth = evaluate.Truth.spread(self.world, self.device, entries, merge_of(family))
-        return evaluate.evaluate(truth, fitted, n, include_seen)
+        return evaluate.evaluate(truth, Catalogue(fitted), cutoffs, include_seen)
 
     def rescale(self, a: SparseMatrix, columns: Side) -> None:
         """Scale new rows as the model's were. A new column weighs as much as the rarest."""
@@ -152,7 +154,9 @@ class OpenModel:
                 a, how, None if idf is None else np.where(idf > 0, idf, idf.max())[a.columns.owned]
             )
 
-    def _with_model_columns(self, source: Entries | Table) -> Entries | Table:
+    def _with_model_columns(
+        self, source: Entries | Table, warn: Callable[[str], None]
+    ) -> Entries | Table:
         """`source` with the model's columns in the model's order. Warns of those that differ."""
         fitted = self.fitted
         ids = self.fitted.side(1).ids
@@ -168,26 +172,48 @@ class OpenModel:
             raise no_match(source.name, "columns", source.labels(1), ids, matched)
         absent = 0 if source.listed else len(ids) - matched
         if absent or matched < len(places):
-            warnings.warn(
+            warn(
                 f"{len(places) - matched:,} columns of {source.name} are not in the model and are "
-                f"left out; {absent:,} of the model's are not there and count as empty",
-                stacklevel=5,
+                f"left out; {absent:,} of the model's are not there and count as empty"
             )
         entries = source if isinstance(source, Entries) else source.entries(self.world, False)
         entries.keep_columns(ids, places)
         return entries
 
-    def transform(self, data: object, reading: Mapping[str, object]) -> tuple[Array, Array | None]:
-        """The factors of the rows of `data`, and any ids of those. For one process."""
+    def _solved_users(self, a: SparseMatrix, source: Entries | Table) -> dict[str, Array]:
+        """The arrays of the owned rows. Any features are those that the model has for their ids."""
+        fitted = self.fitted
+        assert isinstance(fitted.family, Recommender)
+        users = fitted.rows.rows(np.full(len(a.rows.owned), -1))
+        if source.ids[0] is not None and "priors" in users:
+            places = fitted.rows.index.find(source.ids[0][a.rows.owned])
+            users["priors"] = fitted.priors_of(0, places)
+        elif "priors" in users:
+            users["priors"][:] = fitted.blank_prior(0)
+        items = fitted.side(1).rows(a.columns.owned)
+        solved = fitted.family.solve_rows(a, fitted.numbers.get("mean", 0), users, items)
+        return {name: array for name, array in solved.items() if name != "priors"}
+
+    def transform(
+        self, data: object, reading: Mapping[str, object], warn: Callable[[str], None]
+    ) -> tuple[Side, bool]:
+        """The rows of `data` with their factors, on every rank; and whether they had labels."""
         columns = self.fitted.side(1)
         family = self.family(reading)
+        if self.fitted.is_recommender:  # each user is solved where all their entries are
+            family = replace(family, grid=f"{self.world.size}x1")
         source = read_source(self.world, self.pool, data, family, **self.usual)
-        source = self._with_model_columns(source)
+        source = self._with_model_columns(source, warn)
         with laid_out(self.world, self.device, source, family) as problem:
             a = problem.data.matrix
             if family.scale:
                 self.rescale(problem.data.sparse, columns)
-            h = Factor(a.columns, family.k, a.dtype)
-            h.values[:] = columns.factors[a.columns.owned]
-            w = family.fold_in(problem.data, h)
-            return w.values[np.argsort(a.rows.owned)], source.ids[0]
+            if self.fitted.is_recommender:
+                arrays = self._solved_users(problem.data.sparse, source)
+            else:
+                h = Factor(a.columns, family.k, a.dtype)
+                h.values[:] = columns.factors[a.columns.owned]
+                arrays = {"factors": family.fold_in(problem.data, h).values}
+        owned = a.rows.owned
+        rows = Side.from_owned(source.labels_of(0, owned), arrays, owned, a.shape[0])
+        return rows.gathered(self.world) if self.world.size > 1 else rows, source.ids[0] is not None

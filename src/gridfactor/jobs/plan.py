@@ -2,7 +2,7 @@
 
 import json
 import math
-from dataclasses import astuple, dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import TypedDict
 
@@ -36,6 +36,14 @@ class Cluster:
     ranks: int | None = None
     ranks_per_node: int | None = None
     usual_ranks_per_node: int | None = None  # for when nothing else settles them
+    is_link_measured: bool = False  # between hosts, with the usual ranks sharing it
+
+    def network_for(self, ranks_per_node: int) -> Network:
+        """More ranks on a node than it was measured with have only their shares of its link."""
+        if not (self.is_link_measured and self.usual_ranks_per_node):
+            return self.network
+        share = min(1, self.usual_ranks_per_node / ranks_per_node)
+        return replace(self.network, between_hosts=share * self.network.between_hosts)
 
     @classmethod
     def examined(cls, path: str) -> Cluster:
@@ -46,20 +54,19 @@ class Cluster:
             report = json.loads(text)
             first, *others = report["hosts"]
             usual = Network()
+            positive = real(0, above=True).convert
             network = Network(
-                between_hosts=report["bandwidth"] if others else usual.between_hosts,
-                within_host=report.get("bandwidth_within_hosts", usual.within_host),
-                latency=report.get("latency", usual.latency),
+                between_hosts=positive(report["bandwidth"]) if others else usual.between_hosts,
+                within_host=positive(report.get("bandwidth_within_hosts", usual.within_host)),
+                latency=positive(report["latency"]) if others else usual.latency,
             )
-            core = Core(**report["core"])
-            for rate in (*astuple(core), *astuple(network)):
-                real(0, above=True).convert(rate)
             return cls(
-                cores=max(1, round(first["cores"])),
-                memory=float(first["memory"]),
-                core=core,
+                cores=max(1, round(positive(first["cores"]))),
+                memory=positive(first["memory"]),
+                core=Core(*(positive(report["core"][rate.name]) for rate in fields(Core))),
                 network=network,
                 usual_ranks_per_node=integer(1).convert(first["ranks"]),
+                is_link_measured=bool(others),
             )
         except ValueError, TypeError, KeyError, OverflowError:
             raise InputError(f"{path} is not a file that `doctor -o` has written") from None
@@ -92,6 +99,7 @@ class Plan(Layout):
     entries: int
     factor_bytes: list[int]
     node: dict[str, int]
+    network: dict[str, float]
     fewest_nodes: int | None
     partitioned: bool
     larger: list[Layout]
@@ -145,7 +153,7 @@ def _layout(cost: Cost, cluster: Cluster, ranks: int, each: int, family: Family)
     grid = pair(family.grid) if family.grid else cost.cheapest_grid(ranks, threads)
     computing = cost.computing(grid, cluster.core) / min(threads, cluster.cores / each)
     memory = cost.memory(grid)
-    exchanging = cost.exchanging(grid, cluster.network, each)
+    exchanging = cost.exchanging(grid, cluster.network_for(each), each)
     return {
         "nodes": -(-ranks // each),
         "ranks": ranks,
@@ -215,6 +223,11 @@ def plan(family: Family, matrix: str | tuple[Shape, int | None], cluster: Cluste
         "entries": math.prod(shape) if entries is None else entries,
         "factor_bytes": [size * cost.row for size in shape],
         "node": {"cores": cluster.cores, "memory": round(cluster.memory), "ranks": each},
+        "network": {
+            "bandwidth": cluster.network_for(each).between_hosts,
+            "latency": cluster.network.latency,
+            "measured": cluster.is_link_measured,
+        },
         "fewest_nodes": fewest["nodes"] if fewest else None,
         **chosen,
         "partitioned": ghosts is not None,

@@ -1,9 +1,9 @@
 """From an input to a matrix on a grid."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import TypedDict, Unpack
+from typing import TYPE_CHECKING, TypedDict, Unpack
 
 import numpy as np
 
@@ -16,31 +16,54 @@ from gridfactor.grid import memory
 from gridfactor.grid.cost import Cost
 from gridfactor.grid.grid import Grid, Shape, check_shape
 from gridfactor.grid.group import Group
+from gridfactor.grid.pieces import Pieces
+from gridfactor.io.events import Events
 from gridfactor.io.read import read
 from gridfactor.io.request import Request
+from gridfactor.io.store.fitted import TrainingEntries
 from gridfactor.io.text.columns import Choice
 from gridfactor.kernels import sparse
+from gridfactor.matrix.decay import decay
 from gridfactor.matrix.dense import DenseMatrix
-from gridfactor.matrix.distribute import Merge, distribute
+from gridfactor.matrix.distribute import Merge, distribute, filtered
 from gridfactor.matrix.graph import Linked, as_graph, undirected
 from gridfactor.matrix.ids import Index
 from gridfactor.matrix.locality import local_owners
 from gridfactor.matrix.operator import StoredMatrix
 from gridfactor.matrix.source import Entries, ValueRule
+from gridfactor.matrix.sparse import SparseMatrix
 from gridfactor.matrix.table import Table
-from gridfactor.options.kinds import pair
+from gridfactor.options.kinds import pair, weights
 from gridfactor.options.shared import Inputs, Options
+
+if TYPE_CHECKING:
+    from gridfactor.jobs.features import FeatureTable
+
+type FeatureTables = Mapping[int, FeatureTable]
+"""By side."""
+
+type Owners = tuple[Pieces | None, Pieces | None] | None
 
 _REPEATS = {"sum": sparse.SUM, "last": sparse.LAST, "largest": sparse.LARGEST}
 
 
 @dataclass
 class Problem:
-    """The data on its grid, its source (emptied of entries), and what was done to the input."""
+    """The data on its grid, its source (emptied of entries), and what was done to the input.
+
+    `seen` is a recommender's matrix before `min_value`, since its users have seen all of that.
+    """
 
     data: Data
     source: Entries | Table
     changes: dict[str, int]
+    features: FeatureTables
+    seen: SparseMatrix | None
+
+    def training_entries(self) -> TrainingEntries:
+        """What a recommender keeps."""
+        assert self.seen is not None
+        return TrainingEntries(self.seen.block, self.seen.rows.panel, self.seen.columns.panel)
 
 
 class Asked(TypedDict, total=False):
@@ -92,7 +115,8 @@ def read_any(
         encoding=options.encoding,
         missing=options.missing,
         shape=pair(options.shape) if options.shape else None,
-        time_column=(options.time_column or "") if options.holdout_by == "time" else None,
+        time_column=(options.time_column or "") if options.is_timed else None,
+        events=Events(weights(options.event_weights)) if options.event_weights else None,
         **asked,
     )
     source = read(data, request)
@@ -138,6 +162,27 @@ def read_entries(
     return source
 
 
+def read_training(
+    world: Group,
+    pool: ThreadPool,
+    data: object,
+    family: Family,
+    given_features: tuple[object, object],
+    **asked: Unpack[Asked],
+) -> tuple[Entries | Table, FeatureTables]:
+    """`read_source` for a fit: with any decay, and with any features. Collective."""
+    if any(family.feature_inputs):  # matching by id needs all the ids on every rank
+        asked["leaves_ids_spread"] = False
+    source = read_source(world, pool, data, family, **asked)
+    if isinstance(source, Entries) and family.half_life:
+        decay(world, source, family.half_life)
+    if isinstance(source, Entries) and any(family.feature_inputs):
+        from gridfactor.jobs.features import features_for
+
+        return source, features_for(world, pool, source, family, given_features)
+    return source, {}
+
+
 def read_graph(
     world: Group, pool: ThreadPool, data: object, beside: Options, encoding: str | None
 ) -> Entries:
@@ -171,9 +216,31 @@ def cost_for(world: Group, source: Entries | Table, family: Family) -> Cost:
     return cost_of(family, source.shape, stored_entries(source, source.count(world), family.inputs))
 
 
+def _sparse(
+    grid: Grid, source: Entries, family: Family, cost: Cost, owners: Owners
+) -> tuple[SparseMatrix, SparseMatrix | None, dict[str, int]]:
+    """The matrix, a recommender's before `min_value`, and what was left out."""
+    merge = merge_of(family)
+    is_feedback = family.inputs.is_feedback
+    has_halos = not cost.demand.is_direct
+    if has_halos and owners is None:
+        owners = local_owners(grid, source, False, family.k)
+    first = merge.without_floor() if is_feedback else merge
+    seen, changes = distribute(grid, source, first, owners=owners, halos=has_halos)
+    matrix, dropped = filtered(seen, merge) if is_feedback else (seen, {})
+    if cost.regroups(grid.shape):
+        matrix.regroup()
+    return matrix, seen if is_feedback else None, changes | dropped
+
+
 @contextlib.contextmanager
 def laid_out(
-    world: Group, device: Device, source: Entries | Table, family: Family
+    world: Group,
+    device: Device,
+    source: Entries | Table,
+    family: Family,
+    features: FeatureTables | None = None,
+    owners: Owners = None,
 ) -> Iterator[Problem]:
     """Put the source on the grid that was asked for, or on the cheapest. Collective."""
     cost = cost_for(world, source, family)
@@ -186,7 +253,7 @@ def laid_out(
             memory.require(cost.least_device_memory(shape), device.memory, what, device.name)
         memory.require(cost.least_memory(shape), pool.memory, what)
     matrix: StoredMatrix
-    graph = None
+    graph = seen = None
     merge = merge_of(family)
     with Grid.open(world, pool, shape, device) as grid:
         with world.clock("read" if isinstance(source, Table) else "distribute"):
@@ -197,15 +264,15 @@ def laid_out(
             elif isinstance(source, Table):
                 matrix = DenseMatrix.from_table(grid, source)
                 changes = {}
-            elif cost.demand.is_direct:
-                matrix, changes = distribute(grid, source, merge)
-                if cost.regroups(shape):
-                    matrix.regroup()
             else:
-                owners = local_owners(grid, source, False, family.k)
-                matrix, changes = distribute(grid, source, merge, owners=owners, halos=True)
-        data = Data(matrix, graph, source.unfolding)
-        yield Problem(data, source, {name: n for name, n in changes.items() if n})
+                matrix, seen, changes = _sparse(grid, source, family, cost, owners)
+        features = features or {}
+        of_rows, of_columns = (
+            features[side].of(axis.owned) if side in features else None
+            for side, axis in enumerate((matrix.rows, matrix.columns))
+        )
+        data = Data(matrix, graph, source.unfolding, (of_rows, of_columns))
+        yield Problem(data, source, {name: n for name, n in changes.items() if n}, features, seen)
 
 
 def require_entries(problem: Problem) -> None:

@@ -36,7 +36,7 @@ def export(use: OpenModel, side: int, path: PathLike, inputs: Sequence[PathLike]
     """Write one side as a table, or as .npy with its ids and biases beside it. Collective."""
     if Path(path).suffix != ".npy":
         check_output(use.world, path, *inputs)
-        write_table(use.world, factor_table(use.fitted, side), path)
+        write_table(use.world, factor_table(use.fitted.side(side)), path)
         return [str(path)]
     known = use.fitted.side(side)
     ending, write_ids = _ids_file(known.ids)

@@ -32,7 +32,7 @@ class Search:
     @property
     def names(self) -> tuple[str, ...]:
         """The options that a trial sets."""
-        return "k", *self.family.searched
+        return tuple(dict.fromkeys(("k", *self.family.searched, *self.family.tried, *self.lists)))
 
 
 def _check(command: str, given: Mapping[str, object], spell: Spelling) -> None:
@@ -56,7 +56,9 @@ def configure_choice(command: str, given: Mapping[str, object], spell: Spelling)
 def configure_search(command: str, given: Mapping[str, object], spell: Spelling) -> Search:
     """Any option that may be searched may be given as a list."""
     _check(command, given, spell)
-    names = dict.fromkeys(name for each in commands()[command] for name in ("k", *each.searched))
+    names = dict.fromkeys(
+        name for each in commands()[command] for name in ("k", *each.searched, *each.tried)
+    )
     fixed = {name: v for name, v in given.items() if name not in names and v is not None}
     fixed.setdefault("holdout", 0.2)
     family = configure(command, fixed, spell)

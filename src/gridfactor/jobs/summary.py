@@ -109,7 +109,7 @@ def facts(summary: Summary) -> dict[str, str]:
     options = summary["options"]
     seconds = summary["seconds"]
     ending = "converged" if summary["converged"] else "the most allowed"
-    ending = "the best on held-out entries" if "holdout" in summary else ending
+    ending = "chosen on held-out entries" if "holdout" in summary else ending
     ending = counted(len(summary["leaves"]), "cluster") if "leaves" in summary else ending
     sketched = summary["sketched_iterations"]
     ending += f"; {sketched} on a sketch" if sketched else ""
@@ -120,11 +120,13 @@ def facts(summary: Summary) -> dict[str, str]:
     phases = ", ".join(f"{name} {value:.2f}" for name, value in seconds.items() if value >= 0.005)
     exchanged = max(summary.get("bytes_per_iteration", [0]))
     fresh = summary.get("not_in_init", ())
+    forgotten = summary.get("forgotten")
     lines = {
         "model": f"{select(summary['model'], options).name}, k = {summary['k']}",
         "input": f"{summary['input']} ({read_as_line(summary['read_as'])})",
         "matrix": matrix_line(summary),
         "graph": _graph(summary) if "graph" in summary else "",
+        **{f"features of {noun}": text for noun, text in summary.get("features", {}).items()},
         "changes": "; ".join(
             ("in the graph, " if name.startswith("graph_") else "")
             + _CHANGES[name.removeprefix("graph_")].format(n)
@@ -145,6 +147,7 @@ def facts(summary: Summary) -> dict[str, str]:
         "best seed": str(summary.get("best_seed", "")),
         "held out": _holdout(summary.get("holdout")),
         "updates": _updates(summary.get("updates", [])),
+        "forgotten": "{:,} users, {:,} items".format(*forgotten) if forgotten else "",
         "warning": "the factors are all zero: is the penalty too large?"
         if summary["all_zero"]
         else "",

@@ -138,6 +138,7 @@ def solve(
     panel: Array,
     diagonal: Any,
     xs: Array,
+    pulls: Array | None,
     steps: int,
     relaxation: float,
     eps: float,
@@ -145,12 +146,14 @@ def solve(
     hi: int,
     width: Lanes,
 ) -> float:
-    """Improve rows lo to hi of `xs`, and return their loss."""
+    """Improve rows lo to hi of `xs`, and return their loss. Any `pulls` add to the residuals."""
     total = 0.0
     for i in range(lo, hi):
         x = load(xs, i, 0, width)
         d, inverse = row_diagonal(diagonal, i, width)
         r, loss = entry_residual(entries, i, panel, x, width)
+        if pulls is not None:
+            r += load(pulls, i, 0, width)
         r, p, stop, quadratic = _begin(x, r, d, inverse, eps)
         total += loss + quadratic
         for _ in range(steps - 1):

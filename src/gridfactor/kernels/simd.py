@@ -168,6 +168,33 @@ def load(_typing: Any, array: Any, i: Any, j: Any, width: Any) -> Any:
 
 
 @intrinsic
+def add_pairs(_typing: Any, array: Any, i: Any, j: Any, weights: Any, c: Any, sums: Any) -> Any:
+    """The int32 `sums`, with array[i, j + 2·l :][:2] · weights[c:][:2] added in each lane l.
+
+    The array is int8 and the weights int16, for which most processors have an instruction.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        count = 2 * sums.part
+        wide = ir.VectorType(_I32, count)
+        narrow = ir.VectorType(ir.IntType(8), count).as_pointer()
+        first = builder.bitcast(_address(context, builder, signature, args), narrow)
+        start = builder.gep(context.make_array(weights)(context, builder, args[3]).data, [args[4]])
+        pair = builder.load(builder.bitcast(start, _I32.as_pointer()), align=2)
+        pairs = _parts(context, builder, pair, types.int32, sums)[0]
+        factors = builder.sext(builder.bitcast(pairs, ir.VectorType(ir.IntType(16), count)), wide)
+        parts = []
+        for number, part in enumerate(cgutils.unpack_tuple(builder, args[5])):
+            codes = builder.load(builder.gep(first, [_I32(number)]), align=1)
+            products = builder.mul(builder.sext(codes, wide), factors)
+            even, odd = (_shuffle(builder, products, range(half, count, 2)) for half in (0, 1))
+            parts.append(builder.add(part, builder.add(even, odd)))
+        return cgutils.pack_array(builder, parts)
+
+    return sums(array, i, j, weights, types.intp, sums), generate
+
+
+@intrinsic
 def store(_typing: Any, array: Any, i: Any, j: Any, vector: Any) -> Any:
     """Write `vector` to array[i, j:]."""
     if array.dtype != vector.dtype:
@@ -281,9 +308,8 @@ def any_reaches(_typing: Any, vector: Any, level: Any) -> Any:
             _parts(context, builder, args[1], level, vector),
             strict=True,
         )
-        reached = functools.reduce(
-            builder.or_, (builder.fcmp_ordered(">=", *pair) for pair in pairs)
-        )
+        compare = builder.icmp_signed if vector.dtype == types.int32 else builder.fcmp_ordered
+        reached = functools.reduce(builder.or_, (compare(">=", *pair) for pair in pairs))
         bits = ir.IntType(vector.part)
         return builder.icmp_unsigned("!=", builder.bitcast(reached, bits), bits(0))
 

@@ -50,27 +50,33 @@ class Block(NamedTuple):
         keys = [[part] for part in np.split(self.indices, self.indptr[cuts[1:-1]])]
         return _counting_sort(pool, keys, place, columns, self.values.dtype)
 
-    def take(self, pool: ThreadPool, rows: Array, names: Array, then: Block | None = None) -> Block:
-        """The given rows, with column j renamed to names[j], and after them the rows of `then`.
-
-        A negative number takes an empty row.
-        """
+    def take(self, pool: ThreadPool, rows: Array, names: Array) -> Block:
+        """The given rows, with column j renamed to names[j]. A negative one is empty."""
         rows = rows.astype(np.int32)
-        counts = np.where(rows >= 0, self.indptr[rows + 1] - self.indptr[rows], 0)
-        indptr = offsets(np.concatenate([counts, np.diff(then.indptr)]) if then else counts)
+        indptr = offsets(np.where(rows >= 0, self.indptr[rows + 1] - self.indptr[rows], 0))
         out = Block(indptr, np.empty(indptr[-1], np.int32), np.empty(indptr[-1], self.values.dtype))
-        spans = pool.spans_by_entries(indptr[: len(rows) + 1], 1)
+        spans = pool.spans_by_entries(indptr, 1)
         if not all(
             pool.map(
                 lambda *span: sparse.take_rows(tuple(self), rows, names, tuple(out), *span), spans
             )
         ):
             raise InputError("the model's training entries are damaged")
-        if then:
-            end = indptr[len(rows)]
-            out.indices[end:] = then.indices
-            out.values[end:] = then.values
         return out
+
+    def above(self, other: Block) -> Block:
+        """These rows, and then the other's."""
+        return Block(
+            np.concatenate([self.indptr, self.indptr[-1] + other.indptr[1:]]),
+            np.concatenate([self.indices, other.indices]),
+            np.concatenate([self.values, other.values]),
+        )
+
+    def beside(self, other: Block) -> Block:
+        """Each row's columns followed by those of the other's row. The values mean nothing."""
+        places = np.repeat(self.indptr[1:], np.diff(other.indptr))
+        indices = np.insert(self.indices, places, other.indices)
+        return Block(self.indptr + other.indptr, indices, indices)
 
     @classmethod
     def empty(cls, rows: int) -> Block:

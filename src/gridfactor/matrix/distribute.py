@@ -26,6 +26,34 @@ class Merge:
     floor: float | None = None
     keep_zeros: bool = False
 
+    def without_floor(self) -> Merge:
+        """The same, keeping what the floor would drop."""
+        return self if self.floor is None else Merge(self.rule, keep_zeros=True)
+
+    def apply(self, block: Block) -> tuple[Block, tuple[int, int, int]]:
+        """Compact a block of sorted rows in place. Counts what was merged, too low, and zero."""
+        floor = -math.inf if self.floor is None else float(block.values.dtype.type(self.floor))
+        left_out = sparse.compact(tuple(block), self.rule, floor, self.keep_zeros)
+        kept = block.indptr[-1]
+        return Block(block.indptr, block.indices[:kept], block.values[:kept]), left_out
+
+
+def _counted(grid: Grid, left_out: tuple[int, int, int]) -> dict[str, int]:
+    counts = grid.world.allreduce(left_out, np.int64).tolist()
+    return dict(zip(("merged", "below_min_value", "zeros"), counts, strict=True))
+
+
+def filtered(a: SparseMatrix, merge: Merge) -> tuple[SparseMatrix, dict[str, int]]:
+    """What the floor leaves of a matrix that was merged without it, and what it drops.
+
+    Collective.
+    """
+    if merge.floor is None:
+        return a, {}
+    block, left_out = merge.apply(Block(*map(np.copy, a.block)))
+    dropped = {name: count for name, count in _counted(a.grid, left_out).items() if count}
+    return SparseMatrix(a.rows, a.columns, block), dropped
+
 
 class _Subset:
     """The numbers below `size` that occur among some keys. It takes a bit and a half for each."""
@@ -138,13 +166,8 @@ def distribute(
     batches.clear()
     memory.give_back(3 * block.indices.nbytes)
     block = block.transposed(pool, len(columns.panel))
-    floor = -math.inf if merge.floor is None else float(entries.rule.dtype.type(merge.floor))
-    left_out = np.array(sparse.compact(tuple(block), merge.rule, floor, merge.keep_zeros))
-    kept = block.indptr[-1]
-    block = Block(block.indptr, block.indices[:kept], block.values[:kept])
-    counts = grid.world.allreduce(left_out, np.int64).tolist()
-    names = "merged", "below_min_value", "zeros"
-    return SparseMatrix(columns, rows, block).transposed(), dict(zip(names, counts, strict=True))
+    block, left_out = merge.apply(block)
+    return SparseMatrix(columns, rows, block).transposed(), _counted(grid, left_out)
 
 
 def _axis(grid: Grid, side: int, pieces: Pieces, batches: list[Batch], is_halo: bool) -> Axis:

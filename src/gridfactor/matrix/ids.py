@@ -1,5 +1,6 @@
 """Ids, which are int64 or text: making them of labels, and finding them among others."""
 
+import contextlib
 import functools
 import numbers
 import re
@@ -69,9 +70,13 @@ def as_ids(labels: Iterable[object]) -> Array:
 
 def like(known: Array, labels: Iterable[object]) -> Array:
     """`labels` as int64, if they and the known ids all are integers, and otherwise as text."""
-    if known.dtype != object:
+    if known.dtype.kind != "O":
         if isinstance(labels, np.ndarray) and labels.dtype.kind == "i":
             return labels.astype(np.int64, copy=False)
+        labels = list(labels)
+        if set(map(type, labels)) <= {int, np.int64, np.int32}:
+            with contextlib.suppress(OverflowError):
+                return np.array(labels, np.int64)
         integers = [as_integer(as_text(label)) for label in labels]
         if None not in integers:
             return np.array(integers, np.int64)
@@ -145,9 +150,13 @@ class Index:
     def search(self, wanted: Array) -> Array:
         """The place of each of some ids of the same type, or −1."""
         ordered, places = self._sorted
-        found = np.searchsorted(ordered, wanted).clip(max=len(ordered) - 1)
-        at = found if places is None else places[found]
-        return np.where(ordered[found] == wanted, at, -1).astype(np.int32)
+        found = ordered.searchsorted(wanted)
+        if len(found) == 1 and (i := found.item()) < len(ordered) and ordered[i] == wanted[0]:
+            return np.array([i if places is None else places[i]], np.int32)  # as a service asks
+        is_missing = ordered.take(found, mode="clip") != wanted
+        at = (found if places is None else places.take(found, mode="clip")).astype(np.int32)
+        at[is_missing] = -1
+        return at
 
     def find(self, labels: Iterable[object]) -> Array:
         """The place of each label, or −1. Failing the text `7`, `7.0` will do, and so on."""
@@ -159,9 +168,10 @@ class Index:
             places[[number is None for number in integers]] = -1
             return places
         places = self.search(wanted)
-        if self.ids.dtype == object:
-            lost = np.flatnonzero(places < 0)
-            places[lost] = self.search(text_array(map(_other_spelling, wanted[lost])))
+        if wanted.dtype.kind == "O":
+            (lost,) = (places < 0).nonzero()
+            if len(lost):
+                places[lost] = self.search(text_array(map(_other_spelling, wanted[lost])))
         return places
 
     def extended(self, others: Array) -> tuple[Array, Array]:

@@ -205,6 +205,7 @@ class Entries(Source):
 
     batches: list[Batch]
     times: list[Array] = field(default_factory=list)  # of each batch's entries, if asked for
+    latest_time: float | None = None  # to which the values have decayed
 
     def add(self, rows: Array, columns: Array, values: Array) -> None:
         """Check entries and append them as a batch."""

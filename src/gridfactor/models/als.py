@@ -5,7 +5,9 @@ prediction is one inner product and each half-step holds one column fixed.
 """
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,56 +17,15 @@ from gridfactor.kernels.arrays import Array
 from gridfactor.matrix.factor import Factor
 from gridfactor.matrix.sparse import SparseMatrix
 from gridfactor.models.basis import Basis
-from gridfactor.models.loop import Model, Solution
+from gridfactor.models.loop import Model, Numbers, Solution
+from gridfactor.models.objective import Counts, Objective, counts_of, moments
 from gridfactor.models.start import WarmStart, spectral_start
 from gridfactor.solvers.rows import ConjugateGradients, RowProblems, RowSolver
 
+if TYPE_CHECKING:
+    from gridfactor.models.priors import Prior
+
 _SETTLING = 2  # iterations with large moves
-
-
-@dataclass(frozen=True, kw_only=True)
-class Objective:
-    """A weighted squared error, + reg · Σ count^reg_exponent · ‖row‖² + l1 · Σ over both factors.
-
-    With implicit feedback every cell counts. An entry's confidence is 1 + alpha·|r|, or given
-    `epsilon` 1 + alpha·log(1 + |r| / epsilon). Otherwise only ratings count, less their `mean`.
-    """
-
-    is_implicit: bool = False
-    alpha: float = 0.0
-    epsilon: float | None = None
-    mean: float = 0.0
-    has_biases: bool = False
-    is_nonnegative: bool = False
-    reg: float
-    reg_exponent: float
-    l1: float = 0.0
-
-    def ridge(self, counts: Array) -> Array:
-        """The weight of the penalty on rows with so many entries."""
-        return self.reg * counts.astype(np.float64) ** self.reg_exponent
-
-    def terms(self, values: Array) -> tuple[Array, Array]:
-        """Each entry's multiple of yyᵀ in its row's normal equations, and of y on their right."""
-        if not self.is_implicit:
-            return np.ones(len(values)), values - self.mean
-        weights = self.alpha * strength(values, self.epsilon)
-        return weights, np.where(values > 0, 1 + weights, 0)
-
-
-def strength(values: Array, epsilon: float | None) -> Array:
-    """What alpha multiplies."""
-    return np.abs(values) if epsilon is None else np.log1p(np.abs(values) / epsilon)
-
-
-def mean_strength(a: SparseMatrix, epsilon: float | None) -> float:
-    """The mean over the entries of what alpha multiplies. Collective."""
-
-    def part(lo: int, hi: int) -> float:
-        return float(strength(a.stored[lo:hi], epsilon).sum(dtype=np.float64))
-
-    parts = a.grid.pool.map(part, a.grid.pool.spans(len(a.stored), 1))
-    return a.grid.world.sum(sum(parts)) / a.count()
 
 
 class Side:
@@ -73,24 +34,13 @@ class Side:
     checkpoint_keys = {"factor": "factor"}
 
     def __init__(
-        self, a: SparseMatrix, k: int, side: int, objective: Objective, ghosts: bool
+        self, a: SparseMatrix, k: int, side: int, objective: Objective, counts: Counts, ghosts: bool
     ) -> None:
         pool = a.grid.pool
         device = a.grid.device
-        values = a.stored
-        if objective.epsilon is not None:
-            given = values
-            values = np.empty_like(values)
-
-            def take_logs(lo: int, hi: int) -> None:
-                np.copysign(
-                    strength(given[lo:hi], objective.epsilon), given[lo:hi], out=values[lo:hi]
-                )
-
-            pool.map(take_logs, pool.spans(len(values), 1))
-            a = a.with_values(values)
+        a = objective.for_solver(a, (counts[side], counts[1 - side]))
         self.entries = a.held
-        self.counts = weight = a.row_counts()
+        self.counts = weight = counts[side]
         if objective.is_implicit:
             sums = np.zeros(len(a.rows.panel))
             spans = pool.spans_by_entries(a.block.indptr, 1)
@@ -104,6 +54,32 @@ class Side:
         if objective.has_biases:
             self.free = np.append(self.free, k + side)
             self.factor.values[:, k + 1 - side] = 1
+        self.scales = np.ones(self.factor.k)
+        self.scales[self.free] = objective.scales(k)
+        self.prior: Prior | None = None
+        self._shift: float | None = None
+
+    def prior_ridge(self) -> Array:
+        """The weight of each row's prior. A row without entries takes no part in the fit."""
+        return np.where(self.counts > 0, self.ridge.astype(np.float64), 0)
+
+    def shift(self, basis: Basis) -> float:
+        """Adapt any prior, and give this rank's part of what it adds to the penalty. Collective."""
+        if self.prior and self._shift is None:
+            self._shift = self.prior.adapt(self.factor.values, basis.change[self.free])
+        return self._shift or 0
+
+    def solve_with_prior(self, solver: RowSolver, problems: RowProblems, basis: Basis) -> float:
+        """As the solver does, but that the loss has the plain penalty. Collective."""
+        assert self.prior is not None
+        x = self.factor
+        self.shift(basis)
+        pull = x.blank()
+        pull.assign(self.prior.pull(basis.change[self.free]))
+        before = x.inner(pull)
+        loss = solver(replace(problems, pull=pull.owned))
+        self._shift = None
+        return loss + 2 * (x.inner(pull) - before) / x.world.size
 
     def arrays(self, values: Array) -> dict[str, Array]:
         """Views of the factors and biases in values like those of the side's factor."""
@@ -133,7 +109,15 @@ class Als(Model):
         "iteration": "iteration",
     }
 
-    def __init__(self, a: SparseMatrix, k: int, objective: Objective, solver: RowSolver) -> None:
+    def __init__(
+        self,
+        a: SparseMatrix,
+        k: int,
+        objective: Objective,
+        solver: RowSolver,
+        column_counts: Array | None = None,
+    ) -> None:
+        """If `a` has only some of a model's rows, give the owned columns' counts in the whole."""
         self.a = a
         self.k = k
         self.objective = objective
@@ -142,8 +126,9 @@ class Als(Model):
         # Conjugate gradients keep each rank's copies of a factor's rows up to date as they go.
         self.has_ghosts = isinstance(solver, ConjugateGradients)
         self._are_ghosts_stale = True
-        self.rows = Side(a.by_side(0), k, 0, objective, self.has_ghosts)
-        self.columns = Side(a.by_side(1), k, 1, objective, self.has_ghosts)
+        counts = counts_of(a) if column_counts is None else (a.row_counts(), column_counts)
+        self.rows = Side(a.by_side(0), k, 0, objective, counts, self.has_ghosts)
+        self.columns = Side(a.by_side(1), k, 1, objective, counts, self.has_ghosts)
         self.long_side = self.columns if a.shape[0] >= a.shape[1] else self.rows
         self.basis = Basis(self.rows.factor.k)
         # Balancing could raise a penalty that weighs rows unequally, unless rounding swamps that.
@@ -151,27 +136,39 @@ class Als(Model):
         self.balancing = objective.is_implicit and (objective.reg_exponent == 0 or is_negligible)
         self.is_penalised = objective.reg > 0 or objective.l1 > 0
 
+    def set_prior(self, side: int, make: Callable[[Array], Prior]) -> None:
+        """Draw the rows (0) or the columns (1) towards make(ridge). That is for the CPU only."""
+        chosen = (self.rows, self.columns)[side]
+        chosen.prior = make(chosen.prior_ridge())
+        self.balancing = False
+
     def start(self, seed: int, warm_start: WarmStart | None) -> None:
         x = self.rows.factor
         y = self.columns.factor.randomise((seed, 1), *self.start_range(), self.k)
         y.values[np.flatnonzero(self.columns.counts == 0), : self.k] = 0
         if warm_start:
             for number, side in enumerate((self.rows, self.columns)):
+                side.factor.scale_columns(side.scales)
                 warm_start.fill(number, side.factor.axis, side.arrays(side.factor.values))
+                side.factor.scale_columns(1 / side.scales)
+                if side.prior:
+                    side.factor.values[np.ix_(side.counts == 0, side.free)] = 0
         elif self.objective.is_implicit:
             spectral_start(self.a, x, y, (self.rows.counts, self.columns.counts))
 
     def start_range(self) -> tuple[float, float]:
         """Between which numbers the column factors start. Collective."""
-        size = 0.5 * math.sqrt((1 if self.objective.is_implicit else moments(self.a)[1]) / self.k)
+        spread = 1 if self.objective.is_implicit else moments(self.a)[1] / self.objective.unit
+        size = 0.5 * math.sqrt(spread / self.k)
         return -size, size
 
     def half_step(self, updated: Side, fixed: Side) -> float:
         """Improve one factor given the other. Collective.
 
-        Returns this rank's part of the objective, less the fixed factor's penalty. The rows are
-        solved in the eigenbasis of the fixed factor's Gram matrix: there its product is a scaling,
-        and so is the inverse of what a row's matrix would be if its entries fell at random.
+        Returns this rank's part of the objective, less the fixed factor's penalty and any `shift`.
+        The rows are solved in the eigenbasis of the fixed factor's Gram matrix: there its product
+        is a scaling, and so is the inverse of what a row's matrix would be if its entries fell at
+        random.
         """
         x = updated.factor
         y = fixed.factor
@@ -186,7 +183,8 @@ class Als(Model):
         spectrum[2, :n] = 1
         diagonal = x.device.put(spectrum), updated.ridge, updated.weight
         panel = y.panel if self.has_ghosts else updated.across.allgather(y.owned)
-        alpha_or_mean = self.objective.alpha if self.objective.is_implicit else self.objective.mean
+        mean = self.objective.mean / self.objective.unit
+        alpha_or_mean = self.objective.alpha if self.objective.is_implicit else mean
         systems = Systems(self.objective.is_implicit, alpha_or_mean, panel, diagonal)
         is_long = updated is self.long_side
         is_settled = self.iteration > _SETTLING
@@ -195,9 +193,12 @@ class Als(Model):
             # After the first large moves the rows keep to one direction, so they are over-relaxed.
             relaxation = min(1 + 0.2 * (self.iteration - _SETTLING), 1.6)
         with x.world.clock("solve"):
-            return self.solver(
-                RowProblems(updated.entries, systems, x, n, relaxation, is_long and is_settled)
+            problems = RowProblems(
+                updated.entries, systems, x, n, relaxation, is_long and is_settled
             )
+            if updated.prior is None:
+                return self.solver(problems)
+            return updated.solve_with_prior(self.solver, problems, self.basis)
 
     def step(self) -> float:
         if self.has_ghosts and self._are_ghosts_stale:  # after the start, or a checkpoint
@@ -207,7 +208,9 @@ class Als(Model):
         self.iteration += 1
         self.half_step(self.rows, self.columns)
         loss = self.half_step(self.columns, self.rows)
-        return self.rows.factor.world.sum(loss + self.rows.penalty(self.basis))
+        loss += self.rows.penalty(self.basis)
+        loss += self.rows.shift(self.basis) + self.columns.shift(self.basis)
+        return self.rows.factor.world.sum(loss) * self.objective.unit**2
 
     def finish(self, objective: float) -> float:
         """Give each component equal norms in both factors, if nothing else has set its scale."""
@@ -217,19 +220,17 @@ class Als(Model):
 
     def solution(self) -> Solution:
         back = self.basis.turn_back()
-        rows, columns = (
-            side.arrays(side.factor.times(back).to_host()) for side in (self.rows, self.columns)
-        )
-        for side, found in ((self.rows, rows), (self.columns, columns)):
-            for array in found.values():
-                array[side.counts == 0] = 0  # and not what rounding has left of the ones
-        return Solution(
-            rows, columns, {} if self.objective.is_implicit else {"mean": self.objective.mean}
-        )
-
-
-def moments(a: SparseMatrix) -> tuple[float, float]:
-    """The mean and standard deviation of the stored values. Collective."""
-    count = max(a.count(), 1)
-    mean = a.grid.world.sum(a.stored.sum(dtype=np.float64)) / count
-    return mean, math.sqrt(max(a.squared_norm() / count - mean * mean, 0))
+        numbers = Numbers() if self.objective.is_implicit else Numbers(mean=self.objective.mean)
+        solution = Solution({}, {}, numbers)
+        for number, side in enumerate((self.rows, self.columns)):
+            found = (solution.rows, solution.columns)[number]
+            values = side.factor.times(back * side.scales).to_host()
+            values[side.counts == 0] = 0  # and not what rounding has left of the ones
+            if side.prior:
+                side.shift(self.basis)
+                scales = side.scales[side.free]
+                found["priors"] = means = (side.prior.means() * scales).astype(values.dtype)
+                values[np.ix_(side.counts == 0, side.free)] = means[side.counts == 0]
+                solution.feature_weights[number] = side.prior.weights * scales
+            found |= side.arrays(values)
+        return solution

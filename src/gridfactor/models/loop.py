@@ -22,6 +22,7 @@ class Numbers(TypedDict, total=False):
     mean: float  # of the ratings
     liked_value: float  # what an entry that has no value counts as
     fallback: float  # the prediction for an unknown user or item
+    latest_time: float  # at which entries that decay have their full values
     best_seed: int
     singular_values: list[float]
     error: float
@@ -39,6 +40,7 @@ class Solution:
     numbers: Numbers = field(default_factory=Numbers)
     links: Array | None = None  # the weight between each two clusters of a graph
     modes: list[Factor] = field(default_factory=list)  # a tensor's factors, of which those are two
+    feature_weights: dict[int, Array] = field(default_factory=dict)  # by side, whole on each rank
 
 
 @dataclass
@@ -59,6 +61,13 @@ class History:
         "holdout": "holdout",
         "halted": "halted",
     }
+
+    def extend(self, later: History) -> None:
+        """Append further iterations, in which nothing was held out."""
+        self.objective += later.objective
+        self.seconds += later.seconds
+        self.sketched = [False] * len(self.objective)
+        self.holdout += [math.nan] * len(later.objective)
 
 
 class Model(ABC):

@@ -7,8 +7,9 @@ import numpy as np
 from gridfactor.devices.sparse import Systems
 from gridfactor.kernels import arrays
 from gridfactor.matrix.sparse import SparseMatrix
-from gridfactor.models.als import Als, Objective, Side, moments
+from gridfactor.models.als import Als, Side
 from gridfactor.models.loop import Solution
+from gridfactor.models.objective import Objective, moments
 from gridfactor.solvers.direct import NonnegativeSweeps
 from gridfactor.solvers.rows import RowProblems
 

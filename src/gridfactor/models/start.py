@@ -127,14 +127,15 @@ class WarmStart:
     """An earlier model to start from: for each side, its arrays and where each row is in them.
 
     A row that it does not have (−1), or has as zeros, starts as a hundredth of its usual start.
+    Without `places`, the arrays are those of the owned rows.
     """
 
-    places: tuple[Array, Array]
+    places: tuple[Array, Array] | None
     arrays: tuple[dict[str, Array], dict[str, Array]]
 
     def fill(self, side: int, axis: Axis, out: dict[str, Array]) -> None:
         """Overwrite the owned rows of the arrays in `out`, which are on the device."""
-        places = self.places[side][axis.owned]
+        places = self.places[side][axis.owned] if self.places else np.arange(len(axis.owned))
         warm_start = self.arrays[side]
         device = axis.grid.device
         factors = warm_start["factors"][places]
@@ -145,11 +146,8 @@ class WarmStart:
             out["biases"][:] = device.put(np.where(places < 0, 0, warm_start["biases"][places]))
 
 
-class OwnedStart(WarmStart):
-    """A start that each rank has for its owned rows already."""
-
-    def __init__(self, rows: dict[str, Array], columns: dict[str, Array]) -> None:
-        self.arrays = rows, columns
+class ExactStart(WarmStart):
+    """A start from the owned rows' arrays as they are, zeros included."""
 
     def fill(self, side: int, axis: Axis, out: dict[str, Array]) -> None:
         for name, array in out.items():

@@ -58,11 +58,14 @@ def option[T](
     return field(default=default, metadata={"kind": kind, "offered": offered, "about": described})
 
 
-def _kind_of(annotation: object) -> Kind[object]:
+def _kind_of(name: str, annotation: object) -> Kind[object]:
     for part in (annotation, *typing.get_args(annotation)):
-        if typing.get_origin(part) is Literal:
-            return choice(*typing.get_args(part))
-    assert annotation in (bool, bool | None), "an option of this type must state its kind"
+        part = getattr(part, "__value__", part)  # of an alias
+        words = typing.get_args(part)
+        if typing.get_origin(part) is Literal and all(isinstance(word, str) for word in words):
+            return choice(*words)
+    if annotation not in (bool, bool | None):
+        raise TypeError(f"{name} is neither a bool nor a Literal of text, so give it a kind")
     return FLAG
 
 
@@ -77,10 +80,13 @@ class Declared:
     def declared(cls) -> dict[str, Option]:
         """The options that are offered, by name."""
         annotations = typing.get_type_hints(cls)
+        for each in fields(cls):
+            if not each.metadata:
+                raise TypeError(f"{cls.__name__}.{each.name} must be made by option(...)")
         return {
             each.name: Option(
                 name=each.name,
-                kind=each.metadata["kind"] or _kind_of(annotations[each.name]),
+                kind=each.metadata["kind"] or _kind_of(each.name, annotations[each.name]),
                 default=each.default,
                 **each.metadata["about"],
             )

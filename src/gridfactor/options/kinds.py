@@ -4,11 +4,13 @@ import math
 import numbers
 import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import SupportsFloat
 
 from gridfactor.errors import InputError
+
+IN_MEMORY = "(in memory)"
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,7 @@ def integer(least: int, most: int | None = None) -> Kind[int]:
     """Whole numbers in a range."""
 
     def convert(value: object) -> int:
-        if isinstance(value, bool) or not isinstance(value, str | numbers.Integral):
+        if isinstance(value, bool) or not isinstance(value, (int, str, numbers.Integral)):
             raise TypeError
         return require(least <= int(value) <= (2**63 - 1 if most is None else most), int(value))
 
@@ -108,11 +110,37 @@ def _path(value: object) -> str:
     return require(path != "", path)
 
 
+def _features(value: object) -> str:
+    """A path, or the name of what a program has given in its place."""
+    if isinstance(value, str | os.PathLike):
+        return _path(value)
+    return require(hasattr(value, "shape"), IN_MEMORY)
+
+
+def _event_weights(value: object) -> str:
+    """In the form of the command line, which any file can hold."""
+    if isinstance(value, Mapping):
+        value = ",".join(f"{name}={weight}" for name, weight in value.items())
+    return ",".join(f"{name}={weight!r}" for name, weight in weights(_text(value)).items())
+
+
+def weights(text: str) -> dict[str, float]:
+    """The weight of each event, from NAME=X,NAME=X."""
+    pairs = [part.rsplit("=", 1) for part in text.split(",")]
+    found = {name.strip(): real(-1e15, 1e15).convert(weight) for name, weight in pairs}
+    return require(len(found) == len(pairs), found)
+
+
 def _duration(value: object) -> float:
     if clock := re.fullmatch(r"(?:(?:(\d+)-)?(\d+):)?(\d+):([0-5]\d)", str(value)):
         days, hours, minutes, seconds = map(int, clock.groups("0"))
         value = ((24 * days + hours) * 60 + minutes) * 60 + seconds
     return real(0, above=True).convert(value)
+
+
+def _cutoffs(value: object) -> list[int]:
+    parts = items(value, ",") if isinstance(value, Iterable) else [value]
+    return sorted(require(len(parts) > 0, set(map(integer(1).convert, parts))))
 
 
 def _side(value: object) -> int:
@@ -126,8 +154,11 @@ GRID = Kind("rows x columns, such as 2x3", "RxC", _grid)
 COLUMNS = Kind("two or three names or positions", "ROW,COL[,VALUE]", _columns)
 ENCODING = Kind("the name of an encoding", "NAME", _encoding)
 PATH = Kind("a path", "FILE", _path)
+FEATURES = Kind("a path, a frame or a matrix", "FILE", _features)
+WEIGHTS = Kind("events with weights, such as view=1,buy=5", "NAME=X,...", _event_weights)
 DURATION = Kind("seconds, or [[days-]hours:]minutes:seconds", "TIME", _duration)
 SIDE = Kind("rows, columns, or the number of a tensor's mode", "rows|columns|MODE", _side)
+CUTOFFS = Kind("an integer ≥ 1, or several such as 10,20", "N[,N...]", _cutoffs)
 DEVICE = choice("cpu", "cuda")
 
 

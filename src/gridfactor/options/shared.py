@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, Self
 
 from gridfactor.errors import InputError
-from gridfactor.options.declaring import Declared, option
+from gridfactor.options.declaring import Declared, Spelling, option
 from gridfactor.options.kinds import (
     COLUMNS,
     DURATION,
@@ -13,6 +13,7 @@ from gridfactor.options.kinds import (
     GRID,
     PATH,
     TEXT,
+    WEIGHTS,
     Kind,
     integer,
     real,
@@ -21,6 +22,7 @@ from gridfactor.options.kinds import (
 READING = "columns", "header", "dataset", "layout", "missing", "shape", "encoding"
 HOLDING_OUT = "holdout", "holdout_by", "time_column"
 CHECKPOINTING = "checkpoint", "checkpoint_every", "time_limit"
+FINAL_ITERATIONS = 2  # on all the entries, after a fit that has held some out
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,6 +47,10 @@ def _of_matrices(cls: type[Options]) -> bool:
 
 def _of_feedback(cls: type[Options]) -> bool:
     return cls.inputs.is_feedback
+
+
+def _of_events(cls: type[Options]) -> bool:
+    return cls.inputs.is_feedback and not cls.inputs.has_ratings
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -121,7 +127,7 @@ class Options(Declared):
     )
     holdout: float | None = option(
         None,
-        "Share of the entries to hold out. The fit is scored on them, and stops at its best.",
+        "Share of the entries on which the fit is scored. From its best it takes them in too.",
         real(0, 0.9, above=True),
         automatic="none",
         offered=_of_feedback,
@@ -137,8 +143,21 @@ class Options(Declared):
         "The column of times: numbers or ISO dates.",
         Kind("a name or position", "NAME", str),
         automatic="by its name",
-        needs=("holdout_by", "time"),
         offered=_of_feedback,
+    )
+    half_life: float | None = option(
+        None,
+        "Days in which an event's value halves, counted back from the latest.",
+        real(0, above=True),
+        automatic="none",
+        offered=_of_events,
+    )
+    event_weights: str | None = option(
+        None,
+        "In place of values the input has the names of events, which weigh this much.",
+        WEIGHTS,
+        automatic="none",
+        offered=_of_events,
     )
     keep_entries: bool = option(
         True, "Store the training entries in the model.", offered=_of_feedback
@@ -166,6 +185,26 @@ class Options(Declared):
     threads: int | None = option(
         None, "Threads in each rank.", integer(1, 1024), automatic="its share of the cores"
     )
+
+    @property
+    def is_timed(self) -> bool:
+        """Whether the entries' times are read."""
+        return self.holdout_by == "time" or self.half_life is not None
+
+    def checked(self, spell: Spelling) -> Self:
+        def spelled(name: str) -> str:
+            return spell(self.declared()[name])
+
+        if self.time_column is not None and not self.is_timed:
+            uses = f"{spelled('holdout_by')} time"
+            uses += f" or {spelled('half_life')}" if _of_events(type(self)) else ""
+            raise InputError(f"{spelled('time_column')} applies only with {uses}")
+        if self.half_life is not None and self.min_value is not None:
+            raise InputError(
+                f"values that decay cannot be compared with {spelled('min_value')}: filter the "
+                f"input, or leave out {spelled('half_life')}"
+            )
+        return self
 
 
 def check_further(reading: Mapping[str, object]) -> None:

@@ -29,7 +29,8 @@ class Direct:
 
     def __call__(self, rows: RowProblems) -> float:
         assert isinstance(rows.entries, CpuRows)
-        solve = self._whole_rows if rows.x.axis.group.size == 1 else self._split_rows
+        is_fused = rows.x.axis.group.size == 1 and rows.pull is None
+        solve = self._whole_rows if is_fused else self._split_rows
         return solve(rows, rows.entries.row_kernels(rows.systems))
 
     def _whole_rows(self, rows: RowProblems, kernels: CpuRowKernels) -> float:
@@ -60,6 +61,8 @@ class Direct:
         partial = x.axis.panel_for(residuals)  # the same room: a row is read, then written
         loss = kernels.residuals(x.axis.allgather(x.owned), partial, Part.ALL)
         x.axis.reduce_scatter(partial, residuals)
+        if rows.pull is not None:
+            residuals += rows.pull
         loss += kernels.begin((x.owned, residuals, x.blank().owned, np.empty(len(x.owned))))
 
         def room(count: int) -> Array:
@@ -82,7 +85,7 @@ class Direct:
         starts = arrays.offsets(x.axis.counts)
         step = max(1, _BATCH_BYTES // (width * width * dtype.itemsize * group.size))
         partial = room(step * group.size)
-        summed = room(step)
+        summed = room(step) if group.size > 1 else partial
         for top in range(0, x.axis.counts.max(), step):
             counts = np.clip(x.axis.counts - top, 0, step)
             places = arrays.offsets(counts)
@@ -93,7 +96,8 @@ class Direct:
             ]
             x.pool.map(form, jobs)
             mine = int(counts[group.rank])
-            group.reduce_scatter(partial[: places[-1]], counts, summed[:mine])
+            if group.size > 1:
+                group.reduce_scatter(partial[: places[-1]], counts, summed[:mine])
             spans = x.pool.spans(mine, width * width)
             loss -= sum(x.pool.map(correct, [(top + lo, summed[lo:hi]) for lo, hi in spans]))
         return loss

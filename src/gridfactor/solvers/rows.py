@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gridfactor.devices.sparse import Part, RowKernels, SparseRows, Systems
+from gridfactor.kernels.arrays import Array
 from gridfactor.matrix.factor import Factor
 
 USUAL_STEPS = 3
@@ -21,7 +22,8 @@ class RowProblems:
 
     `x` holds the starting points and receives the solutions; its first `unknowns` columns change.
     Conjugate gradients over-relax: each row moves `relaxation` times as far as it otherwise would.
-    `is_settled` says that the rows are long and near their solutions.
+    `is_settled` says that the rows are long and near their solutions. `pull` is added to the right
+    of the owned rows' equations; the loss that is returned then counts −2·pull·(the move in x).
     """
 
     entries: SparseRows
@@ -30,6 +32,7 @@ class RowProblems:
     unknowns: int
     relaxation: float = 1.0
     is_settled: bool = False
+    pull: Array | None = None
 
 
 RowSolver = Callable[[RowProblems], float]
@@ -55,11 +58,14 @@ class ConjugateGradients:
             steps = 1
             relaxation = 1.2  # a single step falls short
         kernels = rows.entries.row_kernels(rows.systems)
-        loss = kernels.solve(x.owned, steps, relaxation) if x.axis.group.size == 1 else None
-        return _step_by_step(kernels, x, steps, relaxation) if loss is None else loss
+        is_whole = x.axis.group.size == 1
+        loss = kernels.solve(x.owned, rows.pull, steps, relaxation) if is_whole else None
+        return _step_by_step(kernels, x, steps, relaxation, rows.pull) if loss is None else loss
 
 
-def _step_by_step(kernels: RowKernels, x: Factor, steps: int, relaxation: float) -> float:
+def _step_by_step(
+    kernels: RowKernels, x: Factor, steps: int, relaxation: float, pull: Array | None
+) -> float:
     """Each step exchanges a panel twice, and work on the owned rows goes on meanwhile.
 
     Any ghosts of `x` follow their rows from the directions and the steps' lengths.
@@ -71,6 +77,8 @@ def _step_by_step(kernels: RowKernels, x: Factor, steps: int, relaxation: float)
     loss = kernels.residuals(x.panel, r, Part.GHOSTS)
     with axis.summing(r, r):
         loss += kernels.residuals(x.panel, r, Part.OWNED)
+    if pull is not None:
+        r[:count] += pull
     state = x.owned, r, p, np.empty_like(x.owned, np.float64, shape=(count,))
     loss += kernels.begin(state)
     moves = np.empty_like(x.panel, shape=x.panel.shape[:1])

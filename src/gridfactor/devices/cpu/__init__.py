@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import DTypeLike
 
-from gridfactor.devices.cpu.ranking import CpuCandidates
+from gridfactor.devices.cpu.ranking import CpuCandidates, Shelf
 from gridfactor.devices.cpu.sparse import CpuRows
 from gridfactor.devices.device import Device
 from gridfactor.devices.sparse import Compressed
@@ -118,4 +118,4 @@ class Cpu(Device):
         return CpuRows(block, owned, columns, self.pool)
 
     def candidates(self, vectors: Array, allowed: Array) -> CpuCandidates:
-        return CpuCandidates(vectors, allowed, self.pool)
+        return CpuCandidates(Shelf(vectors, allowed), self.pool)

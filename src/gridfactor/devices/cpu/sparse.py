@@ -108,10 +108,10 @@ class CpuRowKernels(RowKernels):
         spans = self._pool.spans(len(state[0]), state[0].shape[1], multiple=64)
         return self._run(kernel, spans, self._systems.diagonal, state, *more, self._systems.eps)
 
-    def solve(self, xs: Array, steps: int, relaxation: float) -> float:
+    def solve(self, xs: Array, pulls: Array | None, steps: int, relaxation: float) -> float:
         """A row takes all its steps while its entries are in the cache."""
         systems = self._systems
-        problem = self.entries, systems.panel, systems.diagonal, xs
+        problem = self.entries, systems.panel, systems.diagonal, xs, pulls
         return self._run(cg.solve, self.spans(steps + 1), *problem, steps, relaxation, systems.eps)
 
     def residuals(self, xs: Array, out: Array, rows: Part) -> float:

@@ -7,6 +7,7 @@ import numpy as np
 
 from gridfactor.errors import InputError
 from gridfactor.io.collect import Collector
+from gridfactor.io.events import coded
 from gridfactor.io.files import TextFile, partition_of
 from gridfactor.io.formats.found import Found
 from gridfactor.io.request import Request
@@ -15,6 +16,7 @@ from gridfactor.io.text.dialect import SEPARATORS, Dialect, Head
 from gridfactor.io.text.records import Fault, Fields, Records, earliest, with_either_quoting
 from gridfactor.io.text.sniff import check_leading_comments, sniff, with_decimal_mark
 from gridfactor.io.times import as_times, time_fault
+from gridfactor.kernels.arrays import Array
 from gridfactor.matrix.source import Entries
 
 
@@ -72,11 +74,20 @@ def read(found: Found, request: Request) -> Entries:
         chosen, time = request.choose(name, names, sample)
         line = sum(len(field) + 1 for row in sample[-20:] for field in row) / len(sample[-20:])
         request.reserve(name, sum(map(os.path.getsize, paths)) / (2 * line))
-    labels = chosen[:2] if time is None else [*chosen[:2], time]
+    events = request.events if chosen[2:] else None
+    texts = 3 if events else 2
+    labels = chosen[:texts] if time is None else [*chosen[:texts], time]
+    numeric = chosen[texts:]
 
     def check(fields: Fields) -> Fault | None:
-        faults = map(time_fault, fields.labels[2:])
+        faults = list(map(time_fault, fields.labels[texts:]))
+        faults += [events.first_unknown(*coded(fields.labels[2]))] if events else []
         return earliest(request.rule.first_fault(fields.numbers), *faults)
+
+    def values_of(fields: Fields) -> Array | None:
+        if events:
+            return events.values(*coded(fields.labels[2]))
+        return fields.numbers[:, 0] if numeric else None
 
     def collect(dialect: Dialect, readers: list[Records]) -> Entries:
         collector = Collector(request, from_text=True)
@@ -84,11 +95,12 @@ def read(found: Found, request: Request) -> Entries:
         for path in paths:
             with request.reading(path):
                 own = dialect if path is first else _for_part(path, dialect, sample)
-            readers.append(Records(path, own, labels=labels, numbers=chosen[2:], check=check))
-            for (rows, columns, *times), numbers in readers[-1].read(world, request.pool):
-                values = numbers[:, 0] if chosen[2:] else None
-                collector.add(rows, columns, values, *map(as_times, times))
-                count += len(numbers)
+            readers.append(Records(path, own, labels=labels, numbers=numeric, check=check))
+            for fields in readers[-1].read(world, request.pool):
+                rows, columns = fields.labels[:2]
+                times = map(as_times, fields.labels[texts:])
+                collector.add(rows, columns, values_of(fields), *times)
+                count += len(fields.numbers)
         entries = collector.entries(
             name,
             format="delimited",
@@ -103,5 +115,5 @@ def read(found: Found, request: Request) -> Entries:
             _check_first_line(entries, sample[0], world.count(count))
         return entries
 
-    dialect = with_decimal_mark(dialect, [row[j] for row in sample for j in chosen[2:]])
+    dialect = with_decimal_mark(dialect, [row[j] for row in sample for j in numeric])
     return with_either_quoting(world, dialect, collect)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from gridfactor.errors import InputError
+from gridfactor.errors import EmptyInput, InputError
 from gridfactor.grid.group import Group
 from gridfactor.io.collect import without_guards
 from gridfactor.io.files import TextFile
@@ -43,7 +43,7 @@ def _layout(path: TextFile, request: Request) -> tuple[Dialect, list[str] | None
                 "Give --header or --no-header"
             )
     if header and len(rows) < 2:
-        raise InputError(f"{path} is empty: it has a header and no entries")
+        raise EmptyInput(f"{path} is empty: it has a header and no entries")
     names = [""] * (dialect.fields - len(first)) + first if header else None
     skip = 1 if request.takes_as_row_names(names or ["0", "1"], [row[0] for row in body]) else 0
     ends_in_separator = all(row[-1] == "" for row in [first, *body])

@@ -34,8 +34,8 @@ class Share(NamedTuple):
 class Side:
     """The rows or the columns of a model.
 
-    `ids` and `arrays` (factors; biases, counts or labels) hold all of them in canonical order, or
-    with `share` only this rank's.
+    `ids` and `arrays` (factors; biases, counts, priors or labels) hold all of them in canonical
+    order, or with `share` only this rank's.
     """
 
     ids: Array
@@ -75,12 +75,16 @@ class Side:
         picked[rows < 0] = 0
         return picked
 
+    def rows(self, rows: Array) -> dict[str, Array]:
+        """`pick`, of every array."""
+        return {name: self.pick(name, rows) for name in self.arrays}
+
     def is_unlearnt(self, rows: Array, ratings: bool) -> Array:
         """Of which of these rows a whole model knows nothing. Row −1 is an unknown one."""
-        if ratings:  # a fit to ratings may rightly be zeros
-            return np.asarray(self.pick("counts", rows) == 0)
         blank: Array = self.factors[rows, 0] == 0  # this spares most rows a look at the rest
         blank[blank] = ~self.factors[rows[blank]].any(axis=1)
+        if ratings:  # a fit to ratings may rightly be zeros
+            blank &= self.arrays["counts"][rows] == 0
         return blank | (rows < 0)
 
     def gathered(self, world: Group) -> Side:
@@ -96,9 +100,16 @@ class Side:
         return Side(self.ids[ranges.mine], arrays, Share(ranges.numbers(), self.size))
 
 
+class FeatureWeights(NamedTuple):
+    """What each named feature adds to a row's factors and any bias. A last row is added to all."""
+
+    names: Array
+    weights: Array
+
+
 @dataclass
 class TrainingEntries:
-    """A recommender's training entries, or this rank's block of them.
+    """A recommender's training entries, those under `min_value` too; or this rank's block of them.
 
     `rows` and `columns` give the canonical numbers of the block's rows and columns. Without `rows`,
     it has all of them in canonical order.
@@ -123,10 +134,18 @@ class TrainingEntries:
         places[self._numbers] = np.arange(len(self._numbers))
         return places
 
-    def of(self, pool: ThreadPool, rows: Array, then: Block | None = None) -> Block:
+    def of(self, pool: ThreadPool, rows: Array) -> Block:
         """These rows of a whole model's entries, by canonical column. See `Block.take`."""
         places = rows if self.rows is None else self._places[rows]
-        return self.block.take(pool, places, self.columns, then)
+        return self.block.take(pool, places, self.columns)
+
+    def of_one(self, row: int) -> tuple[Array, Array]:
+        """The canonical columns and the values of one row of a whole model."""
+        indices, values = self.block.row(row if self.rows is None else self._places[row])
+        try:
+            return self.columns.take(indices.view(np.uint32)), values
+        except IndexError:
+            raise InputError("the model's training entries are damaged") from None
 
     def in_order(self, world: Group, shape: tuple[int, int]) -> Iterator[tuple[int, Block]]:
         """Bounded runs of the whole matrix's sorted rows on rank 0, each with its first row.
@@ -187,6 +206,7 @@ class Fitted:
     links: Array | None = None
     world: Group = field(default_factory=Group)
     further: list[Side] = field(default_factory=list)  # a tensor's modes past the first two
+    features: dict[int, FeatureWeights] = field(default_factory=dict)  # by side
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -213,6 +233,16 @@ class Fitted:
         if number > 1 + len(self.further):
             raise InputError(f"the model has no mode {number}: its last is {1 + len(self.further)}")
         return (self.rows, self.columns or self.rows, *self.further)[number]
+
+    def blank_prior(self, side: int) -> Array | None:
+        """The prior mean of a row without features, on a side that has features."""
+        return self.features[side].weights[-1] if side in self.features else None
+
+    def priors_of(self, side: int, rows: Array) -> Array:
+        """The prior means of these rows of a whole side that has features. Row −1 is a new one."""
+        priors = self.side(side).pick("priors", rows)
+        priors[rows < 0] = self.blank_prior(side)
+        return priors
 
     def require(self, suits: bool, task: str, needs: str) -> None:
         """Refuse a task for which this is the wrong kind of model."""

@@ -14,7 +14,7 @@ from gridfactor.families import Family, select
 from gridfactor.grid.group import Group
 from gridfactor.io.files import PathLike
 from gridfactor.io.root import Write, in_order, written_by_root
-from gridfactor.io.store.fitted import Fitted, Side, TrainingEntries
+from gridfactor.io.store.fitted import FeatureWeights, Fitted, Side, TrainingEntries
 from gridfactor.io.store.hdf5 import NewFile, StoredFile, put, read_ids
 from gridfactor.io.store.stored_ids import stored_ids
 from gridfactor.io.store.summary import Summary
@@ -25,7 +25,7 @@ from gridfactor.models.loop import Numbers
 
 FORMAT_VERSION = 2
 
-_ARRAYS = "factors", "biases", "counts", "labels", "idf", "nodes"
+_ARRAYS = "factors", "biases", "counts", "labels", "idf", "nodes", "priors"
 
 
 def _prefix(side: int) -> str:
@@ -67,6 +67,9 @@ def save(fitted: Fitted, path: PathLike) -> None:
     world = fitted.world
     with written_by_root(world, path, NewFile) as write:
         write(_describe, fitted)
+        for number, features in fitted.features.items():
+            for name, array in features._asdict().items():
+                write(put, f"{_prefix(number)}_features/{name}", len(array), 0, array)
         for number, held in enumerate((fitted.rows, fitted.columns, *fitted.further)):
             prefix = _prefix(number)
             side = held or fitted.rows  # a graph's columns are its rows
@@ -152,6 +155,11 @@ def _read(stored: StoredFile, file: h5py.File, leaves_row_ids: bool) -> Fitted:
     entries = _entries(file, rows, columns, read) if columns and "entries" in file else None
     links = file["cluster_links"][()] if "cluster_links" in file else None
     further = [_side(file, _prefix(mode), read) for mode in range(2, len(summary["shape"]))]
+    features = {
+        side: FeatureWeights(read_ids(file[key]["names"]), file[key]["weights"][()])
+        for side in (0, 1)
+        if (key := f"{_prefix(side)}_features") in file
+    }
     return Fitted(
         family=family,
         rows=rows,
@@ -162,6 +170,7 @@ def _read(stored: StoredFile, file: h5py.File, leaves_row_ids: bool) -> Fitted:
         entries=entries,
         links=links,
         further=further,
+        features=features,
     )
 
 

@@ -12,7 +12,7 @@ class HeldOut(TypedDict):
     metric: str
     score: float
     users: int
-    scores: list[float]  # after each iteration
+    scores: list[float]  # after each iteration without those entries
     entries: int
 
 
@@ -41,6 +41,7 @@ class Summary(TypedDict, total=False):
     graph: str
     graph_entries: int
     graph_read_as: ReadAs
+    features: dict[str, str]  # in words, of "users" and of "items"
     ranks: int
     grid: str
     threads: int
@@ -63,6 +64,7 @@ class Summary(TypedDict, total=False):
     seconds: dict[str, float]
     rank_seconds: list[float]
     updates: list[UpdateRecord]
+    forgotten: list[int]  # how many users, and how many items
     version: str
     format_version: int
     output: str

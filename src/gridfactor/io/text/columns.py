@@ -43,6 +43,11 @@ def is_entry_name(text: str) -> bool:
     return any(kind.fullmatch(text.lstrip("#% ")) for kind in (_ROW, _COLUMN, _VALUE))
 
 
+def side_named(text: str) -> int | None:
+    """0 if people give this name to the rows' ids, such as users, and 1 if to the columns'."""
+    return 0 if _ROW.fullmatch(text) else 1 if _COLUMN.fullmatch(text) else None
+
+
 def is_column_name(text: str) -> bool:
     """Whether people give columns this name."""
     return is_entry_name(text) or _TIME.fullmatch(text) is not None

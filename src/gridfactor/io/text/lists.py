@@ -3,9 +3,9 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, Literal, TypeGuard
+from typing import Any, Literal
 
 import numpy as np
 
@@ -17,8 +17,8 @@ from gridfactor.io.formats import idx
 from gridfactor.io.guard import unguarded
 from gridfactor.io.indexes import axis_ids, has_row_names, is_pandas, is_series
 from gridfactor.io.store.fitted import Fitted
-from gridfactor.io.text.columns import INDEX, is_column_name
-from gridfactor.io.text.dialect import SEPARATORS, Dialect, all_lines
+from gridfactor.io.text.columns import INDEX, is_column_name, side_named
+from gridfactor.io.text.dialect import SEPARATORS, Dialect, Head, all_lines
 from gridfactor.kernels.arrays import Array
 from gridfactor.matrix.ids import Index, are_positions, is_no_match, no_match, text_array
 
@@ -33,14 +33,6 @@ _TEXT_COLUMN = {
 
 
 _NUMBER_FIRST = re.compile(r'"?[-+]?\d[-+\d.eE]*"?[,;\t|]')
-
-
-def is_mapping(given: object) -> TypeGuard[Mapping[object, object]]:
-    """Whether `given` has values by id, and is not a list of ids such as a frame's column."""
-    if not is_series(given):
-        return hasattr(given, "items") and not is_pandas(given)
-    is_column = isinstance(given.name, str) or axis_ids(given.index, None) is None
-    return has_row_names(given) or not is_column
 
 
 def _lines(path: PathLike) -> list[str]:
@@ -93,31 +85,41 @@ def _keyed(
     return None
 
 
-def read_ids(given: Any, index: Index) -> list[object]:
-    """A list of ids: as it is, or from a file of one on each line or of a table with a header."""
-    if hasattr(given, "columns"):
-        given = given[given.columns[0]]
-    if not isinstance(given, str | os.PathLike):
-        return list(given) if isinstance(given, Iterable) else [given]
-    lines = [line for line in _lines(given) if line.strip() and not line.startswith("# ")]
+def listed_ids(path: PathLike, index: Index, side: int | None) -> list[str]:
+    """The ids in a file of one on each line, or of a table with a header.
+
+    There the column that is named as those of the `side` are comes first.
+    """
+    lines = [line for line in _lines(path) if line.strip() and not line.startswith("# ")]
     found = [row[0] for _, row in Dialect("\x1f", 1, quoted=True).records(lines) if row]
     found = _unguarded(found, index)
     known = index.find(found) >= 0
-    named = (
-        lines
-        and not known[:1].any()
-        and any(map(is_column_name, re.split(r"[,;\t]|$", lines[0].replace('"', ""))))
-    )
-    if named and (keyed := _keyed(lines, index, share=0)):
-        return list(_unguarded([row[keyed[1]] for row in keyed[0][1:]], index))
-    firsts = [
-        re.split(r"[,;\t]", line)[0].strip('"')
-        for line, ok in zip(found, known, strict=True)
-        if not ok
-    ]
-    if len(found) < len(lines) or (index.find(firsts) >= 0).any():
-        raise InputError(f"{given} must have one id on each line, or be a table with a header")
-    return list(found[1:] if named or (found[:1] == ["id"] and not known[0]) else found)
+    header = _fields(lines[0]) if lines and not known[:1].any() else []
+    named = any(map(is_column_name, header))
+    if named and len(header) > 1:
+        rows = max((_split(lines, mark) for mark in ",;\t|" if mark in lines[0]), key=len)
+        sides = [side_named(name) for name in rows[0]] if rows else []
+        column = sides.index(side) if side is not None and side in sides else None
+        if column is not None or (column := _id_column(rows, index, share=0)) is not None:
+            return _unguarded([row[column] for row in rows[1:]], index)
+    unknown = [line for line, ok in zip(found, known, strict=True) if not ok]
+    parts = [part for line in unknown for part in _fields(line)]
+    if index.ids.dtype != object:
+        parts = " ".join(parts).split()
+    if len(found) < len(lines) or (index.find(parts) >= 0).any():
+        raise InputError(f"{path} must have one id on each line, or be a table with a header")
+    return found[1:] if named or (found[:1] == ["id"] and not known[0]) else found
+
+
+def _fields(line: str) -> list[str]:
+    return [field.strip().strip('"') for field in re.split(r"[,;\t|]", line)]
+
+
+def first_records(path: PathLike, count: int) -> list[list[str]]:
+    """The fields of a file's first lines, roughly."""
+    with reading(path):
+        lines = Head.of(path, count).lines
+    return [_fields(line) for line in lines if line.strip() and not line.startswith("# ")]
 
 
 def _pairs[T](

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from dataclasses import replace
 
-from gridfactor.errors import InputError
+from gridfactor.errors import EmptyInput, InputError
 from gridfactor.io.files import PathLike
 from gridfactor.io.text.columns import THOUSANDS, as_number, is_column_name
 from gridfactor.io.text.dialect import COMMENT, DOUBTFUL, SEPARATORS, Dialect, Head
@@ -105,7 +105,7 @@ def sniff(path: PathLike, header: bool | None) -> tuple[Dialect, list[list[str]]
     head = Head.of(path)
     lines = head.lines
     if not any(line.strip() and not COMMENT.match(line) for line in lines):
-        raise InputError(f"{path} is empty: it has no entries")
+        raise EmptyInput(f"{path} is empty: it has no entries")
     dialect = _best_split(path, lines)
     records = [(number, row) for number, row in dialect.records(lines) if row]
     whole = [
@@ -131,7 +131,7 @@ def sniff(path: PathLike, header: bool | None) -> tuple[Dialect, list[list[str]]
     elif header:  # whatever stands above the names is a title
         below = [number for number, _ in dialect.records(lines, comments=True) if number > top]
         if not any(number > top for number, _ in dialect.records(lines)):
-            raise InputError(f"{path} is empty: it has a header and no entries")
+            raise EmptyInput(f"{path} is empty: it has a header and no entries")
         names = first
         begin = below[0]
         rest = [row for row in rest if row != names] or [["1"] * len(first)]
