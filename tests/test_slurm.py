@@ -108,7 +108,7 @@ def test_many_ranks(slurm, either_mpi):
     assert_same_fit(load("m.h5"), truth())
 
 
-def test_gpu_nodes(slurm):
+def test_a_gpu_node(slurm):
     program = """
 import stand_in
 from gridfactor.grid import placement
@@ -117,10 +117,9 @@ placement._open_gpu = stand_in.open_stand_in
     Path("gridfactor").write_text(f'#!/bin/sh\nexec {shlex.join(after(program))} "$@"')
     Path("gridfactor").chmod(0o755)
     env = {"PATH": f"{os.getcwd()}:{ENV['PATH']}", "PYTHONPATH": str(ROOT / "tests")}
-    size = "--ntasks-per-node=2", "--gpus-per-node=2"
-    job = slurm.submit("gpu", "job.toml", size=size, env=env | {"SLURM_MPI_TYPE": "pmi2"})
+    job = slurm.submit("gpu", "job.toml", env=env)
     assert "JobState=COMPLETED" in slurm.outcome(job), log(job)
-    assert re.search(r"gpu[:=]2", slurm.outcome(job))
+    assert re.search(r"gpu[:=]1", slurm.outcome(job))
     assert "each, on stand-in" in log(job)
     assert_same_fit(load("m.h5"), truth())
 

@@ -58,6 +58,7 @@ def test_in_float32_they_agree_to_its_rounding(model):
 
 
 @pytest.mark.mpi
+@pytest.mark.parametrize("gpu", ["stand-in"], indirect=True)
 @pytest.mark.parametrize("model", EXCHANGING, ids=repr)
 @pytest.mark.parametrize(
     ("shape", "k", "dense"),

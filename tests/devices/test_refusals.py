@@ -32,19 +32,14 @@ def test_a_solver_that_the_gpu_lacks(model, message):
         model.set_params(device="cuda").fit(np.ones((3, 3)))
 
 
-@pytest.mark.parametrize("ranks", [1, 2])
-def test_without_cupy_on_the_last_rank(plays, ranks):
-    hide = f"""
-import sys
-from gridfactor.grid import launch
-if launch.rank() == {ranks - 1}:
-    sys.modules["cupy"] = None
-"""
+@pytest.mark.parametrize(("ranks", "message"), [(1, "needs CuPy"), (2, "works in one process")])
+def test_without_cupy_or_on_several_ranks(plays, ranks, message):
+    hide = "import sys; sys.modules['cupy'] = None"
     model = plays.with_name("model.h5")
     done = launch(
         *after(hide), "als", plays, "--device", "cuda", "-o", model, ranks=ranks, status=2
     )
-    assert done.stderr.count("the device cuda needs CuPy") == 1
+    assert done.stderr.count(f"the device cuda {message}") == 1
     assert not model.exists()
 
 

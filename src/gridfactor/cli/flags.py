@@ -116,6 +116,4 @@ def side_flag(default: str | None, text: str) -> Decorator:
 threads_flag = checked(
     "--threads", integer(1, 1024), None, "Threads in each rank.  [default: its share of the cores]"
 )
-device_flag = checked(
-    "--device", DEVICE, "cpu", "Where to rank: on the cores, or with a GPU for each rank."
-)
+device_flag = checked("--device", DEVICE, "cpu", "Where to rank: on the cores, or on a GPU.")

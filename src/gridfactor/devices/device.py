@@ -64,19 +64,19 @@ class Device(ABC):
     ) -> None:
         """Have the host do task(given, out) to a run of rows, in parts if it likes."""
 
-    @abstractmethod
     def for_mpi(
         self, sent: Array, received: Array, is_summed: bool = False
     ) -> contextlib.AbstractContextManager[tuple[Array, Array]]:
         """Buffers of either kind as MPI can use them. `received` is filled when the block ends."""
+        return contextlib.nullcontext((sent, received))
 
-    @abstractmethod
     def pack(self, source: Array, rows: Array, out: Array) -> None:
         """out = source[rows], for the host's `rows`."""
+        out[:] = source[rows]
 
-    @abstractmethod
     def add_to(self, source: Array, rows: Array, out: Array) -> None:
         """out[rows] += source, for the host's `rows`, of which none is repeated."""
+        out[rows] += source
 
     @abstractmethod
     def add_multiple(self, factor: float, x: Array, keep: float, out: Array) -> None:

@@ -136,9 +136,7 @@ class Family(Options, ABC):
         offered=lambda cls: cls.has_warm_start,
     )
     device: Literal["cpu", "cuda"] = option(
-        "cpu",
-        "Where to iterate: on the cores, or with a GPU for each rank.",
-        offered=lambda cls: cls.runs_on_gpu,
+        "cpu", "Where to iterate: on the cores, or on a GPU.", offered=lambda cls: cls.runs_on_gpu
     )
 
     def __init_subclass__(cls) -> None:

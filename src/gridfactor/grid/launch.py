@@ -1,7 +1,6 @@
 """Joining the ranks that a launcher started. MPI is started only if there are several."""
 
 import atexit
-import ctypes
 import functools
 import os
 import subprocess
@@ -69,12 +68,6 @@ def is_wheel() -> bool:
     return any(Path(sys.prefix, "lib").glob("libmpi.*")) and not (
         {"MPI4PY_LIBMPI", "MPI4PY_MPIABI"} & set(os.environ)
     )
-
-
-def is_cuda_aware() -> bool:
-    """Whether the running library says that it takes a GPU's buffers."""
-    query = getattr(ctypes.CDLL(_mpi().__file__), "MPIX_Query_cuda_support", None)
-    return bool(query and query())
 
 
 def _is_open_mpi() -> bool:

@@ -2,13 +2,11 @@
 
 import contextlib
 import importlib
-from collections.abc import Iterator
 
 from gridfactor.devices.cpu import Cpu
 from gridfactor.devices.device import Device
 from gridfactor.devices.threads import ThreadPool
 from gridfactor.errors import InputError
-from gridfactor.grid import launch
 from gridfactor.grid.group import Group
 
 
@@ -22,20 +20,13 @@ def _require_cupy() -> None:
         ) from None
 
 
-@contextlib.contextmanager
-def _open_gpu(world: Group, pool: ThreadPool) -> Iterator[Device]:
-    """A host's ranks take its visible GPUs in turn."""
-    with world.agree():
-        _require_cupy()
+def _open_gpu(world: Group, pool: ThreadPool) -> contextlib.AbstractContextManager[Device]:
+    if world.size > 1:
+        raise InputError("the device cuda works in one process, and not on several ranks")
+    _require_cupy()
     from gridfactor.devices import cuda
 
-    with world.split(None) as host:
-        with world.agree():
-            gpu = cuda.choose(host.rank if host.size > 1 else None)
-        sharers = host.share(gpu.pci_bus_id).count(gpu.pci_bus_id)
-    is_direct = world.size > 1 and launch.is_cuda_aware()
-    with cuda.opened(gpu, pool, sharers, is_direct) as device:
-        yield device
+    return cuda.opened(cuda.current(), pool)
 
 
 def open_device(

@@ -1,6 +1,5 @@
 """The host's cores, with the kernels that Numba compiles."""
 
-import contextlib
 from collections.abc import Callable
 
 import numpy as np
@@ -45,11 +44,6 @@ class Cpu(Device):
         self, task: Callable[[Array, Array], None], given: Array, out: Array
     ) -> None:
         task(given, out)
-
-    def for_mpi(
-        self, sent: Array, received: Array, is_summed: bool = False
-    ) -> contextlib.AbstractContextManager[tuple[Array, Array]]:
-        return contextlib.nullcontext((sent, received))
 
     def pack(self, source: Array, rows: Array, out: Array) -> None:
         moving.pack(source, rows, out, _line(out))

@@ -5,7 +5,6 @@ import functools
 from collections.abc import Callable, Iterator
 
 import cupy
-import cupyx
 import numpy as np
 from numpy.typing import DTypeLike
 
@@ -36,21 +35,14 @@ def _warps(threads: int) -> int:
     return -(-threads // WARP)
 
 
-def _pinned(like: Array) -> Array:
-    """Room on the host that the GPU copies to and from at full speed."""
-    room: Array = cupyx.empty_pinned(like.shape, like.dtype)
-    return room
-
-
 class Cuda(Device):
-    """Arrays are CuPy's. With `is_mpi_aware`, MPI moves them itself."""
+    """Arrays are CuPy's. It serves one process, which exchanges nothing."""
 
-    def __init__(self, name: str, host_pool: ThreadPool, memory: float, is_mpi_aware: bool) -> None:
+    def __init__(self, name: str, host_pool: ThreadPool, memory: float) -> None:
         self.name = name
         self.pool = _Stream()
         self.host_pool = host_pool
         self.memory = memory
-        self._is_mpi_aware = is_mpi_aware
 
     def zeros(self, rows: int, columns: int, dtype: DTypeLike) -> cupy.ndarray:
         return cupy.zeros((rows, columns + -columns % arrays.per_line(dtype)), dtype)
@@ -69,30 +61,6 @@ class Cuda(Device):
         with self.on_host(out) as rows:
             spans = pool.spans(len(rows), 4 * rows.shape[1], multiple=64)
             pool.map(task, [(fetched[lo:hi], rows[lo:hi]) for lo, hi in spans])
-
-    @contextlib.contextmanager
-    def for_mpi(
-        self, sent: cupy.ndarray, received: cupy.ndarray, is_summed: bool = False
-    ) -> Iterator[tuple[Array, Array]]:
-        """Sums go through the host, since an MPI that moves a GPU's buffers may not add them."""
-        if not isinstance(sent, cupy.ndarray):
-            yield sent, received
-        elif self._is_mpi_aware and not is_summed:
-            cupy.cuda.get_current_stream().synchronize()  # MPI does not wait for kernels
-            yield sent, received
-        else:
-            outgoing = _pinned(sent)
-            incoming = _pinned(received)
-            sent.get(out=outgoing)
-            yield outgoing, incoming
-            received.set(incoming)
-            cupy.cuda.get_current_stream().synchronize()  # before the room is used again
-
-    def pack(self, source: Array, rows: Array, out: Array) -> None:
-        out[:] = source[self.put(rows)]
-
-    def add_to(self, source: Array, rows: Array, out: Array) -> None:
-        out[self.put(rows)] += source
 
     def add_multiple(self, factor: float, x: Array, keep: float, out: Array) -> None:
         number = out.dtype.type
@@ -154,11 +122,11 @@ class Cuda(Device):
         return CudaCandidates(vectors, allowed)
 
 
-def choose(turn: int | None) -> cupy.cuda.Device:
-    """The visible GPU whose turn it is, or with None the one that CuPy is set to."""
+def current() -> cupy.cuda.Device:
+    """The GPU that CuPy is set to."""
     try:
-        count = cupy.cuda.runtime.getDeviceCount()
-        return cupy.cuda.Device(None if turn is None else turn % count)
+        cupy.cuda.runtime.getDeviceCount()
+        return cupy.cuda.Device(None)
     except cupy.cuda.runtime.CUDARuntimeError as error:
         raise InputError(
             f"the device cuda needs a GPU, and none can be used ({error}). Ask for one, as with "
@@ -172,18 +140,16 @@ def _name(number: int) -> str:
 
 
 @contextlib.contextmanager
-def opened(
-    gpu: cupy.cuda.Device, pool: ThreadPool, sharers: int, is_mpi_aware: bool
-) -> Iterator[Cuda]:
-    """Work on a GPU that so many ranks share, and then give back its memory."""
+def opened(gpu: cupy.cuda.Device, pool: ThreadPool) -> Iterator[Cuda]:
+    """Work on a GPU, and then give back its memory."""
     allocator = cupy.get_default_memory_pool()
     name = _name(gpu.id)
     with gpu:
         try:
-            yield Cuda(name, pool, gpu.mem_info[0] / sharers + allocator.free_bytes(), is_mpi_aware)
+            yield Cuda(name, pool, gpu.mem_info[0] + allocator.free_bytes())
         except cupy.cuda.memory.OutOfMemoryError as error:
             raise MemoryError(
-                f"The {name} is full ({error}). Use more GPUs, a smaller k, or the device cpu"
+                f"The {name} is full ({error}). Use a smaller k, or the device cpu"
             ) from None
         finally:
             allocator.free_all_blocks()

@@ -10,7 +10,7 @@ from typing import Any
 import cupy
 import numpy as np
 from cupyx import jit
-from cupyx.jit import _cuda_typerules, _cuda_types, _internal_types
+from cupyx.jit import _cuda_types, _internal_types
 
 WARP = 32
 ALL_LANES = 0xFFFFFFFF
@@ -32,35 +32,20 @@ def rawkernel(function: Callable[..., None]) -> Callable[..., None]:
 
     Warps come in blocks, so a few more than that may start.
     """
-    loaded: dict[tuple[Any, ...], Any] = {}
+    compiled = _compiled(function, device=False)
 
     def launch(warps: int, *arguments: Any) -> None:
-        if warps <= 0:
-            return
-        given = tuple(map(_plain, arguments))
-        call = (-(-warps // _WARPS), 1, 1), (WARP, _WARPS, 1), given
-        # CuPy takes longer to find the code for these types than a small kernel takes to run.
-        types = cupy.cuda.get_device_id(), *map(_type_of, given)
-        if types in loaded:
-            loaded[types](*call)
-        else:
-            compiled = _compiled(function, device=False)
-            compiled(*call)
-            [(loaded[types], _)] = compiled._cache.values()
+        if warps > 0:
+            compiled((-(-warps // _WARPS), 1, 1), (WARP, _WARPS, 1), tuple(map(_flat, arguments)))
 
     return launch
 
 
-def _plain(argument: Any) -> Any:
-    """A flat array, or a number of the type that the kernel gets."""
+def _flat(argument: Any) -> Any:
     if not isinstance(argument, cupy.ndarray):
-        return _cuda_typerules.get_ctype_from_scalar("cuda", argument).dtype.type(argument)
+        return argument
     assert argument.flags.c_contiguous  # or the kernel would get a copy
     return argument.ravel()
-
-
-def _type_of(argument: Any) -> tuple[np.dtype, bool | None]:
-    return argument.dtype, getattr(argument, "_index_32_bits", None)
 
 
 class _LocalArray(_cuda_types.ArrayBase):
