@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 from support import power_law
 
 from gridfactor import ExplicitALS, ImplicitALS, InputError
+from gridfactor.models.objective import Objective
 
 pytestmark = pytest.mark.usefixtures("each_device")
 
@@ -216,6 +217,12 @@ def test_the_last_rating_wins_and_min_value_filters():
     filtered = ExplicitALS(2, min_value=2).fit(messy)
     assert filtered.mean_ == 3
     assert filtered.summary_["changes"] == {"merged": 1, "below_min_value": 1}
+
+
+def test_log_strengths_keep_their_precision_in_float32():
+    values = np.logspace(-20, 15, 3000, dtype=np.float32)
+    objective = Objective(is_implicit=True, epsilon=1, reg=0, reg_exponent=0)
+    assert_allclose(objective.strength(-values), np.log1p(values.astype(float)), rtol=5e-7)
 
 
 def test_defaults_follow_the_scale_of_the_values():

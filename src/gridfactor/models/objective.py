@@ -14,6 +14,15 @@ type Counts = tuple[Array, Array]
 """How many entries each owned row has, and each owned column."""
 
 
+def _log1p(x: Array) -> Array:
+    """log(1 + x), with the sum's rounding made good. NumPy's own is not vectorised on AVX2."""
+    if x.dtype != np.float32:
+        return np.log1p(x)
+    total = 1 + x
+    logarithm: Array = np.log(total) - (total - 1 - x) / total
+    return logarithm
+
+
 @dataclass(frozen=True, kw_only=True)
 class Objective:
     """A weighted squared error, + reg · Σ count^reg_exponent · ‖row‖² + l1 · Σ over both factors.
@@ -52,7 +61,7 @@ class Objective:
 
     def strength(self, values: Array) -> Array:
         """What alpha multiplies, before any discount."""
-        return np.abs(values) if self.epsilon is None else np.log1p(np.abs(values) / self.epsilon)
+        return np.abs(values) if self.epsilon is None else _log1p(np.abs(values) / self.epsilon)
 
     def scales(self, k: int) -> Array:
         """What takes a row's k factors and any bias back to the ratings' own unit."""
