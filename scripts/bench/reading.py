@@ -147,7 +147,8 @@ def memory(bench: Bench, cases: Any = ((10, 1), (100, 1), (100, 4)), convert: bo
             run("convert", path, "-o", converted := path.with_suffix(".h5"))
             path.unlink()
             path = converted
-        fit = "als", path, "-k", 64, "--max-iter", 10, "--tol", 0, "-o", bench.folder / "model.h5"
+        fit = "als", path, "-k", 64, "--alpha", 1, "--max-iter", 10, "--tol", 0
+        fit += "-o", bench.folder / "model.h5"
         seconds, peaks = run(*fit, ranks=ranks)
         peak = sum(peaks)
         figures = (
